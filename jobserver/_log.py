@@ -1,0 +1,81 @@
+"""Logging helpers. structlog is loaded on first use, so the timer alone imports next to nothing."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from time import monotonic
+from typing import Any
+
+LOGS_PER_WINDOW = 5
+WINDOW_SECONDS = 10.0
+
+
+def log(level: str, event: str, **fields: object) -> None:
+    import structlog
+
+    getattr(structlog.get_logger("jobserver"), level)(event, **fields)
+
+
+def describe(fn: Any) -> dict[str, str]:
+    """The log fields that lead a reader to a function or a generator."""
+    while isinstance(fn, functools.partial):
+        fn = fn.func
+    fn = inspect.unwrap(fn)
+    code = getattr(fn, "__code__", None) or getattr(fn, "gi_code", None)
+    return {
+        "function": getattr(fn, "__qualname__", type(fn).__qualname__),
+        "defined_at": f"{code.co_filename}:{code.co_firstlineno}" if code else "unknown",
+    }
+
+
+class LimitedLog:
+    """For what a client can cause: a few entries per window, the next one saying how many were left out.
+
+    Each event, function and reason has its own count, so a noisy fault doesn't hide a rare one.
+    """
+
+    def __init__(self) -> None:
+        self._windows: dict[tuple[object, ...], tuple[float, int]] = {}
+
+    def __call__(self, level: str, event: str, **fields: object) -> None:
+        key = (event, fields.get("defined_at"), fields.get("reason"))
+        now = monotonic()
+        opened, count = self._windows.get(key, (now, 0))
+        if now - opened > WINDOW_SECONDS:
+            if count > LOGS_PER_WINDOW:
+                fields["suppressed"] = count - LOGS_PER_WINDOW
+            opened, count = now, 0
+        self._windows[key] = (opened, count + 1)
+        if count < LOGS_PER_WINDOW:
+            log(level, event, **fields)
+
+
+def configure(level: str, form: str | None) -> None:
+    """Send structlog's output to stderr: for people on a terminal, as JSON elsewhere."""
+    import logging
+    import sys
+
+    import structlog
+
+    terminal = sys.stderr.isatty()
+    processors: list[Any] = [structlog.processors.add_log_level]
+    if form == "console" or (form is None and terminal):
+        processors += [
+            structlog.processors.TimeStamper("%H:%M:%S", utc=False),
+            # Plain tracebacks: the fancy ones are slow and print local variables.
+            structlog.dev.ConsoleRenderer(
+                colors=terminal and sys.platform != "win32", exception_formatter=structlog.dev.plain_traceback
+            ),
+        ]
+    else:
+        processors += [
+            structlog.processors.TimeStamper("iso"),
+            structlog.processors.format_exc_info,
+            structlog.processors.JSONRenderer(),
+        ]
+    structlog.configure(
+        processors=processors,
+        wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )

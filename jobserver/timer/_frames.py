@@ -1,0 +1,200 @@
+"""A fixed-rate update and render loop on any timer."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import floor, inf
+from typing import Any
+
+from jobserver.timer import _checks
+from jobserver.timer._checks import Seconds
+from jobserver.timer._core import TimerCore
+from jobserver.timer._job import Job
+from jobserver.timer._timer import Timer
+
+MAX_FPS = 1 / _checks.MIN_INTERVAL
+MAX_SKIPPED_RENDERS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class FrameStats:
+    updates: int
+    renders: int
+    skipped_renders: int
+    dropped_frames: int
+
+
+class FrameLoop:
+    """Calls `update(dt)`, then `render()`, on a fixed grid of the timer's time. It starts at once.
+
+    A frame that begins one frame late only updates. One that is two frames late is dropped, and its time goes
+    into the next `dt`. After five updates without a render, the next one renders however late it is.
+    """
+
+    def __init__(
+        self,
+        timer: Timer,
+        fps: float = 30,
+        update: Callable[[float], object] | None = None,
+        render: Callable[[], object] | None = None,
+    ) -> None:
+        if not isinstance(timer, Timer):
+            raise TypeError(f"timer must be a Timer, not {type(timer).__name__}")
+        timer._check_usable()
+        for name, fn in (("update", update), ("render", render)):
+            if fn is not None:
+                _checks.function(name, fn, allow_async=False)
+        self._timer, self._update, self._render = timer, update, render
+        self._fps = _checked_fps(fps)
+        self._started = self._origin = timer._ticks()
+        self._frame = 0  # the last frame run, counted from the origin
+        self._lag = 0.0
+        self._updates = self._renders = self._skipped = self._dropped = self._unrendered = 0
+        self._recent: deque[float] = deque()  # when the last second's updates began
+        self._waiting: dict[int, dict[_FrameCount, None]] = {}  # by the update they follow
+        self._job = _Frame()
+        self._job._fn, self._job._args = update, self
+        timer._add(self._job, self._period)
+
+    @property
+    def fps(self) -> float:
+        """Frames a second. A change counts from the last frame."""
+        return self._fps
+
+    @fps.setter
+    def fps(self, fps: float) -> None:
+        last_frame = self._origin + self._frame * self._period
+        self._fps = _checked_fps(fps)
+        self._origin, self._frame = last_frame, 0
+        if self._job.active:
+            self._timer._move(self._job, last_frame + self._period)
+
+    @property
+    def frame_time(self) -> float:
+        """Seconds per frame."""
+        return 1 / self._fps
+
+    @property
+    def lag(self) -> float:
+        """How late the last frame began, in seconds."""
+        return self._timer._seconds(self._lag)
+
+    @property
+    def measured_fps(self) -> float:
+        """Updates a second, over the last second of the timer's time."""
+        now = self._timer._ticks()
+        self._forget_old_updates(now)
+        window = self._timer._seconds(min(now - self._started, self._timer._rate))
+        return len(self._recent) / window if window else 0.0
+
+    def after_frames(self, n: int, fn: Callable[..., object], *args: Any) -> Job:
+        """Call `fn(*args)` after the nth update from now. Dropped frames don't count."""
+        self._timer._check_usable()
+        _checks.count("n", n)
+        _checks.function("fn", fn, allow_async=self._timer._root._runs_tasks)
+        if not self._job.active:
+            raise RuntimeError("this FrameLoop has stopped; make a new one")
+        job = _FrameCount(self, self._updates + n)
+        job._fn, job._args = fn, args
+        self._timer._add(job, inf)
+        return job
+
+    def stats(self) -> FrameStats:
+        return FrameStats(self._updates, self._renders, self._skipped, self._dropped)
+
+    def stop(self) -> None:
+        """End the loop, and cancel the jobs that wait for later frames."""
+        self._job.cancel()
+        for job in [job for jobs in self._waiting.values() for job in jobs]:
+            job.cancel()
+
+    @property
+    def _period(self) -> float:
+        return self._timer._rate / self._fps
+
+    def _forget_old_updates(self, now: float) -> None:
+        while self._recent and self._recent[0] <= now - self._timer._rate + self._timer._grace:
+            self._recent.popleft()
+
+    def _run_frame(self) -> None:
+        timer, job, period = self._timer, self._job, self._period
+        now = timer._ticks()
+        frames_late = floor((now + timer._grace - job._due) / period)
+        dropped = max(frames_late - 1, 0)
+        self._dropped += dropped
+        self._frame += dropped + 1
+        due = self._origin + self._frame * period
+        self._lag = max(now - due, 0.0)
+        self._updates += 1
+        self._recent.append(now)
+        self._forget_old_updates(now)
+
+        # What follows this frame is filed first, so an update that raises loses none of it.
+        for waiter in self._waiting.pop(self._updates, ()):
+            timer._move(waiter, due)
+        job._due = self._origin + (self._frame + 1) * period
+        timer._file(job, job._due)
+
+        if self._update is not None:
+            job._fn = self._update
+            timer._call(job, self._update, ((dropped + 1) / self._fps,))
+        if self._render is None or not job.active:
+            return
+        if frames_late >= 1 and self._unrendered < MAX_SKIPPED_RENDERS:
+            self._skipped += 1
+            self._unrendered += 1
+        else:
+            self._renders += 1
+            self._unrendered = 0
+            job._fn = self._render
+            timer._call(job, self._render, ())
+
+
+class _Frame(Job):
+    """The loop's place in the queue. `_args` is the loop, and `_fn` what a log entry should name."""
+
+    __slots__ = ()
+
+    def _run(self, timer: TimerCore) -> None:
+        self._args._run_frame()
+
+
+class _FrameCount(Job):
+    """Waits for an update, not for a time. Rescheduling makes it an ordinary job."""
+
+    __slots__ = ("_frames", "_update")
+
+    def __init__(self, frames: FrameLoop, update: int) -> None:
+        self._frames: FrameLoop | None = frames
+        self._update = update
+        frames._waiting.setdefault(update, {})[self] = None
+
+    @property
+    def remaining(self) -> float:
+        frames = self._frames
+        if frames is None or self._update <= frames._updates:
+            return super().remaining
+        return frames._job.remaining + (self._update - frames._updates - 1) * frames.frame_time
+
+    def cancel(self) -> bool:
+        self._stop_counting()
+        return super().cancel()
+
+    def reschedule(self, delay: Seconds) -> None:
+        super().reschedule(delay)
+        self._stop_counting()
+
+    def _stop_counting(self) -> None:
+        frames, self._frames = self._frames, None
+        if frames is not None and (waiters := frames._waiting.get(self._update)):
+            del waiters[self]
+            if not waiters:
+                del frames._waiting[self._update]
+
+
+def _checked_fps(fps: float) -> float:
+    if not 0 < _checks.number("fps", fps) <= MAX_FPS:
+        raise ValueError(f"fps must be above 0 and at most {MAX_FPS:.0f}, not {fps}")
+    return fps
