@@ -1,0 +1,26 @@
+"""Bytes to messages and back, for telnet lines and for packets. No I/O. Internal to the package."""
+
+from jobserver.wire._lines import ENCODINGS, LineFormat, line_format
+from jobserver.wire._messages import Decoder, Event, Format, Message, Packet, Problem, Signal, Text
+from jobserver.wire._packets import PACKET_FORMAT, PacketDecoder, game_packet, text_packet
+from jobserver.wire._telnet import DO_BINARY, LineDecoder
+
+__all__ = [
+    "DO_BINARY",
+    "ENCODINGS",
+    "PACKET_FORMAT",
+    "Decoder",
+    "Event",
+    "Format",
+    "LineDecoder",
+    "LineFormat",
+    "Message",
+    "Packet",
+    "PacketDecoder",
+    "Problem",
+    "Signal",
+    "Text",
+    "game_packet",
+    "line_format",
+    "text_packet",
+]

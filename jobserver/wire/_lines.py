@@ -1,0 +1,42 @@
+"""Outgoing lines, and the encodings that a line client may choose."""
+
+from __future__ import annotations
+
+import re
+
+from jobserver.wire._messages import Message, Text
+
+# In each of these, ASCII is itself and no other character contains CR, LF or NUL.
+ENCODINGS = (
+    *("utf-8", "cp949", "euc-kr", "cp932", "shift-jis", "euc-jp", "gbk", "gb18030", "big5"),
+    *("latin-1", "cp1252", "cp1251", "koi8-r", "ascii"),
+)
+_ALIASES = {"uhc": "cp949", "ms949": "cp949", "sjis": "shift-jis", "iso88591": "latin-1"}
+
+
+class LineFormat:
+    def __init__(self, encoding: str) -> None:
+        self.encoding = encoding
+
+    def encode(self, message: Message) -> bytes:
+        if not isinstance(message, Text):
+            return b""
+        prefix = f"<{message.sender_name}> " if message.sender_name else ""
+        text = prefix + f"\r\n{prefix}".join(message.lines()) + "\r\n"
+        return text.encode(self.encoding, "replace").replace(b"\xff", b"\xff\xff")
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name.lower()).replace("windows", "cp")
+
+
+_FORMATS = {_spelling(name): LineFormat(name) for name in ENCODINGS}
+_FORMATS |= {alias: _FORMATS[_spelling(name)] for alias, name in _ALIASES.items()}
+
+
+def line_format(encoding: str) -> LineFormat:
+    """The one format of that encoding, however its name is spelled."""
+    try:
+        return _FORMATS[_spelling(encoding)]
+    except KeyError:
+        raise ValueError(f"encoding must be one of {', '.join(ENCODINGS)}") from None

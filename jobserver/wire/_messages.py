@@ -1,0 +1,93 @@
+"""What the wire formats carry, and what their decoders share."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from enum import Enum, auto
+from typing import NamedTuple, Protocol, TypeAlias
+
+_LINE_BREAK = re.compile(r"\r\n|[\r\n]")
+
+
+class Text(NamedTuple):
+    text: str
+    sender_id: int = 0
+    sender_name: str = ""
+
+    def lines(self) -> list[str]:
+        if "\n" in self.text or "\r" in self.text:
+            return _LINE_BREAK.split(self.text.removesuffix("\n").removesuffix("\r"))
+        return [self.text]
+
+
+class Packet(NamedTuple):
+    id: int
+    payload: bytes
+
+
+class Problem(NamedTuple):
+    """An error for a client: a stable code, and a text that names the cause and the mend."""
+
+    code: str
+    text: str
+    fatal: bool = False
+
+    @property
+    def line(self) -> str:
+        return f"! {self.code}: {self.text}"
+
+
+class Signal(Enum):
+    SKIPPED = auto()  # bytes were used up, and there is nothing to do about them
+    QUIT = auto()
+    END = auto()  # the peer has stopped sending, and all that it sent has been read
+
+
+Message: TypeAlias = Text | Packet
+
+# A str is a line, ready for the game. Bytes are an answer to send back as they are.
+Event: TypeAlias = str | bytes | Packet | Problem | Signal
+
+
+class Format(Protocol):
+    def encode(self, message: Message) -> bytes: ...
+
+
+class Decoder(ABC):
+    """Turns bytes into events, one `next` at a time, so that input can wait as bytes.
+
+    No input makes it raise, and however the input is split the events are the same, `SKIPPED` aside.
+    """
+
+    __slots__ = ("_at", "_data", "_max_line", "ended", "format", "used")
+    format: Format
+
+    def __init__(self, max_line: int) -> None:
+        self._max_line = max_line
+        self._data = b""
+        self._at = 0
+        self.used = 0  # how many bytes the last event took
+        self.ended = False  # set this when no more will be fed
+
+    @property
+    def waiting(self) -> int:
+        return len(self._data) - self._at
+
+    def feed(self, data: bytes) -> None:
+        self._data = self._data[self._at :] + data if self._data else data
+        self._at = 0
+
+    @abstractmethod
+    def next(self) -> Event | None:
+        """The next event, or None if that takes more bytes."""
+
+    def _use(self, end: int) -> None:
+        self.used = end - self._at
+        if end == len(self._data):
+            self._data, self._at = b"", 0
+        else:
+            self._at = end
+
+    def _too_long(self) -> Problem:
+        return Problem("line_too_long", f"that line is over {self._max_line} bytes and was dropped; split it")

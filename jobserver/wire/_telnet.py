@@ -1,0 +1,150 @@
+"""Incoming lines, with telnet's commands taken out and answered.
+
+Invariants:
+- Each `next` reads up to one special byte, so its cost is linear in the bytes it uses.
+- The unfinished line never holds more than `max_line` bytes, and subnegotiations are not kept.
+- Only requests (DO, WILL) are answered, never refusals, so negotiation can't loop.
+"""
+
+from __future__ import annotations
+
+import re
+
+from jobserver.wire._lines import LineFormat
+from jobserver.wire._messages import Decoder, Event, Problem, Signal
+from jobserver.wire._text import clean
+
+BINARY, CTRL_D, LF, CR = 0, 4, 10, 13
+EOF, SE, ERASE_CHARACTER, ERASE_LINE, SB, WILL, WONT, DO, DONT, IAC = 236, 240, 247, 248, *range(250, 256)
+
+# Without this, telnet takes some UTF-8 bytes for control keys.
+DO_BINARY = bytes([IAC, DO, BINARY])
+
+# A state is one of these, or the command byte that is waiting for what follows it.
+OPENING, TEXT, AFTER_CR, SB_IAC = range(-4, 0)
+
+_CLEAN_LINE = re.compile(rb"([ -~]*+)\r?\n")
+_SPECIAL = re.compile(rb"\r[\n\0]?|[\n\x04\xff]")
+
+# ff fe also reads as IAC DONT, so it counts as a byte-order mark only before Latin or Hangul text.
+_UTF16_OPENING = re.compile(rb"\xfe\xff|\xff\xfe.[\0\xac-\xd7]", re.DOTALL)
+_MAYBE_UTF16_OPENING = re.compile(rb"\xfe|\xff(?:\xfe.?)?", re.DOTALL)
+_UTF16_LINE = re.compile(rb"\A\0?(?:[^\0]\0){2,3}\Z|(?:[^\0]\0){4}")
+_UTF16 = "that looks like UTF-16, which /encoding can't select; save or send it as UTF-8"
+
+
+class LineDecoder(Decoder):
+    __slots__ = ("_binary", "_line", "_state")
+    format: LineFormat
+
+    def __init__(self, max_line: int, format: LineFormat, *, negotiated: bool = True) -> None:
+        super().__init__(max_line)
+        self.format = format
+        self._binary = negotiated
+        self._state = OPENING
+        self._line: bytes | None = b""  # None while the rest of a long line is dropped
+
+    def next(self) -> Event | None:
+        data, at = self._data, self._at
+        if not data:
+            return self._finish() if self.ended else None
+        if self._state == TEXT:
+            # Plain ASCII needs neither telnet's rules nor cleaning.
+            if self._line == b"" and (found := _CLEAN_LINE.match(data, at)) and len(found[1]) <= self._max_line:
+                self._use(found.end())
+                return found[1].decode().strip() or Signal.SKIPPED
+            return self._read_text()
+        if self._state == OPENING:
+            return self._open()
+        if self._state == AFTER_CR:
+            self._state = TEXT
+            self._use(at + (data[at] in b"\n\0"))
+        elif self._state == SB:
+            end = data.find(IAC, at)
+            self._state = SB if end < 0 else SB_IAC
+            self._use(len(data) if end < 0 else end + 1)
+        else:
+            self._use(at + 1)
+            return self._read_command(data[at])
+        return Signal.SKIPPED
+
+    def _open(self) -> Event | None:
+        if not self.ended and _MAYBE_UTF16_OPENING.fullmatch(self._data):
+            return None
+        self._state = TEXT
+        if _UTF16_OPENING.match(self._data):
+            self.used = 0
+            return Problem("bad_encoding", _UTF16, fatal=True)
+        return self.next()
+
+    def _finish(self) -> Event:
+        self.used = 0
+        return self._end_line() if self._line else Signal.END
+
+    def _read_text(self) -> Event:
+        data, at = self._data, self._at
+        found = _SPECIAL.search(data, at)
+        end = found.start() if found else len(data)
+        problem = self._append(data[at:end])
+        if problem or not found:
+            self._use(end)
+            return problem or Signal.SKIPPED
+        self._use(found.end())
+        if data[end] == IAC:
+            self._state = IAC
+            return Signal.SKIPPED
+        if data[end] == CTRL_D:
+            return self._ctrl_d()
+        if found[0] == b"\r":
+            self._state = AFTER_CR
+        return self._end_line()
+
+    def _read_command(self, byte: int) -> Event:
+        command, self._state = self._state, TEXT
+        if command == SB_IAC:
+            self._state = TEXT if byte == SE else SB
+        elif command == DO:
+            return bytes([IAC, WONT, byte])  # also the answer that Ctrl-C waits for
+        elif command == WILL and byte != BINARY:
+            return bytes([IAC, DONT, byte])
+        elif command == WILL and not self._binary:
+            self._binary = True
+            return DO_BINARY
+        elif command == IAC:
+            if byte in (SB, WILL, WONT, DO, DONT):
+                self._state = byte
+            elif byte in (IAC, ERASE_CHARACTER):
+                return self._append(b"\xff" if byte == IAC else b"\b") or Signal.SKIPPED
+            elif byte == ERASE_LINE:
+                self._line = b""
+            elif byte == EOF:
+                return self._ctrl_d()
+        return Signal.SKIPPED
+
+    def _ctrl_d(self) -> Signal:
+        return Signal.QUIT if self._line == b"" else Signal.SKIPPED
+
+    def _append(self, part: bytes) -> Problem | None:
+        if self._line is None:
+            return None
+        if len(self._line) + len(part) > self._max_line:
+            self._line = None
+            return self._too_long()
+        self._line += part
+        return None
+
+    def _end_line(self) -> Event:
+        line, self._line = self._line, b""
+        if not line:
+            return Signal.SKIPPED
+        if 0 in line and _UTF16_LINE.search(line):
+            return Problem("bad_encoding", _UTF16)
+        encoding = self.format.encoding
+        try:
+            return clean(line.decode(encoding)) or Signal.SKIPPED
+        except UnicodeDecodeError:
+            example = "cp949" if encoding == "utf-8" else "utf-8"
+            mend = f"if your terminal uses another encoding, name it, as in /encoding {example}"
+            if 0 in line:
+                mend = _UTF16
+            return Problem("bad_encoding", f"that line is not valid {encoding} and was dropped; {mend}")

@@ -1,0 +1,35 @@
+"""Makes a user's text safe to show on other people's terminals."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+_ESCAPE_SEQUENCE = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]*+[ -/]*+[@-~]?"  # colours, cursor keys
+    r"|(?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\x1b\x9c]*+"  # titles, links; the terminator goes separately
+    r"|\x1bO[@-~]"  # function keys
+    r"|\x1b[ -/]*+[0-~]?"
+)
+_BREAKS = re.compile(r"[\t\n\x0b\x0c\r\x85\u2028\u2029]")
+# Controls other than backspace, direction marks and overrides, and the byte-order mark. Joiners stay.
+_INVISIBLE = re.compile(r"[\x00-\x07\x09-\x1f\x80-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
+
+
+def clean(text: str) -> str:
+    """The text as its author saw it: composed, on one line, backspaces applied, without controls."""
+    if not text.isprintable():
+        text = _INVISIBLE.sub("", _BREAKS.sub(" ", _ESCAPE_SEQUENCE.sub("", text)))
+        if "\b" in text or "\x7f" in text:
+            text = _apply_backspaces(unicodedata.normalize("NFC", text))
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def _apply_backspaces(text: str) -> str:
+    kept: list[str] = []
+    for character in text:
+        if character not in "\b\x7f":
+            kept.append(character)
+        elif kept:
+            kept.pop()
+    return "".join(kept)
