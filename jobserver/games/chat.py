@@ -1,0 +1,134 @@
+"""A chat room that puts the timer in a telnet user's hands."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from jobserver.rooms import Room, Session
+from jobserver.timer import Job
+
+_MAX_ANNOUNCED = 100
+_MAX_TIMERS = 16
+_SHORTEST_REPEAT = 1.0
+_RETRY_SECONDS = 0.25
+
+# "1,500" could be 1.5 or 1500, so a comma before exactly three digits is refused.
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d+|,(?!\d{3}(?!\d))\d+)?|\.\d+)(ms|s|m|h|)", re.IGNORECASE)
+_UNITS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
+
+
+@dataclass
+class _Timers:
+    """One member's timers, by the id that `/cancel` takes."""
+
+    last_id: int = 0
+    running: dict[int, tuple[Job, str]] = field(default_factory=dict)
+
+
+class Chat(Room):
+    max_sessions: int = 1000
+    help = (
+        "/after 1.5 TEXT     say TEXT later (2, 1.5, 500ms, 2s, 3m, 1h)\n"
+        "/every 2s TEXT      say TEXT again and again\n"
+        "/timers, /cancel ID"
+    )
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._timers: dict[Session, _Timers] = {}
+
+    def on_join(self, session: Session) -> None:
+        if len(self.sessions) <= _MAX_ANNOUNCED:
+            self.broadcast(f"* {session.name} joined.", skip=session)
+
+    def on_leave(self, session: Session, reason: str) -> None:
+        for job, _ in self._timers.pop(session, _Timers()).running.values():
+            job.cancel()
+        if len(self.sessions) < _MAX_ANNOUNCED and reason != "closed":
+            self.broadcast(f"* {session.name} left.")
+
+    def on_message(self, session: Session, text: str) -> None:
+        if not text.startswith("/"):
+            self._say(session, text)
+            return
+        command, rest = _first_word(text)
+        match command.lower():
+            case "/after":
+                self._start_timer(session, rest, repeat=False)
+            case "/every":
+                self._start_timer(session, rest, repeat=True)
+            case "/timers":
+                self._list_timers(session)
+            case "/cancel":
+                self._cancel_timer(session, rest)
+            case _:
+                session.send(f"! unknown_command: there is no {command[:40]} here; see /help")
+
+    def _say(self, session: Session, text: str) -> None:
+        # Only the lobby, which turns nobody away, can hold more than `max_sessions`.
+        if self.name == "lobby" and len(self.sessions) > self.max_sessions:
+            session.send("! lobby_crowded: too many people are here for chat; /join a room")
+        else:
+            self.broadcast(text, sender=session)
+
+    def _start_timer(self, session: Session, arguments: str, *, repeat: bool) -> None:
+        duration, text = _first_word(arguments)
+        seconds = _parse_duration(duration)
+        timers = self._timers.setdefault(session, _Timers())
+        if seconds is None or not text:
+            example = "/every 2s hi" if repeat else "/after 1.5 hi"
+            session.send(f"! bad_duration: give a time (2, 1.5, 500ms, 2s, 3m, 1h) and a text, as in {example}")
+        elif repeat and seconds < _SHORTEST_REPEAT:
+            session.send("! bad_duration: a timer repeats at most once a second")
+        elif len(timers.running) >= _MAX_TIMERS:
+            session.send(f"! too_many_timers: you have {_MAX_TIMERS} already; see /timers and /cancel one")
+        else:
+            timers.last_id = timer_id = timers.last_id + 1
+            if repeat:
+                job = self.timer.every(seconds, self._repeat_due, session, text)
+            else:
+                job = self.timer.after(seconds, self._once_due, session, text, timer_id)
+            label = f"{'every' if repeat else 'after'} {seconds:g} s"
+            timers.running[timer_id] = job, f"{label}: {text[:40]}"
+            session.send(f"* Timer {timer_id} is set, {label}.")
+
+    # What a timer says counts against its owner's rate. Over it, a repeat skips a beat and a single line waits.
+
+    def _repeat_due(self, session: Session, text: str) -> None:
+        if session._afford(text):
+            self._say(session, text)
+
+    def _once_due(self, session: Session, text: str, timer_id: int) -> None:
+        running = self._timers[session].running
+        if session._afford(text):
+            del running[timer_id]
+            self._say(session, text)
+        else:
+            running[timer_id][0].reschedule(_RETRY_SECONDS)
+
+    def _list_timers(self, session: Session) -> None:
+        running = self._timers.get(session, _Timers()).running
+        for timer_id, (job, label) in running.items():
+            session.send(f"* Timer {timer_id}, due in {job.remaining:.1f} s, {label}")
+        if not running:
+            session.send("* You have no timers.")
+
+    def _cancel_timer(self, session: Session, wanted: str) -> None:
+        running = self._timers.get(session, _Timers()).running
+        timer_id = int(wanted) if wanted.isdecimal() and len(wanted) < 20 else 0
+        if timer_id in running:
+            running.pop(timer_id)[0].cancel()
+            session.send(f"* Timer {timer_id} is cancelled.")
+        else:
+            session.send("! bad_timer: you have no timer with that id; see /timers")
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    word, rest, *_ = *text.split(maxsplit=1), "", ""
+    return word, rest
+
+
+def _parse_duration(word: str) -> float | None:
+    found = _DURATION.fullmatch(word)
+    return float(found[1].replace(",", ".")) * _UNITS[found[2].casefold()] if found else None

@@ -1,0 +1,72 @@
+"""A future that needs no event loop.
+
+A join has several steps, and any of them may have to wait for a flush or for another node. With `Answer` it
+is written as one `async def`, which runs straight through when nothing waits, and which `Sim` can run too.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine, Generator
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Answer(Generic[T]):
+    __slots__ = ("_callbacks", "given", "value")
+    value: T
+
+    def __init__(self) -> None:
+        self.given = False
+        self._callbacks: list[Callable[[T], object]] = []
+
+    @classmethod
+    def of(cls, value: T) -> Answer[T]:
+        answer = cls()
+        answer.give(value)
+        return answer
+
+    def give(self, value: T) -> None:
+        """Only the first answer counts."""
+        if not self.given:
+            self.given, self.value = True, value
+            callbacks, self._callbacks = self._callbacks, []
+            for callback in callbacks:
+                callback(value)
+
+    def then(self, callback: Callable[[T], object]) -> None:
+        if self.given:
+            callback(self.value)
+        else:
+            self._callbacks.append(callback)
+
+    def as_future(self) -> asyncio.Future[T]:
+        """For awaiting it in an asyncio task."""
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self.then(lambda value: None if future.done() else future.set_result(value))
+        return future
+
+    def __await__(self) -> Generator[Answer[T], None, T]:
+        if not self.given:
+            yield self
+        return self.value
+
+
+def start(steps: Coroutine[Any, None, T]) -> Answer[T]:
+    """Run a coroutine that awaits only answers."""
+    result: Answer[T] = Answer()
+    _resume(steps, result, None)
+    return result
+
+
+def _resume(steps: Coroutine[Any, None, T], result: Answer[T], _: object) -> None:
+    try:
+        awaited = steps.send(None)
+    except StopIteration as stop:
+        value = stop.value
+    else:
+        awaited.then(partial(_resume, steps, result))
+        return
+    result.give(value)

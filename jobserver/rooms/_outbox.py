@@ -1,0 +1,101 @@
+"""A room's output for the members on this node, kept until the flush.
+
+Broadcasts are one list, encoded once per wire format. Most members get all of it, as the same bytes. Only a
+member who joined late, was skipped or was sent something of its own has its bytes put together separately.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from jobserver.rooms._tally import Tally
+from jobserver.wire import Format, Message
+
+if TYPE_CHECKING:
+    from jobserver.rooms._client import Client
+
+WRITES_PER_STEP = 64
+
+
+class _Batch:
+    def __init__(self) -> None:
+        self.broadcasts: list[Message] = []
+        # How a member's output differs: at this broadcast, insert a message, or skip so many broadcasts.
+        self.edits: dict[Client, list[tuple[int, Message | int]]] = {}
+        self._encoded: dict[Format, list[bytes]] = {}
+
+    def encoded(self, format: Format) -> list[bytes]:
+        parts = self._encoded.setdefault(format, [])
+        parts += map(format.encode, self.broadcasts[len(parts) :])
+        return parts
+
+    def take(self, member: Client) -> list[bytes]:
+        format = member.decoder.format
+        shared, parts, at = self.encoded(format), [], 0
+        for index, edit in self.edits.pop(member, ()):
+            parts += shared[at:index]
+            if isinstance(edit, int):
+                at = index + edit
+            else:
+                at = index
+                parts.append(format.encode(edit))
+        return parts + shared[at:]
+
+
+class Outbox:
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+        self._members: dict[Client, None] = {}
+        self._batch = _Batch()
+
+    def add(self, member: Client) -> None:
+        self._members[member] = None
+        if self._batch.broadcasts:
+            self._batch.edits[member] = [(0, len(self._batch.broadcasts))]
+
+    def remove(self, member: Client) -> None:
+        del self._members[member]
+        if parts := self._batch.take(member):
+            self._tally.lines_out += len(parts)
+            member.link.reply(b"".join(parts))
+        if not self._members:
+            self._batch = _Batch()
+
+    def send(self, member: Client, message: Message) -> None:
+        if member in self._members:
+            self._batch.edits.setdefault(member, []).append((len(self._batch.broadcasts), message))
+        else:
+            member.send_now(message)
+
+    def broadcast(self, message: Message, skip: Client | None) -> None:
+        batch = self._batch
+        if skip is not None:
+            batch.edits.setdefault(skip, []).append((len(batch.broadcasts), 1))
+        batch.broadcasts.append(message)
+
+    def flush(self) -> Iterator[None]:
+        batch = self._batch
+        edits = batch.edits
+        if not batch.broadcasts and not edits:
+            return
+        self._batch = _Batch()
+        members = list(self._members if batch.broadcasts else edits)
+        self._tally.lines_out += len(batch.broadcasts) * (len(members) - len(edits))
+        whole: dict[Format, bytes] = {}
+        for start in range(0, len(members), WRITES_PER_STEP):
+            for member in members[start : start + WRITES_PER_STEP]:
+                if member in edits:
+                    parts = batch.take(member)
+                    self._tally.lines_out += len(parts)
+                    data = b"".join(parts)
+                elif (format := member.decoder.format) in whole:
+                    data = whole[format]
+                else:
+                    data = whole[format] = b"".join(batch.encoded(format))
+                try:
+                    if data:
+                        member.link.write(data)
+                except RuntimeError:
+                    pass  # uvloop, for a connection that was reset a moment ago
+            yield
