@@ -1,0 +1,157 @@
+"""The engine's keys, and every command that a node sends.
+
+Each command is safe to send twice, because after a broken connection nobody knows whether it arrived.
+Each key has an expiry, which live nodes keep pushing back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+Command: TypeAlias = tuple[str | bytes | int, ...]
+
+GENERATION = "jobserver:generation"  # random; it changes when the engine has lost its data
+QUIET = "jobserver:quiet"  # while it exists, no new lease is given
+LAST_ID = "jobserver:last-id"
+ROOM_INDEX = "jobserver:rooms"  # the leases, scored by when they expire
+NODE, INBOX, ROOM, NAME = (f"jobserver:{kind}:" for kind in ("node", "inbox", "room", "name"))
+
+IDS_PER_BLOCK = 1000
+ID_MARGIN = 100 * IDS_PER_BLOCK  # more than a cluster can take between two heartbeats
+MAX_STREAM_ENTRIES = 50_000
+
+_KEEP = """
+local function keep(key, ms)
+  if redis.call('PTTL', key) < tonumber(ms) then redis.call('PEXPIRE', key, ms) end
+end
+"""
+_NOW = """
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+"""
+
+_HEARTBEAT = f"""{_KEEP}
+local generation_key, quiet, last_id, node, inbox = unpack(KEYS)
+local lease, known, fresh, id_floor = unpack(ARGV)
+local was_empty = redis.call('SETNX', generation_key, fresh)
+local generation = redis.call('GET', generation_key)
+local id = tonumber(redis.call('GET', last_id) or 0)
+if known ~= '' and known ~= generation then
+  redis.call('SET', quiet, 1, 'PX', lease)
+  id = math.max(id, tonumber(id_floor))
+end
+redis.call('SET', last_id, string.format('%d', id), 'KEEPTTL')
+local was_alive = redis.call('EXISTS', node)
+redis.call('SET', node, 1, 'PX', lease)
+keep(generation_key, 2 * lease) keep(last_id, 2 * lease) keep(inbox, lease)
+return {{generation, was_empty, was_alive, id, redis.call('EXISTS', quiet)}}
+"""
+
+_TAKE_IDS = """
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return false end
+return redis.call('INCRBY', KEYS[2], ARGV[2])
+"""
+
+# A lease lasts no longer than its node's key, so once a node is seen to be dead its rooms are free.
+_CLAIM_ROOM = f"""{_KEEP}{_NOW}
+local room, node, generation, quiet, index = unpack(KEYS)
+local holder = redis.call('GET', room)
+if holder then return holder end
+local life = redis.call('PTTL', node)
+if life <= 0 or redis.call('GET', generation) ~= ARGV[2] or redis.call('EXISTS', quiet) == 1 then
+  return false
+end
+redis.call('SET', room, ARGV[1], 'PX', life)
+redis.call('ZADD', index, now + life, ARGV[1])
+keep(index, life)
+return ARGV[1]
+"""
+
+_HOLD = f"""{_KEEP}{_NOW}
+local lease, index, lost = ARGV[1], ARGV[2], {{}}
+for i, key in ipairs(KEYS) do
+  local mine, holder = ARGV[i + 2], redis.call('GET', key)
+  if holder and holder ~= mine then
+    table.insert(lost, i - 1)
+  else
+    redis.call('SET', key, mine, 'PX', lease)
+    if index ~= '' then redis.call('ZADD', index, now + lease, mine) end
+  end
+end
+if index ~= '' then
+  redis.call('ZREMRANGEBYSCORE', index, '-inf', now)
+  keep(index, lease)
+end
+return lost
+"""
+
+_RELEASE = """
+if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
+return redis.call('ZREM', KEYS[2], ARGV[1])
+"""
+
+_LIST_ROOMS = f"""{_NOW}
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now)
+return {{redis.call('ZCARD', KEYS[1]), redis.call('ZRANGE', KEYS[1], 0, ARGV[1] - 1)}}
+"""
+
+
+def _script(source: str, keys: list[str], *args: str | int) -> Command:
+    # The whole text each time, not its hash: an engine that restarted knows no scripts.
+    return ("EVAL", source, len(keys), *keys, *args)
+
+
+def heartbeat(node: str, lease_ms: int, known: str, fresh: str, last_id: int) -> Command:
+    """Gives: the generation, whether this made it, whether the node's key was there, the last id, and QUIET."""
+    keys = [GENERATION, QUIET, LAST_ID, NODE + node, INBOX + node]
+    return _script(_HEARTBEAT, keys, lease_ms, known, fresh, last_id + ID_MARGIN)
+
+
+def take_ids(generation: str) -> Command:
+    """Gives the last id of a new block, or nothing if the generation has changed."""
+    return _script(_TAKE_IDS, [GENERATION, LAST_ID], generation, IDS_PER_BLOCK)
+
+
+def claim_room(key: str, lease: str, node: str, generation: str) -> Command:
+    """Gives the room's lease, whoever holds it, or nothing if no new lease may be given now."""
+    return _script(_CLAIM_ROOM, [ROOM + key, NODE + node, GENERATION, QUIET, ROOM_INDEX], lease, generation)
+
+
+def hold(prefix: str, values: Mapping[str, str], lease_ms: int) -> Command:
+    """Take or renew each key. Gives the positions of those that someone else holds."""
+    index = ROOM_INDEX if prefix == ROOM else ""
+    return _script(_HOLD, [prefix + key for key in values], lease_ms, index, *values.values())
+
+
+def release(prefix: str, key: str, value: str) -> Command:
+    return _script(_RELEASE, [prefix + key, ROOM_INDEX], value)
+
+
+def list_rooms(most: int) -> Command:
+    return _script(_LIST_ROOMS, [ROOM_INDEX], most)
+
+
+def are_alive(nodes: list[str]) -> Command:
+    return ("MGET", *[NODE + node for node in nodes])
+
+
+def retire(node: str, in_ms: int) -> Command:
+    return ("PEXPIRE", NODE + node, in_ms)
+
+
+def post(node: str, entry: bytes) -> Command:
+    return ("XADD", INBOX + node, "MAXLEN", "~", MAX_STREAM_ENTRIES, "*", "m", entry)
+
+
+def keep_inbox(node: str, lease_ms: int) -> Command:
+    return ("PEXPIRE", INBOX + node, lease_ms)
+
+
+def read(node: str, after: str, block_ms: int) -> Command:
+    return ("XREAD", "COUNT", 64, "BLOCK", block_ms, "STREAMS", INBOX + node, after)
+
+
+def trim(node: str, last_read: str) -> Command:
+    time, sequence = last_read.split("-")
+    return ("XTRIM", INBOX + node, "MINID", f"{time}-{int(sequence) + 1}")

@@ -1,0 +1,230 @@
+"""The directory of a cluster: ids, names and rooms are claimed in the engine."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from math import inf
+from time import monotonic
+from typing import Any
+
+from jobserver._log import log
+from jobserver.cluster import _commands
+from jobserver.cluster._commands import IDS_PER_BLOCK, NAME, ROOM, Command
+from jobserver.cluster._engine import START_SECONDS, Engine
+from jobserver.cluster._heartbeat import Heartbeat
+from jobserver.cluster._lease import ROOM_LOST, UNAVAILABLE, Lease
+from jobserver.cluster._node import Node
+from jobserver.rooms import _names
+from jobserver.rooms._allowance import Allowance
+from jobserver.rooms._answer import Answer, start
+from jobserver.rooms._client import Client
+from jobserver.rooms._directory import Directory, name_taken, room_entry
+from jobserver.rooms._host import RoomHost
+from jobserver.rooms._hub import Hub
+from jobserver.rooms._roles import Place
+from jobserver.wire import Problem
+
+MAX_ID = 2**31 - 1  # a packet's sender id is an i32
+SURVIVORS_SECONDS = 0.5
+GOODBYE_SECONDS = 0.2
+
+
+class ClusterDirectory(Directory):
+    hub: Hub
+    node: Node
+
+    def __init__(self, url: str, lease: float, new_allowance: Callable[[], Allowance]) -> None:
+        super().__init__()
+        self._lease, self._new_allowance = lease, new_allowance
+        self.engine = Engine(url, patience=lease / 4)
+        self._heartbeat = Heartbeat(self, lease)
+        self._tasks: list[asyncio.Task[None]] = []
+        self._leases: dict[str, Lease] = {}
+        self._claims: dict[str, Answer[Place | Problem | None]] = {}
+        self._epochs = count(1)
+        self._free_ids: deque[int] = deque()
+        self._refill: Answer[None] = Answer.of(None)
+
+    # Its life
+
+    async def start(self, hub: Hub) -> None:
+        self.hub = hub
+        await self.engine.connect()
+        self.node = Node(hub, self.engine, self._find_host, self._new_allowance)
+        self.engine.before_batch = lambda: self.node.post_calls(self._heartbeat.lease_ms)
+        self._tasks.append(asyncio.create_task(self.engine.write_forever()))
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                await self._heartbeat.beat()
+                found_empty = self._heartbeat.found_engine_empty
+                self._tasks.append(asyncio.create_task(self._heartbeat.beat_forever()))
+                if found_empty:  # it may have lost its data: let any surviving nodes say so first
+                    await asyncio.sleep(SURVIVORS_SECONDS)
+                await start(self._take_ids()).as_future()
+        except TimeoutError:
+            raise ConnectionError("can't use the cluster's engine: it refuses writes or scripts") from None
+
+    async def stop(self) -> None:
+        if self._tasks:
+            self.node.post_calls(self._heartbeat.lease_ms)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(GOODBYE_SECONDS):
+                    # Not at once: peers should read its last entries before they take it for dead.
+                    await self.engine.send(_commands.retire(self.node.id, 1000)).as_future()
+            self.hub.timer.cancel(self._heartbeat)
+            self._heartbeat.valid_until = inf
+            self._tasks += filter(None, [self.node.reader])
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.engine.close()
+
+    def trouble(self) -> str | None:
+        return None if self._heartbeat.healthy else "the cluster's engine can't be reached"
+
+    def check_leases(self) -> None:
+        if monotonic() >= self._heartbeat.valid_until:
+            self.lose_everything()
+
+    def lose_everything(self) -> None:
+        log("error", "this node's lease has run out; stopping its rooms", rooms=len(self._leases))
+        self._heartbeat.valid_until = inf
+        for answer in self.engine.abandon():
+            self.hub.later(answer.give, None)
+        for key, lease in self.held_rooms().items():
+            self.lose_room(key, lease)
+        self.engine.send(_commands.retire(self.node.id, 1))
+        self.node.end()
+        self.node = Node(self.hub, self.engine, self._find_host, self._new_allowance)
+        self.node.start_reading(self._heartbeat.beat_soon)
+        self._heartbeat.beat_soon()
+        self.hub.timer.after(0, self.hub.deliver)
+
+    def _ask(self, command: Command) -> Answer[Any]:
+        """The reply, or None if none comes within half a lease."""
+        if not self._heartbeat.healthy:
+            return Answer.of(None)
+        answer: Answer[Any] = Answer()
+        timeout = self.hub.timer.after(self._lease / 2 + self._heartbeat.period, answer.give, None)
+        answer.then(lambda _: timeout.cancel())
+        self.engine.send(command).then(answer.give)
+        return answer
+
+    # Ids, taken in blocks so that connecting needs no round trip
+
+    def new_id(self) -> Answer[int | Problem]:
+        return start(self._new_id())
+
+    async def _new_id(self) -> int | Problem:
+        if len(self._free_ids) < IDS_PER_BLOCK / 2 and self._refill.given:
+            self._refill = start(self._take_ids())
+        if not self._free_ids:
+            await self._refill
+        return self._free_ids.popleft() if self._free_ids else UNAVAILABLE
+
+    async def _take_ids(self) -> None:
+        if last := await self._ask(_commands.take_ids(self._heartbeat.generation)):
+            self._heartbeat.last_id = max(self._heartbeat.last_id, last)
+            self._free_ids.extend(number % MAX_ID + 1 for number in range(last - IDS_PER_BLOCK, last))
+
+    # Names
+
+    def claim_name(self, name: str, client: Client) -> Answer[Problem | None]:
+        return start(self._claim_name(name, client))
+
+    async def _claim_name(self, name: str, client: Client) -> Problem | None:
+        key = _names.key(name)
+        if not self._heartbeat.healthy:
+            return UNAVAILABLE
+        if problem := await super().claim_name(name, client):
+            return problem
+        lost = await self._ask(_commands.hold(NAME, {key: str(client.id)}, self._heartbeat.lease_ms))
+        if lost == []:
+            return None
+        self.release_name(name, client)  # in case the claim lands late
+        return name_taken(name) if lost else UNAVAILABLE
+
+    def release_name(self, name: str, client: Client) -> None:
+        if self._names.get(key := _names.key(name)) is client:
+            del self._names[key]
+            if self._heartbeat.healthy:  # else it expires
+                self.engine.send(_commands.release(NAME, key, str(client.id)))
+
+    def held_names(self) -> dict[str, str]:
+        return {key: str(client.id) for key, client in self._names.items()}
+
+    def lose_name(self, key: str, holder: str) -> None:
+        """Someone took it while this node was away."""
+        client = self._names.get(key)
+        if client is not None and str(client.id) == holder and _names.key(client.name) == key:
+            del self._names[key]
+            problem = name_taken(client.name)
+            client.set_name(f"guest-{client.id}")
+            client.tell(f"{problem.line}. You are now {client.name}.")
+
+    # Rooms
+
+    def claim_room(self, key: str, name: str, kind: str) -> Answer[Place | Problem | None]:
+        if key in self._claims:
+            return self._claims[key]
+        answer = start(self._claim_room(key, Lease(self.node.id, str(next(self._epochs)), kind, name)))
+        if not answer.given:
+            self._claims[key] = answer
+            answer.then(lambda _: self._claims.pop(key))
+        return answer
+
+    async def _claim_room(self, key: str, mine: Lease) -> Place | Problem | None:
+        if not self._heartbeat.healthy:
+            return UNAVAILABLE
+        stored = await self._ask(_commands.claim_room(key, str(mine), mine.node, self._heartbeat.generation))
+        self.check_leases()
+        if stored is None or mine.node != self.node.id:
+            self.engine.send(_commands.release(ROOM, key, str(mine)))  # in case the claim lands late
+            return UNAVAILABLE
+        lease = Lease.parse(stored)
+        if lease.node != self.node.id:
+            return self.node.peer(lease.node).visits.room(key, lease)
+        if lease == mine:
+            self._leases[key] = lease
+        else:  # left by a claim that was sent twice
+            self.engine.send(_commands.release(ROOM, key, str(lease)))
+        return None
+
+    def holds(self, key: str) -> bool:
+        return key in self._leases
+
+    def release_room(self, key: str) -> None:
+        if lease := self._leases.pop(key, None):
+            self.engine.send(_commands.release(ROOM, key, str(lease)))
+
+    def held_rooms(self) -> dict[str, str]:
+        return {key: str(lease) for key, lease in self._leases.items()}
+
+    def lose_room(self, key: str, lease: str) -> None:
+        if str(self._leases.get(key)) == lease:
+            self.release_room(key)
+            self.hub.hosts[key].end(ROOM_LOST.line)
+
+    def list_rooms(self, most: int) -> Answer[tuple[int, list[str]] | Problem]:
+        return start(self._list_rooms(most))
+
+    async def _list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
+        reply = await self._ask(_commands.list_rooms(most))
+        if reply is None:
+            return UNAVAILABLE
+        return reply[0], sorted(room_entry(lease.name, lease.kind) for lease in map(Lease.parse, reply[1]))
+
+    def _find_host(self, key: str, epoch: str) -> Answer[RoomHost | None]:
+        """For another node's join, which may come before this node has heard that it won the room."""
+        answer: Answer[RoomHost | None] = Answer()
+
+        def look(_: object) -> None:
+            lease = self._leases.get(key)
+            answer.give(self.hub.hosts.get(key) if lease and lease.epoch == epoch else None)
+
+        self._claims.get(key, Answer.of(None)).then(look)
+        return answer

@@ -1,0 +1,147 @@
+"""A node's two connections to the engine: one writer that pipelines, and one reader that blocks.
+
+redis-py's own retries are off. The writer resends a failed batch itself, whole and in order, and the reader
+resumes from the last entry it read.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from redis.asyncio import ConnectionPool
+from redis.asyncio.connection import AbstractConnection
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import RedisError
+
+from jobserver._log import LimitedLog
+from jobserver.cluster import _commands
+from jobserver.cluster._commands import Command
+from jobserver.rooms._answer import Answer
+
+RETRY_SECONDS = 0.05
+GATHER_SECONDS = 0.002  # the pause after a batch, in which the next one grows
+START_SECONDS = 4.0
+FAILURES = (RedisError, OSError)  # timeouts are among them
+
+_BAD_URL = "must look like redis://[:password@]host:port/db, with any / ? # @ in the password percent-encoded"
+
+
+class Engine:
+    def __init__(self, url: str, patience: float) -> None:
+        # No error repeats the URL, or a part of it: a mistyped one may have the password anywhere.
+        try:
+            parts = urlsplit(url)
+            if "@" in parts.path + parts.query + parts.fragment:
+                raise ValueError
+            self._pool = ConnectionPool.from_url(
+                url, protocol=2, retry=Retry(NoBackoff(), 0), socket_timeout=None, socket_connect_timeout=None
+            )
+            self._writer = self._connection()
+        except (ValueError, TypeError, RedisError):
+            raise ValueError(_BAD_URL) from None
+        self._patience = patience
+        self._queue: list[tuple[Command, Answer[Any]]] = []
+        self._sending: list[tuple[Command, Answer[Any]]] = []
+        self._work = asyncio.Event()
+        self._log = LimitedLog()
+        self.before_batch: Callable[[], None] = lambda: None
+
+    async def connect(self) -> None:
+        try:
+            await self._exchange(self._writer, [_commands.trim("probe", "0-0")], START_SECONDS)
+        except FAILURES as error:
+            cause = self._explain(error)
+            if "syntax error" in cause:
+                cause = "it is too old; Redis 6.2 or any Valkey will do"
+            raise ConnectionError(f"can't use the cluster's engine: {cause}") from None
+
+    async def close(self) -> None:
+        await self._writer.disconnect(nowait=True)
+
+    def send(self, command: Command) -> Answer[Any]:
+        """Queue a command. Its answer is the reply, or None if it was given up."""
+        answer: Answer[Any] = Answer()
+        self._queue.append((command, answer))
+        self._work.set()
+        return answer
+
+    def wake(self) -> None:
+        self._work.set()
+
+    def abandon(self) -> list[Answer[Any]]:
+        """Forget every command that has no reply yet. The caller must answer them."""
+        answers = [answer for _, answer in self._sending + self._queue]
+        self._sending, self._queue = [], []
+        return answers
+
+    async def write_forever(self) -> None:
+        while True:
+            if not self._sending:
+                await self._work.wait()
+                self.before_batch()
+                self._work.clear()
+                self._sending, self._queue = self._queue, []
+            batch = self._sending
+            try:
+                replies = await self._exchange(self._writer, [command for command, _ in batch], self._patience)
+            except FAILURES as error:
+                await self._back_off(error)
+                continue
+            if batch is self._sending:
+                self._sending = []
+                for (_, answer), reply in zip(batch, replies, strict=True):
+                    try:
+                        answer.give(reply)
+                    except Exception as error:  # one bad reply must not end the writer
+                        self._log("error", "unusable reply from the engine", exc_info=error)
+            await asyncio.sleep(GATHER_SECONDS)
+
+    async def read_forever(
+        self, node: str, on_entry: Callable[[str, bytes], None], on_failure: Callable[[], None]
+    ) -> None:
+        connection, last_id = self._connection(), "0-0"
+        try:
+            while True:
+                command = _commands.read(node, last_id, int(self._patience * 1000))
+                try:
+                    (reply,) = await self._exchange(connection, [command], 2 * self._patience)
+                except FAILURES as error:
+                    on_failure()
+                    await self._back_off(error)
+                    continue
+                for entry_id, fields in reply[0][1] if reply else ():
+                    last_id = entry_id.decode()
+                    on_entry(last_id, fields[1])
+        finally:
+            await connection.disconnect(nowait=True)
+
+    def _connection(self) -> AbstractConnection:
+        connection: AbstractConnection = self._pool.make_connection()  # type: ignore[no-untyped-call]
+        return connection
+
+    async def _exchange(self, connection: AbstractConnection, commands: list[Command], timeout: float) -> list[Any]:
+        if not commands:
+            return []
+        try:
+            async with asyncio.timeout(timeout):
+                await connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+                return [await connection.read_response(disable_decoding=True) for _ in commands]
+        except FAILURES:
+            await connection.disconnect(nowait=True)  # replies may be left unread on it
+            raise
+        except RuntimeError as error:  # uvloop, for a write to a connection that has just been reset
+            await connection.disconnect(nowait=True)
+            raise ConnectionError("the connection was closed") from error
+
+    async def _back_off(self, error: Exception) -> None:
+        self._log("warning", "cluster engine failed", cause=self._explain(error))
+        await asyncio.sleep(RETRY_SECONDS)
+
+    def _explain(self, error: Exception) -> str:
+        text = " ".join(str(error).split()) or "it doesn't answer"
+        password = self._pool.connection_kwargs.get("password")
+        return text.replace(password, "***") if password else text

@@ -1,0 +1,114 @@
+"""Keeps this process's keys alive, finds dead peers, and knows by its own clock when its leases are over.
+
+With a lease of L, it beats at least every L/6 and trusts a beat for 0.9 L from when it was sent, which is before
+the engine began to count. So an outage of L/2 costs nothing, and rooms stop before anyone else can have them.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import islice
+from math import inf
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from jobserver._log import log
+from jobserver.cluster import _commands
+
+if TYPE_CHECKING:
+    from jobserver.cluster._directory import ClusterDirectory
+
+TRUSTED_SHARE = 0.9
+KEYS_PER_COMMAND = 500
+SHORTEST_PAUSE = 0.02
+
+
+class Heartbeat:
+    def __init__(self, directory: ClusterDirectory, lease: float) -> None:
+        self._directory, self._engine, self._lease = directory, directory.engine, lease
+        self.lease_ms = int(lease * 1000)
+        self.period = min(lease / 6, 1.0)
+        self.generation = ""
+        self.last_id = 0  # the highest session id known to have been handed out, by any node
+        self.valid_until = inf  # inf while there is nothing to lose
+        self.found_engine_empty = False
+        self._heard = self._names_renewed = -inf
+        self._due = asyncio.Event()
+
+    @property
+    def healthy(self) -> bool:
+        return self.valid_until < inf and monotonic() - self._heard < self._lease / 2 + self.period
+
+    def beat_soon(self) -> None:
+        self._due.set()
+
+    async def beat_forever(self) -> None:
+        while True:
+            started = monotonic()
+            await self.beat()
+            await asyncio.sleep(SHORTEST_PAUSE)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(started + self.period - monotonic()):
+                    await self._due.wait()
+            self._due.clear()
+
+    async def beat(self) -> None:
+        directory, engine = self._directory, self._engine
+        directory.check_leases()
+        node, sent = directory.node, monotonic()
+        fresh = secrets.token_hex(8)
+        reply = engine.send(_commands.heartbeat(node.id, self.lease_ms, self.generation, fresh, self.last_id))
+        last = self._hold(_commands.ROOM, directory.held_rooms(), directory.lose_room) or reply
+        if sent - self._names_renewed >= self._lease / 6 - SHORTEST_PAUSE:
+            self._renew_names()
+        peers = list(node.peers)
+        if peers:
+            last = engine.send(_commands.are_alive(peers))
+        node.tidy()
+        # A batch is answered whole, so the rooms' renewals have been dealt with when this returns.
+        await last.as_future()
+        directory.check_leases()
+        if node is not directory.node or reply.value is None:
+            return
+
+        generation, was_empty, was_alive, last_id, quiet = reply.value
+        self.last_id = max(self.last_id, last_id)
+        self.found_engine_empty = bool(was_empty)
+        if generation.decode() != self.generation:
+            if self.generation:
+                log("warning", "the engine has lost its data; registering anew")
+                self._renew_names()
+            self.generation = generation.decode()
+            node.start_reading(self.beat_soon)
+        elif not was_alive and self.valid_until < inf:
+            directory.lose_everything()  # its key was deleted or evicted, so peers may have buried it
+            return
+        self._heard = monotonic()
+        if self._heard < sent + self._lease * TRUSTED_SHARE:
+            self.valid_until = sent + self._lease * TRUSTED_SHARE
+            directory.hub.timer.after(self.valid_until - self._heard, directory.check_leases, key=self)
+        if peers and not quiet:  # after a loss of data, a missing key is no sign of death
+            for peer_id, alive in zip(peers, last.value, strict=True):
+                if not alive:
+                    node.bury(peer_id)
+            directory.hub.deliver()
+
+    def _renew_names(self) -> None:
+        self._names_renewed = monotonic()
+        self._hold(_commands.NAME, self._directory.held_names(), self._directory.lose_name)
+
+    def _hold(self, prefix: str, values: Mapping[str, str], on_lost: Callable[[str, str], None]) -> Any:
+        """Renew in batches, and return the last batch's answer. A key that has vanished is taken again."""
+        items, answer = iter(values.items()), None
+        while batch := list(islice(items, KEYS_PER_COMMAND)):
+
+            def report(lost: list[int] | None, batch: list[tuple[str, str]] = batch) -> None:
+                for position in lost or ():
+                    on_lost(*batch[position])
+
+            answer = self._engine.send(_commands.hold(prefix, dict(batch), self.lease_ms))
+            answer.then(report)
+        return answer

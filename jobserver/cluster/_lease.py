@@ -1,0 +1,26 @@
+"""A room's lease, as the engine stores it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from jobserver.wire import Problem
+
+ROOM_LOST = Problem("room_lost", "the server that held your room is gone; /join it anew")
+UNAVAILABLE = Problem("unavailable", "the cluster can't do that at the moment; try again shortly")
+
+
+class Lease(NamedTuple):
+    """A node's id is random and is used for one life only, so a node and an epoch never come twice."""
+
+    node: str
+    epoch: str
+    kind: str
+    name: str
+
+    @classmethod
+    def parse(cls, stored: bytes) -> Lease:
+        return cls(*stored.decode().split(" "))
+
+    def __str__(self) -> str:
+        return " ".join(self)

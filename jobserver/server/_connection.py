@@ -1,0 +1,239 @@
+"""One socket. It hands bytes to its client, notices a backlog, and closes without losing the last lines."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from jobserver.rooms._client import Client
+from jobserver.rooms._hub import Hub
+from jobserver.rooms._roles import LeaveReason
+from jobserver.server._backlog import Backlogs
+from jobserver.server._gate import Gate
+from jobserver.server._settings import Settings
+from jobserver.timer import Job
+from jobserver.wire import (
+    DO_BINARY,
+    PACKET_FORMAT,
+    Decoder,
+    Format,
+    LineDecoder,
+    PacketDecoder,
+    Problem,
+    Text,
+    line_format,
+)
+
+HIGH_WATER = 1024  # unsent bytes from which a connection counts as behind
+LINGER_SECONDS = 0.2
+CLOSE_SECONDS = 5.0
+MAX_DISCARDED = 1024 * 1024
+
+
+@dataclass
+class Shared:
+    """What all of a server's connections have in common."""
+
+    settings: Settings
+    hub: Hub
+    gate: Gate
+    backlogs: Backlogs
+    connections: set[Connection] = field(default_factory=set)
+    disconnects: Counter[str] = field(default_factory=Counter)
+    stopping: bool = False
+
+    def format(self, packets: bool) -> Format:
+        return PACKET_FORMAT if packets else line_format(self.settings.encoding)
+
+
+def _discard(data: bytes) -> None:
+    """Stands in for `transport.write` while there is nobody to write to."""
+
+
+class Connection(asyncio.Protocol):
+    """A session's socket or, if `welcome` is a problem, one that is only told why not."""
+
+    __slots__ = (
+        *("_behind", "_cause", "_client", "_discarded", "_group", "_packets"),
+        *("_replied", "_seated", "_shared", "_timeout", "_transport", "welcome", "write"),
+    )
+    welcome: int | Problem  # the session's id
+    _transport: Any
+
+    def __init__(self, shared: Shared, group: str | None, *, packets: bool, seated: bool) -> None:
+        self._shared, self._group, self._packets, self._seated = shared, group, packets, seated
+        self._transport = None
+        self._client: Client | None = None
+        self._timeout: Job | None = None  # for idling, and later for closing
+        self._cause: str | None = None  # why it is closing
+        self._behind = False
+        self._replied = self._discarded = 0
+        # While the client keeps up, this is the transport's own method, so a flush's write costs no check.
+        self.write: Callable[[bytes], None] = _discard
+        shared.connections.add(self)
+        shared.gate.sockets += 1
+
+    # From the transport
+
+    def connection_made(self, transport: Any) -> None:
+        shared, settings = self._shared, self._shared.settings
+        self._transport, self.write = transport, transport.write
+        transport.set_write_buffer_limits(min(HIGH_WATER, settings.max_backlog))
+        format = shared.format(self._packets)
+        if isinstance(self.welcome, Problem):
+            self.reply(format.encode(Text(self.welcome.line)))
+            self.close(self.welcome.code)
+            return
+        decoder: Decoder
+        if self._packets:
+            decoder = PacketDecoder(settings.max_line)
+        else:
+            decoder = LineDecoder(settings.max_line, line_format(settings.encoding), negotiated=settings.negotiate)
+            greeting = Text(f"* Welcome, guest-{self.welcome}. You are in the lobby; type /help for commands.")
+            self.reply((DO_BINARY if settings.negotiate else b"") + format.encode(greeting))
+        client = self._client = Client(shared.hub, self, decoder, self.welcome, settings.new_allowance())
+        if settings.idle_timeout:
+            self._timeout = shared.hub.timer.after(settings.idle_timeout, self._idle)
+        client.do(client.arrive)
+
+    def data_received(self, data: bytes) -> None:
+        client = self._client
+        if client is None or client.ending or self._shared.stopping:
+            self._discarded += len(data)
+            if self._discarded > MAX_DISCARDED:
+                self.pause_reading()
+            return
+        if self._timeout is not None:
+            self._timeout.reschedule(self._shared.settings.idle_timeout or 0.0)
+        client.intake.receive(data)
+
+    def eof_received(self) -> bool:
+        if self._client is None:
+            return False
+        self._client.intake.end_of_input()
+        # Stay open for the answers to what it sent. TLS has no half-closed state.
+        return self._client is not None and bool(self._transport.can_write_eof())
+
+    def pause_writing(self) -> None:
+        self._behind, self._replied = True, 0
+        if self.write is not _discard:
+            self.write = self._write_behind
+        self._shared.backlogs.update(self)
+
+    def resume_writing(self) -> None:
+        self._behind = False
+        if self.write is not _discard:
+            self.write = self._transport.write
+        self._shared.backlogs.forget(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        client = self._client
+        self.finish("dropped")
+        if client is not None and not client.ending:
+            client.end(LeaveReason.DROPPED, "dropped")
+
+    # From the client
+
+    def reply(self, data: bytes) -> None:
+        try:
+            if not self._behind:
+                self.write(data)
+                return
+            # One large flush is no backlog yet, so a reply just after it must not cut the client off.
+            self._replied += len(data)
+            if self._replied > self._shared.settings.max_backlog:
+                self.write(data)
+            elif self.write is not _discard:
+                self._transport.write(data)
+                self._shared.backlogs.update(self)
+        except RuntimeError:
+            pass  # uvloop, for a connection that was reset a moment ago
+
+    def pause_reading(self) -> None:
+        if not self._transport.is_closing():
+            self._transport.pause_reading()
+
+    def resume_reading(self) -> None:
+        if not self._transport.is_closing():
+            self._transport.resume_reading()
+
+    def close(self, cause: str) -> None:
+        """Send what is left, then close. Abort if that can't finish."""
+        if self._cause is not None:
+            return
+        client, self._client = self._client, None
+        self._stop(cause)
+        transport = self._transport
+        if transport.is_closing() or not transport.can_write_eof() or (client and client.decoder.ended):
+            self._close_transport()
+            return
+        # Closing with input unread resets the connection, which can destroy our last lines. So read on briefly.
+        try:
+            transport.write_eof()
+        except OSError:
+            transport.abort()
+        self.resume_reading()
+        self._timeout = self._shared.hub.timer.after(LINGER_SECONDS, self._close_transport)
+
+    # From the server
+
+    def unsent(self) -> int:
+        return int(self._transport.get_write_buffer_size())
+
+    def abort(self, cause: str) -> None:
+        self._stop(cause)
+        self._shared.backlogs.forget(self)
+        if self._transport is not None:
+            self._transport.abort()
+
+    def finish(self, cause: str) -> None:
+        """The socket is gone."""
+        self._stop(cause)
+        self._client = None
+        if self in self._shared.connections:
+            self._shared.connections.remove(self)
+            self._shared.gate.sockets -= 1
+            self._shared.backlogs.forget(self)
+
+    def _stop(self, cause: str) -> None:
+        self.write = _discard
+        if self._timeout is not None:
+            self._timeout.cancel()
+            self._timeout = None
+        if self._cause is None:
+            self._cause = cause
+            if self._seated:
+                self._shared.gate.release(self._group)
+            count_disconnect(self._shared, cause, self._client)
+
+    def _close_transport(self) -> None:
+        if not self._transport.is_closing():
+            self._transport.close()
+        patience = max(CLOSE_SECONDS, self._shared.settings.shutdown_timeout)
+        self._timeout = self._shared.hub.timer.after(patience, self._transport.abort)
+
+    def _write_behind(self, data: bytes) -> None:
+        if self.unsent() > self._shared.settings.max_backlog:
+            self.abort("backlog")
+        else:
+            self._transport.write(data)
+            self._shared.backlogs.update(self)
+
+    def _idle(self) -> None:
+        client, seconds = self._client, self._shared.settings.idle_timeout
+        assert client is not None and seconds and self._timeout is not None
+        if client.busy or client.intake.paused:  # it is waiting for us
+            self._timeout.reschedule(seconds)
+        else:
+            problem = Problem("idle_timeout", f"nothing came from you for {seconds:g} s; send /ping to stay")
+            client.end(LeaveReason.DROPPED, problem.code, problem.line)
+
+
+def count_disconnect(shared: Shared, cause: str, client: Client | None = None) -> None:
+    shared.disconnects[cause] += 1
+    if cause not in ("quit", "dropped", "shutdown"):
+        who = {"session": client.name, "session_id": client.id} if client else {}
+        shared.hub.log("info", "disconnected", reason=cause, **who)

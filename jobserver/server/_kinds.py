@@ -1,0 +1,59 @@
+"""Loads the rooms that `--room KIND=module:Class` names."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from functools import reduce
+
+from jobserver.rooms import Room
+from jobserver.rooms._hub import RoomFactory, checked_kinds
+from jobserver.server._settings import SettingError
+
+
+def load_kinds(specs: Sequence[str]) -> dict[str, RoomFactory]:
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    kinds: dict[str, RoomFactory] = {}
+    for spec in specs:
+        try:
+            kind = _load(spec)
+            if kind.keys() <= kinds.keys():
+                raise ValueError("that kind is given twice")
+        except ValueError as error:
+            raise SettingError("room", f"{spec}: {error}") from error
+        kinds |= kind
+    return kinds
+
+
+def _load(spec: str) -> dict[str, RoomFactory]:
+    kind, _, target = spec.partition("=")
+    module_name, _, attribute = target.partition(":")
+    if not (kind and module_name and attribute):
+        raise ValueError("write it as KIND=module:Class, as in duel=duel:Duel for the class Duel in duel.py")
+    try:
+        module = importlib.import_module(module_name.removesuffix(".py"))
+    except Exception as error:
+        raise ValueError(f"can't import {module_name}: {_one_line(error)}") from error
+    try:
+        factory: object = reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        raise ValueError(f"{module_name} has no {attribute}") from None
+    if not callable(factory) or (isinstance(factory, type) and not issubclass(factory, Room)):
+        raise ValueError(f"{attribute} is neither a subclass of Room nor a function that makes one")
+    return checked_kinds({kind: factory})
+
+
+def _one_line(error: Exception) -> str:
+    """The error, and the line of the user's code that raised it."""
+    package = os.path.dirname(os.path.dirname(__file__))
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((package + os.sep, "<", os.path.dirname(importlib.__file__)))
+    ]
+    place = f" ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})" if frames else ""
+    return " ".join(f"{type(error).__name__}: {error}{place}".split())

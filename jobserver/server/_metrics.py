@@ -1,0 +1,49 @@
+"""A server's Prometheus metrics. They are read from another thread, so each reading takes a copy first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from jobserver.server._connection import Shared
+
+BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+DISCONNECT_REASONS = (
+    *("quit", "dropped", "kicked", "refused", "shutdown", "backlog", "total_backlog"),
+    *("idle_timeout", "server_full", "unavailable", "bad_packet", "bad_encoding", "tls_failed"),
+)
+
+
+class Metrics(Collector):
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self.registry = registry = CollectorRegistry()
+        registry.register(self)
+        ProcessCollector(registry=registry)
+        self._lateness, self._duration = (
+            Histogram(f"jobserver_flush_{name}_seconds", text, buckets=BUCKETS, registry=registry)
+            for name, text in (("lateness", "How late room flushes began"), ("duration", "How long they took"))
+        )
+
+    def observe_flush(self, lateness: float, duration: float) -> None:
+        self._lateness.observe(lateness)
+        self._duration.observe(duration)
+
+    def collect(self) -> Iterator[Metric]:
+        shared, tally = self._shared, self._shared.hub.tally
+        runners = [host.runner for host in list(shared.hub.hosts.values())]
+        pending = sum(len(runner.queue) + runner.timer.pending for runner in runners)
+        yield GaugeMetricFamily("jobserver_sessions", "Connected sessions", shared.gate.sessions)
+        yield GaugeMetricFamily("jobserver_rooms", "Open rooms, the lobby included", len(runners))
+        yield GaugeMetricFamily("jobserver_pending_jobs", "Rooms' queued jobs and live timers", pending)
+        yield GaugeMetricFamily("jobserver_backlog_bytes", "Output that clients have not read", shared.backlogs.total)
+        yield CounterMetricFamily("jobserver_lines_in", "Lines and packets from clients", tally.lines_in)
+        yield CounterMetricFamily("jobserver_lines_out", "Lines and packets to clients", tally.lines_out)
+        yield CounterMetricFamily("jobserver_job_errors", "Room jobs that raised", tally.job_errors)
+        disconnects = CounterMetricFamily("jobserver_disconnects", "Connections ended", labels=["reason"])
+        for reason, count in (dict.fromkeys(DISCONNECT_REASONS, 0) | dict(shared.disconnects)).items():
+            disconnects.add_metric([reason], count)
+        yield disconnects

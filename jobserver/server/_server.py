@@ -1,0 +1,142 @@
+"""Puts a server's parts together, and takes them apart in the reverse order."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import fields
+from typing import Any, Self
+
+from jobserver import _log
+from jobserver.games import Arena, Chat
+from jobserver.rooms import Room
+from jobserver.rooms._directory import Directory
+from jobserver.rooms._hub import Hub, OpenRooms, RoomFactory, checked_kinds
+from jobserver.server._backlog import Backlogs
+from jobserver.server._connection import Shared
+from jobserver.server._gate import Gate
+from jobserver.server._kinds import load_kinds
+from jobserver.server._listener import Listener
+from jobserver.server._settings import SettingError, Settings
+from jobserver.server._shutdown import shut_down
+from jobserver.server._sockets import listen, tls_context
+from jobserver.timer import JobTimer
+
+
+class Server:
+    """A TCP room server. `async with` starts it, and leaving shuts it down in order.
+
+    `rooms` maps kinds to room factories, or is one factory; by default it is the bundled `chat` and `arena`.
+    Each flag of `jobserver serve` is a keyword, as in `max_line=1024`. It handles no signals, and it
+    configures logging only if given `log_level` or `log_format`.
+    """
+
+    def __init__(self, rooms: RoomFactory | Mapping[str, RoomFactory] | None = None, **settings: Any) -> None:
+        if "no_negotiate" in settings:
+            settings["negotiate"] = not settings.pop("no_negotiate")
+        if unknown := settings.keys() - {setting.name for setting in fields(Settings)}:
+            raise TypeError(f"Server has no setting {min(unknown)}; its keywords are the flags of jobserver serve")
+        self._settings = Settings(**settings)
+        self._kinds = {} if rooms is None else checked_kinds(rooms)
+        if self._settings.room:
+            self._kinds |= load_kinds(self._settings.room)
+        self._ports: dict[str, int] = {}
+        self._shared: Shared | None = None
+        self._parts: AsyncExitStack | None = None
+        self._stopped = asyncio.Event()
+
+    @property
+    def port(self) -> int:
+        """The line port. Once started, it is the real one, so `port=0` picks a free one."""
+        return self._ports.get("port", self._settings.port)
+
+    @property
+    def packet_port(self) -> int | None:
+        return self._ports.get("packet_port", self._settings.packet_port)
+
+    @property
+    def metrics_port(self) -> int | None:
+        return self._ports.get("metrics_port", self._settings.metrics_port)
+
+    @property
+    def rooms(self) -> Mapping[str, Room]:
+        """This process's open rooms, by name."""
+        return OpenRooms(self._shared.hub.hosts if self._shared else {})
+
+    async def serve_forever(self) -> None:
+        """Serve until cancelled. Outside `async with`, it starts the server and shuts it down itself."""
+        if self._parts is not None:
+            await self._stopped.wait()
+        else:
+            async with self:
+                await self._stopped.wait()
+
+    async def __aenter__(self) -> Self:
+        if self._parts is not None:
+            raise RuntimeError("this Server is running already")
+        self._stopped = asyncio.Event()
+        async with AsyncExitStack() as parts:
+            await self._start(parts)
+            self._parts = parts.pop_all()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        if self._parts is not None and self._shared is not None:
+            self._shared.stopping = True
+            try:
+                await self._parts.aclose()
+            finally:
+                self._parts = None
+                self._stopped.set()
+
+    async def _start(self, parts: AsyncExitStack) -> None:
+        settings = self._settings
+        running = "uvloop" if type(asyncio.get_running_loop()).__module__.startswith("uvloop") else "asyncio"
+        if settings.loop not in (None, running):
+            raise SettingError("loop", f"is {settings.loop}, but the running loop is {running}'s")
+        if settings.log_level or settings.log_format:
+            _log.configure(settings.log_level or "info", settings.log_format)
+        tls = tls_context(settings)
+        lines = self._listen(parts, "port", settings.host, reuse_port=settings.reuse_port)
+        packets = self._listen(parts, "packet_port", settings.host, reuse_port=settings.reuse_port)
+        metrics = self._listen(parts, "metrics_port", settings.metrics_host)
+
+        kinds = self._kinds or {"chat": Chat, "arena": Arena}
+        hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, _directory(settings))
+        shared = self._shared = Shared(settings, hub, Gate(settings), Backlogs(settings.max_total_backlog))
+        if metrics:
+            from jobserver.server._monitor import Monitor
+
+            parts.push_async_callback(Monitor(shared, metrics).close)
+        parts.push_async_callback(hub.directory.stop)
+        await hub.directory.start(hub)
+        parts.push_async_callback(shut_down, shared)
+        hub.lobby()
+        for sock in lines + packets:
+            parts.push_async_callback(Listener(shared, sock, tls, packets=sock in packets).close)
+        _log.log("info", "listening", host=settings.host, **self._ports, tls=bool(tls), loop=running)
+
+    def _listen(self, parts: AsyncExitStack, name: str, host: str, reuse_port: bool = False) -> list[socket.socket]:
+        port = getattr(self._settings, name)
+        if port is None:
+            return []
+        sockets = [parts.enter_context(sock) for sock in listen(host, port, reuse_port=reuse_port)]
+        self._ports[name] = sockets[0].getsockname()[1]
+        return sockets
+
+
+def _directory(settings: Settings) -> Directory:
+    if not settings.cluster:
+        return Directory()
+    try:
+        from jobserver.cluster import ClusterDirectory
+    except ModuleNotFoundError as error:
+        raise SettingError(
+            "cluster", f'needs the extra "cluster" ({error.name} is missing); in a clone, run pip install ".[cluster]"'
+        ) from error
+    try:
+        return ClusterDirectory(settings.cluster, settings.lease, settings.new_allowance)
+    except ValueError as error:
+        raise SettingError("cluster", str(error)) from None

@@ -1,0 +1,101 @@
+"""Every setting of a server, with its default. The flags of `serve` and `Server`'s keywords come from here."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from datetime import timedelta
+from math import inf
+from typing import Any
+
+from jobserver.rooms._allowance import Allowance
+from jobserver.timer._checks import MIN_INTERVAL
+from jobserver.wire import line_format
+
+KIB, MIB = 1024, 1024 * 1024
+LOOPS = ("uvloop", "asyncio")
+
+
+class SettingError(ValueError):
+    """Its text is "<name> <complaint>", so that the command line can put the flag in the name's place."""
+
+    def __init__(self, name: str, complaint: str) -> None:
+        super().__init__(f"{name} {complaint}")
+        self.name, self.complaint = name, complaint
+
+
+def _setting(default: Any, kind: Any, unit: str, help: str, low: float = 0, high: float = inf) -> Any:
+    """`kind` is a type, or a tuple of choices."""
+    return field(default=default, metadata={"kind": kind, "unit": unit, "help": help, "range": (low, high)})
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)  # no repr: `cluster` may hold a password
+class Settings:
+    host: str = _setting("127.0.0.1", str, "HOST", "Where to listen; 0.0.0.0 lets other machines in.")
+    port: int = _setting(7777, int, "PORT", "For telnet and other line clients; 0 picks one.", high=65535)
+    packet_port: int | None = _setting(None, int, "PORT", "Also listen for packet clients.", high=65535)
+    flush_interval: float = _setting(0.25, float, "SECONDS", "Between a room's flushes.", MIN_INTERVAL, 86400)
+    room: Sequence[str] = _setting(
+        (), list, "KIND=MODULE:CLASS", "Serve your own room, in place of the bundled ones. Repeatable."
+    )
+    encoding: str = _setting("utf-8", str, "NAME", "A new line session's encoding.")
+    negotiate: bool = _setting(True, bool, "", "Open with telnet's DO BINARY, which UTF-8 typing needs.")
+
+    max_line: int = _setting(4096, int, "BYTES", "The longest line.", 1, MIB)
+    max_rate: float = _setting(20, float, "LINES", "Lines a second from one session; 0 is no limit.")
+    max_byte_rate: float = _setting(16 * KIB, float, "BYTES", "Bytes a second from one session; 0 is no limit.")
+    max_backlog: int = _setting(MIB, int, "BYTES", "Unsent output at which a client is cut off.", 1)
+    max_total_backlog: int = _setting(256 * MIB, int, "BYTES", "Unsent output of all clients together.", 1)
+    max_per_address: int = _setting(256, int, "N", "Sessions from one public address; 0 is no limit.")
+    max_sessions: int = _setting(20_000, int, "N", "Sessions in all.", 1)
+    idle_timeout: float | None = _setting(None, float, "SECONDS", "Disconnect a client that is silent this long.")
+    shutdown_timeout: float = _setting(5, float, "SECONDS", "How long a shutdown may take.", high=86400)
+
+    tls_cert: str | os.PathLike[str] | None = _setting(None, os.PathLike, "FILE", "PEM chain; turns TLS on.")
+    tls_key: str | os.PathLike[str] | None = _setting(None, os.PathLike, "FILE", "PEM key, if it is separate.")
+    metrics_port: int | None = _setting(None, int, "PORT", "Serve /metrics and /healthz.", high=65535)
+    metrics_host: str = _setting("127.0.0.1", str, "HOST", "Where to serve those.")
+
+    cluster: str | None = _setting(None, str, "URL", "Be one node of a cluster on this Redis or Valkey.")
+    lease: float = _setting(10, float, "SECONDS", "How long a silent node keeps its rooms.", 0.5, 3600)
+    reuse_port: bool = _setting(False, bool, "", "Share the ports with other nodes on this machine.")
+
+    loop: str | None = _setting(None, LOOPS, "", "The event loop.  [default: uvloop where it exists]")
+    log_level: str | None = _setting(None, ("debug", "info", "warning", "error", "critical"), "", "[default: info]")
+    log_format: str | None = _setting(None, ("console", "json"), "", "[default: console on a terminal, else json]")
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if value is not None or setting.default is not None:
+                kind, (low, high) = setting.metadata["kind"], setting.metadata["range"]
+                object.__setattr__(self, setting.name, _checked(setting.name, value, kind, low, high))
+        try:
+            line_format(self.encoding)
+        except ValueError as error:
+            raise SettingError("encoding", str(error).removeprefix("encoding ")) from None
+        if self.tls_key and not self.tls_cert:
+            raise SettingError("tls_key", "needs a certificate too (--tls-cert)")
+        if self.reuse_port and not self.cluster:
+            raise SettingError("reuse_port", "needs --cluster, or each process would have rooms of its own")
+
+    def new_allowance(self) -> Allowance:
+        return Allowance(self.max_rate, self.max_byte_rate)
+
+
+def _checked(name: str, value: Any, kind: Any, low: float, high: float) -> Any:
+    if isinstance(kind, tuple):
+        if str(value).lower() not in kind:
+            raise SettingError(name, f"must be one of {', '.join(kind)}, not {value!r}")
+        return value.lower()
+    if kind is list:
+        return (value,) if isinstance(value, str) else tuple(value)
+    if kind is float and isinstance(value, timedelta):
+        value = value.total_seconds()
+    if not isinstance(value, {float: (float, int), os.PathLike: (str, os.PathLike)}.get(kind, kind)):
+        raise TypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
+    if kind in (int, float) and not low <= value <= high:
+        limits = f"at least {low}" if high == inf else f"from {low} to {high}"
+        raise SettingError(name, f"must be {limits}, not {value}")
+    return value

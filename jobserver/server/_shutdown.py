@@ -1,0 +1,73 @@
+"""Ends a server that has stopped accepting. The order:
+
+1. Take no more input, and flush every room now, so that all queued jobs run and their output is written.
+2. Have each client leave its room, tell it, and close its connection.
+3. Close the rooms that are left: the lobby, and those with members on other nodes.
+4. Wait for spawned work, and for the last bytes to leave.
+
+When time runs out, what is left is aborted.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+
+from jobserver._log import log
+from jobserver.rooms._hub import Hub
+from jobserver.rooms._roles import LeaveReason
+from jobserver.server._connection import Shared
+
+NOTICE = "* Server is shutting down."
+POLL_SECONDS = 0.005
+CLIENTS_PER_TURN = 256
+EXIT_SECONDS = 0.3  # kept back from the timeout, so that the process is gone within it
+
+
+async def shut_down(shared: Shared) -> None:
+    hub, timeout = shared.hub, shared.settings.shutdown_timeout
+    try:
+        async with asyncio.timeout(timeout - min(EXIT_SECONDS, timeout / 5)):
+            await _run_queued_jobs(hub, patience=timeout / 5)
+            await _dismiss_clients(hub)
+            _close_rooms(hub)
+            await _until(lambda: not (hub.hosts or hub.tasks or shared.connections))
+    except TimeoutError:
+        log("warning", "shutdown timed out", connections=len(shared.connections), tasks=len(hub.tasks))
+    finally:
+        for connection in list(shared.connections):
+            connection.abort("shutdown")
+        _close_rooms(hub)
+        for task in hub.tasks:
+            task.cancel()
+        await asyncio.sleep(POLL_SECONDS)  # for the aborts and cancellations to land
+
+
+async def _run_queued_jobs(hub: Hub, patience: float) -> None:
+    # Lines that wait behind a command follow once it is done, hence the rounds.
+    give_up = hub.timer.now + patience
+    while True:
+        waiting = any(client.busy for client in hub.clients.values())
+        await asyncio.gather(*[host.runner.rush().as_future() for host in list(hub.hosts.values())])
+        if not waiting or hub.timer.now > give_up:
+            return
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def _dismiss_clients(hub: Hub) -> None:
+    for count, client in enumerate(list(hub.clients.values()), 1):
+        client.end(LeaveReason.CLOSED, "shutdown", NOTICE, settle=True)
+        if count % CLIENTS_PER_TURN == 0:
+            await asyncio.sleep(0)
+    await _until(lambda: not hub.clients)
+
+
+def _close_rooms(hub: Hub) -> None:
+    for host in list(hub.hosts.values()):
+        host.runner.post(host.end, f"* Room {host.name} closed: its server is shutting down.")
+        host.runner.hurry()
+
+
+async def _until(done: Callable[[], bool]) -> None:
+    while not done():
+        await asyncio.sleep(POLL_SECONDS)

@@ -1,0 +1,168 @@
+"""Test a game without sockets or sleeping. `Sim` runs the server's own room, session and command code."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from math import inf
+from typing import Any, Self
+
+from jobserver.games import Chat
+from jobserver.rooms import Room, Session
+from jobserver.rooms._client import Client
+from jobserver.rooms._directory import Directory
+from jobserver.rooms._hub import Hub, OpenRooms, RoomFactory, checked_kinds
+from jobserver.rooms._roles import LeaveReason
+from jobserver.rooms._session import checked_text
+from jobserver.server._settings import Settings
+from jobserver.timer import ManualTimer, _checks
+from jobserver.timer._checks import Seconds
+from jobserver.wire import LineDecoder, line_format
+
+__all__ = ["Sim"]
+
+
+class Sim:
+    """A server on a manual clock. A job's error is raised from the call that ran it."""
+
+    def __init__(
+        self, rooms: RoomFactory | Mapping[str, RoomFactory], *, flush_interval: Seconds = Settings.flush_interval
+    ) -> None:
+        self._timer = ManualTimer()
+        interval = _checks.interval("flush_interval", flush_interval)
+        self._hub = _SimHub(self._timer, checked_kinds(rooms), Chat, interval, Directory())
+
+    @property
+    def rooms(self) -> Mapping[str, Room]:
+        """The open rooms, by name."""
+        return OpenRooms(self._hub.hosts)
+
+    def connect(self, name: str | None = None, room: str = "r1") -> SimClient:
+        """A client that is in `room` (or `kind:room`) at once, with no lobby or greeting.
+
+        If the name or the join is refused, the client is `closed`, and `read()` gives the error.
+        """
+        client = SimClient(self._hub, name, room)
+        self._hub.raise_errors()
+        return client
+
+    def advance(self, seconds: Seconds) -> None:
+        """Move time on, with every flush on the way."""
+        self._timer.advance(seconds)
+        self._hub.raise_errors()
+
+    async def settle(self) -> None:
+        """Finish the work that rooms have spawned, and run each `then`. Time stands still meanwhile."""
+        hub = self._hub
+        while True:
+            self._timer.flush()
+            for host in list(hub.hosts.values()):
+                host.runner.hurry()
+            hub.raise_errors()
+            while hub.unstarted:
+                Hub.spawn(hub, *hub.unstarted.pop(0))
+            if not hub.tasks:
+                return
+            await asyncio.wait(hub.tasks)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, exc_type: object, *exc_info: object) -> None:
+        hub = self._hub
+        for client in list(hub.clients.values()):
+            client.end(LeaveReason.CLOSED, "shutdown")
+        for host in list(hub.hosts.values()):
+            host.runner.post(host.end, "")
+            host.runner.hurry()
+        for awaitable, _ in hub.unstarted:
+            if asyncio.iscoroutine(awaitable):
+                awaitable.close()
+        if exc_type is None:
+            hub.raise_errors()
+
+
+class SimClient:
+    """What `Sim.connect` returns."""
+
+    def __init__(self, hub: _SimHub, name: str | None, room: str) -> None:
+        self._hub = hub
+        self._link = _SimLink()
+        session_id = hub.directory.new_id().value
+        assert isinstance(session_id, int)
+        decoder = LineDecoder(Settings.max_line, line_format("utf-8"))
+        self._client = Client(hub, self._link, decoder, session_id)
+        self._client.do(self._arrive, name, room)
+
+    async def _arrive(self, name: str | None, room: str) -> None:
+        if name is not None and (problem := await self._client.rename(name)):
+            self._client.end(LeaveReason.DROPPED, "refused", problem.line)
+        await self._client.arrive(room)
+
+    @property
+    def closed(self) -> bool:
+        return self._link.closed
+
+    def send(self, text: str) -> None:
+        """Type a line. The room runs it at its next flush. Does nothing once `closed`."""
+        self._client.intake.receive(checked_text("text", text).encode() + b"\n")
+        self._hub.raise_errors()
+
+    def read(self) -> list[str]:
+        """The lines that have arrived since the last read."""
+        data, self._link.received = self._link.received, []
+        return b"".join(data).decode().split("\r\n")[:-1]
+
+    def close(self) -> None:
+        """Drop the connection."""
+        self._link.closed = True
+        self._client.end(LeaveReason.DROPPED, "dropped")
+        self._hub.raise_errors()
+
+
+class _SimLink:
+    def __init__(self) -> None:
+        self.received: list[bytes] = []
+        self.closed = False
+
+    def write(self, data: bytes) -> None:
+        if not self.closed:
+            self.received.append(data)
+
+    reply = write
+
+    def pause_reading(self) -> None:
+        """There is no socket to stop reading."""
+
+    resume_reading = pause_reading
+
+    def close(self, cause: str) -> None:
+        self.closed = True
+
+
+class _SimHub(Hub):
+    slice_seconds = inf  # there is no loop to yield to, and the real clock must not matter
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.errors: list[BaseException] = []
+        self.unstarted: list[tuple[Awaitable[Any], Callable[[asyncio.Task[Any]], None]]] = []
+
+    def spawn(self, awaitable: Awaitable[Any], done: Callable[[asyncio.Task[Any]], None]) -> None:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            self.unstarted.append((awaitable, done))
+        else:
+            super().spawn(awaitable, done)
+
+    def report(self, error: BaseException, room: str, fn: object, session: Session | None) -> None:
+        self.errors.append(error)
+
+    def raise_errors(self) -> None:
+        if self.errors:
+            first, *others = self.errors
+            self.errors.clear()
+            if others:
+                first.add_note(f"{len(others)} more job errors followed, the last: {others[-1]!r}")
+            raise first
