@@ -1,0 +1,133 @@
+"""One run of the bot: join, send at a steady rate, wait for the last lines, judge."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import secrets
+import ssl
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic
+
+from jobserver.bot._ledger import Verdict
+from jobserver.bot._player import BotRoom, Player
+from jobserver.bot._report import Report
+from jobserver.server._gate import raise_descriptor_limit
+
+JOINS_AT_ONCE = 200
+JOIN_SECONDS = 15.0
+SEND_EVERY = 0.002
+SILENCE_SECONDS = 3.0  # with lines missing and none arriving for this long, they are lost
+REPEAT_SECONDS = 0.3  # how long to listen for a repeat of the last lines
+
+
+class BotError(Exception):
+    """The run could not be made."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    host: str
+    port: int
+    clients: int
+    rooms: int
+    rate: float
+    duration: float
+    packets: bool = False
+    tls: ssl.SSLContext | None = None
+
+
+async def run(plan: Plan, show: Callable[[str], None]) -> Report:
+    """`show` is given a line of progress, many times a second."""
+    if raise_descriptor_limit(plan.clients + 64) < plan.clients:
+        raise BotError(f"there are too few descriptors for {plan.clients} clients; raise ulimit -n")
+    latencies: Counter[int] = Counter()
+    prefix = f"bot-{secrets.token_hex(3)}"
+    rooms = [
+        BotRoom(f"{prefix}-{n + 1}", len(range(n, plan.clients, plan.rooms)), latencies, packets=plan.packets)
+        for n in range(plan.rooms)
+    ]
+    for room in rooms:
+        room.players += [Player(room, reader) for reader in room.ledger.readers]
+    players = [player for room in rooms for player in room.players]
+    try:
+        await _join(plan, players, show)
+        seconds = await _send(plan, rooms, show)
+        await _drain(rooms, show)
+        disconnected = sum(not player.connected for player in players)
+    finally:
+        for player in players:
+            if player.connected:
+                player.transport.close()
+        await asyncio.sleep(0.01)
+    verdict = Verdict()
+    for room in rooms:
+        room.finish()
+        room.ledger.judge(verdict)
+    sent = sum(len(room.ledger.sent_at) for room in rooms)
+    return Report(plan.clients, plan.rooms, seconds, sent, verdict, disconnected, latencies)
+
+
+async def _join(plan: Plan, players: list[Player], show: Callable[[str], None]) -> None:
+    waiting = enumerate(players, 1)
+
+    async def join_in_turn() -> None:
+        for number, player in waiting:
+            await _join_one(plan, player)
+            show(f"joining: {number:,} of {plan.clients:,}")
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(JOINS_AT_ONCE):
+                group.create_task(join_in_turn())
+    except* BotError as errors:
+        raise errors.exceptions[0] from None
+
+
+async def _join_one(plan: Plan, player: Player) -> None:
+    try:
+        async with asyncio.timeout(JOIN_SECONDS):
+            await asyncio.get_running_loop().create_connection(lambda: player, plan.host, plan.port, ssl=plan.tls)
+            failure = await player.joined
+    except TimeoutError:
+        failure = f"no answer in {JOIN_SECONDS:.0f} s; do --port, --packets and --tls match the server?"
+    except ssl.SSLCertVerificationError as error:
+        failure = f"its certificate isn't trusted ({error.verify_message}); name its CA with --tls-ca"
+    except ssl.SSLError as error:
+        failure = f"TLS failed ({error.reason}); does the server use it?"
+    except OSError as error:
+        failure = os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else str(error) or "reset"
+    if failure:
+        raise BotError(f"can't join a room on {plan.host}:{plan.port}: {failure}")
+
+
+async def _send(plan: Plan, rooms: list[BotRoom], show: Callable[[str], None]) -> float:
+    per_second = plan.clients * plan.rate
+    total, sent, started, shown = max(round(per_second * plan.duration), 1), 0, monotonic(), -1.0
+    while sent < total:
+        elapsed = monotonic() - started
+        while sent < min(elapsed * per_second, total):
+            rooms[sent % plan.clients % plan.rooms].speak()
+            sent += 1
+        if elapsed - shown >= 0.1:
+            shown = elapsed
+            show(f"sending in {rooms[0].name}: {elapsed:.1f} s, {sent:,} sent, {_received(rooms):,} received")
+        await asyncio.sleep(SEND_EVERY)
+    return monotonic() - started
+
+
+async def _drain(rooms: list[BotRoom], show: Callable[[str], None]) -> None:
+    expected = sum(len(room.ledger.sent_at) * len(room.players) for room in rooms)
+    received, last_news = _received(rooms), monotonic()
+    while received < expected and monotonic() - last_news < SILENCE_SECONDS:
+        show(f"waiting: {received:,} of {expected:,} received")
+        await asyncio.sleep(0.05)
+        if received != (received := _received(rooms)):
+            last_news = monotonic()
+    await asyncio.sleep(REPEAT_SECONDS)
+
+
+def _received(rooms: list[BotRoom]) -> int:
+    return sum(room.ledger.received for room in rooms)

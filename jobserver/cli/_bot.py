@@ -1,0 +1,74 @@
+"""`jobserver bot`."""
+
+from __future__ import annotations
+
+import json
+import ssl
+import sys
+from math import inf, isnan
+from time import monotonic
+from typing import Any
+
+import click
+
+from jobserver.bot import BotError, Plan
+from jobserver.bot import run as run_bot
+from jobserver.cli._loop import run
+from jobserver.server._settings import Settings
+
+_POSITIVE = click.FloatRange(0, inf, min_open=True, max_open=True)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--host", default=Settings.host)
+@click.option("--port", type=click.IntRange(1, 65535), default=Settings.port)
+@click.option("--clients", type=click.IntRange(1), default=10)
+@click.option("--rooms", type=click.IntRange(1), default=1, help="The clients are spread over this many.")
+@click.option("--rate", type=_POSITIVE, default=1.0, help="Lines a second, from each client.")
+@click.option("--duration", type=_POSITIVE, default=10.0, help="Seconds to send for.")
+@click.option("--packets", is_flag=True, help="Speak packets; --port is then the server's packet port.")
+@click.option("--tls", is_flag=True)
+@click.option("--tls-ca", type=click.Path(exists=True, dir_okay=False), help="Trust this CA; implies --tls.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def bot(tls: bool, tls_ca: str | None, as_json: bool, **options: Any) -> int:
+    """Load a server, and check that every member gets every line once and in order. Exits 1 if not."""
+    if options["rooms"] > options["clients"]:
+        raise click.UsageError("--rooms can't be more than --clients")
+    if isnan(options["rate"] * options["duration"]):
+        raise click.UsageError("--rate and --duration must be numbers")
+    try:
+        context = ssl.create_default_context(cafile=tls_ca) if tls or tls_ca else None
+    except ssl.SSLError:
+        raise click.UsageError(f"--tls-ca {tls_ca} holds no PEM certificate") from None
+    progress = _Progress(silent=as_json and not sys.stderr.isatty())
+    try:
+        report = run(lambda: run_bot(Plan(tls=context, **options), progress.show))
+    except BotError as error:
+        raise click.ClickException(str(error)) from None
+    finally:
+        progress.clear()
+    click.echo(json.dumps(report.as_dict()) if as_json else report.as_text())
+    return 0 if report.ok else 1
+
+
+class _Progress:
+    """On stderr: one line that is rewritten on a terminal, and a line a second elsewhere."""
+
+    def __init__(self, *, silent: bool) -> None:
+        self._terminal = sys.stderr.isatty()
+        self._next = inf if silent else 0.0
+        self._width = 0
+
+    def show(self, text: str) -> None:
+        if monotonic() < self._next:
+            return
+        self._next = monotonic() + (0.05 if self._terminal else 1.0)
+        if self._terminal:
+            self._width = max(self._width, len(text))
+            click.echo(f"\r{text:<{self._width}}", nl=False, err=True)
+        else:
+            click.echo(text, err=True)
+
+    def clear(self) -> None:
+        if self._width:
+            click.echo("\r" + " " * self._width + "\r", nl=False, err=True)

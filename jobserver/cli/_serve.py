@@ -1,0 +1,94 @@
+"""`jobserver serve`. Its flags are made from the settings record."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+from dataclasses import Field, fields
+from typing import Any
+
+import click
+
+from jobserver._log import log
+from jobserver.cli._loop import run
+from jobserver.server import Server
+from jobserver.server._settings import SettingError, Settings
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _option(setting: Field[Any]) -> click.Option:
+    kind, flag = setting.metadata["kind"], _flag(setting.name)
+    if isinstance(kind, tuple):
+        details: dict[str, Any] = {"type": click.Choice(kind, case_sensitive=False)}
+    elif kind is bool:
+        flag += f"/--no-{flag[2:]}" if setting.default else ""
+        details = {"is_flag": True}
+    else:
+        details = {"type": kind if kind in (int, float) else str, "multiple": kind is list}
+    return click.Option(
+        [flag],
+        default=setting.default,
+        envvar=f"JOBSERVER_{setting.name.upper()}",
+        metavar=setting.metadata["unit"] or None,
+        help=setting.metadata["help"],
+        show_default=bool(setting.default),
+        **details,
+    )
+
+
+@click.command(params=[_option(setting) for setting in fields(Settings)])
+def serve(**settings: Any) -> None:
+    """Run the game server. Each flag is also a variable: --max-line is JOBSERVER_MAX_LINE."""
+    settings["log_level"] = settings["log_level"] or "info"
+    try:
+        server = Server(**settings)
+        run(lambda: _serve(server, settings), settings["loop"])
+    except SettingError as error:
+        raise click.UsageError(f"{_flag(error.name)} {error.complaint}") from None
+    except OSError as error:
+        raise click.ClickException(error.strerror or str(error)) from None
+
+
+async def _serve(server: Server, settings: dict[str, Any]) -> None:
+    stop = _stop_on_signal()
+    async with server:
+        click.echo(_banner(server, settings))
+        await stop.wait()
+        log("info", "shutting down")
+
+
+def _stop_on_signal() -> asyncio.Event:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+    # Not the loop's own handlers: the second signal must work even when the loop is stuck.
+    def on_first(number: int, frame: object) -> None:
+        for each in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(each, lambda second, _: os._exit(128 + second))
+        loop.call_soon_threadsafe(stop.set)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, on_first)
+    return stop
+
+
+def _banner(server: Server, settings: dict[str, Any]) -> str:
+    host = settings["host"]
+    local = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
+    lines = [f"Listening on {_address(host, server.port)}"]
+    if server.packet_port is not None:
+        lines.append(f"Packets on {_address(host, server.packet_port)}")
+    if server.metrics_port is not None:
+        lines.append(f"Metrics on http://{_address(settings['metrics_host'], server.metrics_port)}/metrics")
+    if settings["tls_cert"]:
+        lines.append(f"Connect with: openssl s_client -quiet -connect {_address(local, server.port)}")
+    else:
+        lines.append(f"Connect with: telnet {local} {server.port}")
+    return "\n".join(lines)
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
