@@ -1,0 +1,111 @@
+import json
+import subprocess
+from collections import Counter
+
+import pytest
+import trustme
+
+from jobserver import Room
+from jobserver.bot._ledger import Batch, Ledger, Verdict
+from tests.support import JOBSERVER, ServerProcess, run
+
+LOAD = ("--clients", 6, "--rooms", 2, "--rate", 10, "--duration", 1)
+
+
+class Tampering(Room):
+    """Wrongs the first member, once."""
+
+    lines = 0
+
+    def on_message(self, session, text):
+        self.lines += 1
+        if self.lines in (10, 11):
+            self.broadcast(text, sender=session, skip=self.sessions[0])
+            self.tamper(self.sessions[0], f"<{session.name}> {text}")
+        else:
+            self.broadcast(text, sender=session)
+
+
+class Drops(Tampering):
+    def tamper(self, victim, line):
+        if self.lines == 11:
+            victim.send(line)
+
+
+class Repeats(Tampering):
+    def tamper(self, victim, line):
+        for _ in range(self.lines - 9):
+            victim.send(line)
+
+
+class Swaps(Tampering):
+    def tamper(self, victim, line):
+        if self.lines == 11:
+            victim.send(line)
+            victim.send(self.held)
+        self.held = line
+
+
+def test_two_bots_and_a_person_share_a_server():
+    with ServerProcess() as server:
+        command = [*JOBSERVER, "bot", "--port", str(server.port), *map(str, LOAD)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as other:
+            assert other.stderr.readline().startswith("joining")
+            ann = server.connect("ann")
+            room = ann.ask("/rooms", "rooms").split(", ")[1].split()[0]
+            ann.send(f"/join {room}", "hello 1", "/after 0.3 hello 2")
+            result = run("bot", "--port", server.port, *LOAD, "--json")
+            text = other.communicate()[0]
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["sent"], report["delivered"], report["lost"]) == (0, 60, 180, 0)
+    assert 0 <= report["p50_ms"] <= report["p99_ms"]
+    assert other.returncode == 0 and "p99" in text and "###" in text and "OK" in text
+
+
+@pytest.mark.parametrize(("room", "count"), [("Drops", "lost"), ("Repeats", "repeated"), ("Swaps", "out_of_order")])
+def test_the_bot_catches_a_server_that_tampers(room, count):
+    with ServerProcess("--room", f"bad=tests.bot.test_bot:{room}") as server:
+        result = run("bot", "--port", server.port, "--clients", 3, "--rate", 10, "--duration", 1, "--json")
+    report = json.loads(result.stdout)
+    assert result.returncode == 1
+    assert {name for name in ("lost", "repeated", "out_of_order") if report[name]} == {count}
+
+
+@pytest.mark.parametrize(
+    ("reads", "verdict"),
+    [
+        ([[1, 0, 2, 3], [1, 0, 2, 3]], Verdict(8)),
+        ([[2, 0, 1, 3], [2, 0, 1, 3]], Verdict(8, out_of_order=2)),
+        ([[0, 1, 3], [0, 1, 3]], Verdict(6, lost=2)),
+        ([[0, 1, 2], [0, 1, 2, 3]], Verdict(7, lost=1)),
+        ([[0, 1, 2, 3, 3], [0, 1, 2, 3]], Verdict(8, repeated=1)),
+    ],
+    ids=["any one order", "one sender swapped for all", "dropped for all", "last dropped", "last repeated"],
+)
+def test_the_ledgers_verdict(reads, verdict):
+    ledger, found = Ledger(2, Counter()), Verdict()
+    ledger.sent_at = [0.0] * 4
+    for reader, numbers in zip(ledger.readers, reads, strict=True):
+        for number in numbers:
+            ledger.record(reader, Batch([number]), 0.0)
+    ledger.judge(found)
+    assert found == verdict
+
+
+def test_the_bot_speaks_packets_and_tls(tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    with ServerProcess("--packet-port", 0, "--tls-cert", tmp_path / "server.pem") as server:
+        flags = ("bot", "--port", server.packet_port, "--packets", "--tls", *LOAD, "--json")
+        assert json.loads(run(*flags, "--tls-ca", tmp_path / "ca.pem").stdout)["delivered"] == 180
+        untrusted = run(*flags)
+        assert untrusted.returncode == 1 and "--tls-ca" in untrusted.stderr
+
+
+def test_the_bot_says_why_it_cannot_run():
+    with ServerProcess("--max-sessions", 2) as server:
+        assert "server_full" in run("bot", "--port", server.port, "--json").stderr
+    result = run("bot", "--port", server.port, "--json")
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "refused" in result.stderr

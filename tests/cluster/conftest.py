@@ -1,0 +1,53 @@
+"""A real engine, and real nodes on it. Set TEST_ENGINE=valkey-server to test against Valkey."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+
+import pytest
+import redis
+
+from tests.support import ServerProcess, wait_until
+
+ENGINE = os.environ.get("TEST_ENGINE", "redis-server")
+PASSWORD = "hunter2"
+
+
+class Cluster:
+    def __init__(self, folder, stack):
+        self._folder, self._stack = folder, stack
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}"
+        self.redis = stack.enter_context(redis.Redis.from_url(self.url, protocol=2))
+        self.start_engine()
+        stack.callback(self.kill_engine)
+
+    def start_engine(self):
+        options = {"port": self.port, "bind": "127.0.0.1", "requirepass": PASSWORD, "save": "", "dir": self._folder}
+        flags = [str(part) for name, value in options.items() for part in (f"--{name}", value)]
+        self.engine = subprocess.Popen([ENGINE, *flags], stdout=subprocess.DEVNULL)
+        wait_until(self._answers)
+
+    def kill_engine(self):
+        self.engine.kill()
+        self.engine.wait()
+
+    def _answers(self):
+        with contextlib.suppress(redis.ConnectionError):
+            return self.redis.ping()
+
+    def node(self, *flags, lease=3):
+        common = ("--cluster", self.url, "--lease", lease, "--flush-interval", 0.02, "--metrics-port", 0)
+        rooms = ("--room", "chat=jobserver.games:Chat", "--room", "stage=tests.cluster.stage:Stage")
+        return self._stack.enter_context(ServerProcess(*common, "--max-rate", 0, *rooms, *flags))
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    if not shutil.which(ENGINE):
+        pytest.skip(f"{ENGINE} is not installed, and the cluster tests need a real one")
+    with contextlib.ExitStack() as stack:
+        yield Cluster(tmp_path, stack)

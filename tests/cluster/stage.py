@@ -1,0 +1,18 @@
+from jobserver import Room
+
+
+class Stage(Room):
+    """Runs each line as Python, and announces who leaves."""
+
+    max_sessions = 3
+    help = "any Python"
+
+    def on_admit(self, session):
+        return "banned" if session.data.get("banned") == self.name else None
+
+    def on_message(self, session, text):
+        exec(text, {"room": self, "me": session})
+
+    def on_leave(self, session, reason):
+        session.data["last"] = self.name
+        self.broadcast(f"{session.name} left: {reason}")

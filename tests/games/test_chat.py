@@ -1,0 +1,83 @@
+import pytest
+
+from jobserver.games import Chat
+from jobserver.testing import Sim
+
+
+@pytest.fixture
+def sim():
+    with Sim(Chat) as sim:
+        yield sim
+
+
+def chat_of(client):
+    return [line for line in client.read() if line.startswith("<")]
+
+
+def test_everyone_hears_a_line_and_joins_and_leaves_are_announced(sim):
+    ann, bob = sim.connect("ann"), sim.connect("bob")
+    bob.send("안녕\n/quit")
+    sim.advance(0.25)
+    assert ann.read() == ["* bob joined.", "<bob> 안녕", "* bob left."]
+    assert bob.read() == ["<bob> 안녕", "* Bye."]
+
+
+def test_a_crowd_is_not_announced_and_a_room_holds_a_thousand(sim):
+    clients = [sim.connect() for _ in range(1001)]
+    clients[500].close()
+    sim.advance(0.25)
+    assert len(clients[0].read()) == 99
+    assert clients[-1].read()[0].startswith("! room_full")
+
+
+def test_a_crowded_lobby_refuses_chat(sim):
+    clients = [sim.connect(room="lobby") for _ in range(1001)]
+    clients[-1].send("hello")
+    sim.advance(0.25)
+    assert clients[-1].read()[0].startswith("! lobby_crowded")
+
+
+@pytest.mark.parametrize(
+    ("duration", "seconds"),
+    [("2", 2), ("1.5", 1.5), ("1,5", 1.5), ("500ms", 0.5), ("2S", 2), ("3m", 180), ("1h", 3600)],
+)
+def test_after_speaks_when_due(sim, duration, seconds):
+    ann = sim.connect("ann")
+    ann.send(f"/After {duration} hi  there")
+    sim.advance(seconds - 0.25)
+    assert chat_of(ann) == []
+    sim.advance(0.25)
+    assert chat_of(ann) == ["<ann> hi  there"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [f"/after {word} hi" for word in ("soon", "-1", "nan", "inf", "1e3", "1,500", "2d", "9" * 400)]
+    + ["/after", "/after 2", "/every 999ms hi"],
+)
+def test_a_bad_duration_is_refused(sim, line):
+    ann = sim.connect("ann")
+    ann.send(line)
+    sim.advance(0.25)
+    assert ann.read()[0].startswith("! bad_duration:")
+
+
+def test_timers_are_listed_cancelled_and_limited(sim):
+    ann = sim.connect("ann")
+    ann.send("/every 2s tick\n" * 17)
+    sim.advance(0.5)
+    assert ann.read()[-1].startswith("! too_many_timers")
+    ann.send("".join(f"/cancel {n}\n" for n in range(2, 17)) + "/cancel ²\n/timers")
+    sim.advance(3.5)
+    assert ann.read()[-4:] == [
+        "! bad_timer: you have no timer with that id; see /timers",
+        "* Timer 1, due in 1.5 s, every 2 s: tick",
+        *["<ann> tick"] * 2,
+    ]
+
+
+def test_timers_end_when_their_owner_leaves(sim):
+    ann, bob = sim.connect("ann"), sim.connect("bob")
+    ann.send("/every 1 tick\n/after 1 once\n/join r2")
+    sim.advance(5)
+    assert (chat_of(ann), chat_of(bob), sim.rooms["r1"].timer.pending) == ([], [], 0)

@@ -1,0 +1,240 @@
+"""One bad client must not hurt another. Each time, a bystander in the same room gets every line."""
+
+import asyncio
+import contextlib
+import socket
+import sys
+import time
+
+import pytest
+
+from jobserver import Room
+from jobserver.server._gate import ADDRESS_FULL, Gate, address_group
+from jobserver.server._settings import Settings
+from tests.support import ServerProcess, both_loops, serving, until, wait_until
+
+ONE_READ = 256 * 1024
+
+
+async def hears_itself(bystander, count=10):
+    for n in range(count):
+        bystander.send(f"still here {n}")
+        assert await bystander.chat(1, "ann") == [f"<ann> still here {n}"]
+
+
+async def deaf_client(net, room="r1"):
+    """Joins, then never reads. Returns its socket, and the server's end of it."""
+    shared, sock = net.server._shared, socket.socket()
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+    sock.connect(("127.0.0.1", net.server.port))
+    sock.sendall(f"/join {room}\n/name deaf{len(shared.connections)}\n".encode())
+    name = f"deaf{len(shared.connections)}"
+    await until(lambda: any(client.name == name for client in shared.hub.clients.values()))
+    connection = next(client.link for client in shared.hub.clients.values() if client.name == name)
+    connection._transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2048)
+    sock.setblocking(False)
+    return sock, connection
+
+
+async def test_a_client_that_stops_reading_is_cut_off():
+    async with serving(max_backlog=50_000) as net:
+        ann = await net.connect("ann")
+        sock, connection = await deaf_client(net)
+        room = net.server.rooms["r1"]
+        with sock:
+            for n in range(20):
+                room.broadcast(f"<room> {n} {'x' * 10_000}")
+                assert (await ann.chat(1))[0].startswith(f"<room> {n} ")
+                assert net.server._shared.backlogs.total < 62_000
+            assert (len(room.sessions), connection._cause) == (1, "backlog")
+
+
+async def test_one_large_flush_is_no_backlog():
+    async with serving(Room, max_backlog=1000) as net:
+        ann = await net.connect("ann")
+        (connection,) = net.server._shared.connections
+        connection._transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65536)
+        ann.writer.transport.pause_reading()
+        net.server.rooms["r1"].broadcast("x" * 4_000_000)
+        await until(connection.unsent)
+        ann.send("/ping")
+        await until(lambda: connection._replied)
+        ann.writer.transport.resume_reading()
+        assert list(map(len, await ann.through("pong"))) == [4_000_000, 6]
+
+
+async def test_past_the_total_backlog_the_largest_is_cut_off():
+    async with serving(max_total_backlog=300_000) as net:
+        ann = await net.connect("ann")
+        (small, kept), (large, cut) = await deaf_client(net), await deaf_client(net)
+        with small, large:
+            _, first, second = net.server.rooms["r1"].sessions
+            first.send("x" * 120_000)
+            second.send("x" * 250_000)
+            await hears_itself(ann)
+            assert (kept._cause, cut._cause) == (None, "total_backlog")
+
+
+@pytest.mark.parametrize("request_bytes", [b"/ping " + b"x" * 50 + b"\n", b"\xff\xfd\x06"], ids=["ping", "telnet"])
+async def test_unread_replies_are_a_backlog_too(request_bytes):
+    async with serving(max_backlog=10_000, max_rate=0, max_byte_rate=0) as net:
+        ann = await net.connect("ann")
+        sock, connection = await deaf_client(net)
+        with sock:
+            with contextlib.suppress(ConnectionError):
+                await asyncio.get_running_loop().sock_sendall(sock, request_bytes * (200_000 // len(request_bytes)))
+            await until(lambda: connection._cause == "backlog")
+        await hears_itself(ann)
+
+
+@pytest.mark.parametrize(
+    "flood", [b"spam\n", b"\n", b"x", b"\xff\xfb\x18", b"\xff\xfa\x18"], ids=["lines", "empty", "endless", "will", "sb"]
+)
+async def test_a_flood_waits_with_its_sender(flood):
+    async with serving() as net:
+        ann, flooder = await net.connect("ann"), await net.connect("bad")
+        client = net.server._shared.hub.clients[2]
+        started = time.monotonic()
+        flooder.writer.write(flood * (30_000_000 // len(flood)))
+        await until(lambda: client.intake.paused)
+        await hears_itself(ann)
+        assert len(client.decoder._data) <= 2 * ONE_READ
+        assert flooder.writer.transport.get_write_buffer_size() > 15_000_000
+        assert net.server._shared.hub.tally.lines_in <= 14 + 101 + 20 * (time.monotonic() - started)
+
+
+async def test_two_hundred_pasted_lines_all_arrive_in_order():
+    async with serving(max_rate=30) as net:
+        ann, bob = await net.connect("ann"), await net.connect("bob")
+        started = time.monotonic()
+        bob.send(*map(str, range(200)))
+        assert await ann.chat(200) == [f"<bob> {n}" for n in range(200)]
+        assert time.monotonic() - started >= 49 / 30
+
+
+async def test_with_no_rate_a_rooms_queue_is_still_bounded():
+    async with serving(Room, max_rate=0, max_byte_rate=0, flush_interval=600) as net:
+        flooder = await net.connect()
+        client = net.server._shared.hub.clients[1]
+        flooder.writer.write(b"x\n" * 10_000)
+        await until(lambda: client.busy)
+        assert len(net.server.rooms["r1"]._room_host.runner.queue) == 2048
+
+
+async def test_what_timers_say_counts_against_their_owners_rate():
+    async with serving(max_rate=2) as net:
+        started = time.monotonic()
+        ann = await net.connect("ann")
+        ann.send(*["/after 0.2 hi"] * 6)
+        await ann.chat(6)
+        assert time.monotonic() - started >= (2 + 6 + 6 - 10 - 1) / 2
+
+
+async def test_a_long_line_is_dropped_and_the_session_stays():
+    async with serving(max_line=20) as net:
+        ann = await net.connect("ann")
+        ann.send("x" * 21)
+        assert (await ann.line()).startswith("! line_too_long: that line is over 20 bytes")
+        await hears_itself(ann, 1)
+
+
+async def test_a_reset_just_before_the_flush_harms_nobody(logs):
+    async with serving(Room) as net:
+        await net.connect("bad")
+        ann = await net.connect("ann")
+        room = net.server.rooms["r1"]
+        # The transport is closed, and its protocol has not heard yet.
+        room.push(lambda: (net.server._shared.hub.clients[1].link._transport.abort(), room.broadcast("first")))
+        assert await ann.line() == "first"
+        for n in range(10):
+            other = await net.connect()
+            room.broadcast(str(n))
+            other.reset()
+            assert await ann.line() == str(n)
+        await until(lambda: len(room.sessions) == 1)
+    assert [entry for entry in logs if entry["log_level"] == "error"] == []
+
+
+async def test_a_join_as_the_last_member_leaves_ends_in_a_live_room():
+    async with serving() as net:
+        last = await net.connect()
+        for n in range(20):
+            joiner = await net.connect(room=None)
+            last.send(*["bye"] * (n % 2), "/quit")
+            joiner.send("/join r1", f"hello {n}")
+            await joiner.through(f"hello {n}")
+            await last.rest()
+            assert len(net.server.rooms["r1"].sessions) == 1
+            last = joiner
+
+
+async def test_a_full_server_says_so_and_takes_clients_again():
+    async with serving(max_sessions=2) as net:
+        ann, bob = await net.connect("ann"), await net.connect("bob")
+        assert await (await net.open()).rest() == ["! server_full: the server is full; try again later"]
+        bob.send("/quit")
+        await bob.rest()
+        await net.connect("cy")
+        await hears_itself(ann)
+
+
+async def test_the_limit_per_address_reaches_the_socket(monkeypatch):
+    monkeypatch.setattr("jobserver.server._listener.address_group", str)  # as if loopback were public
+    async with serving(max_per_address=1) as net:
+        await net.connect()
+        assert await (await net.open()).rest() == [ADDRESS_FULL.line]
+
+
+def test_only_public_addresses_are_counted_and_a_release_frees_a_place():
+    assert {address_group(host) for host in ("127.0.0.1", "10.1.2.3", "::1", "fe80::1%lo", "::ffff:192.168.0.9")} == {
+        None
+    }
+    assert address_group("::ffff:8.8.8.8") == "8.8.8.8"
+    assert address_group("2600:1::1") == address_group("2600:1::2") != address_group("2600:2::1")
+    gate = Gate(Settings(max_per_address=1))
+    assert [gate.admit(group) for group in ("a", "a", "b", None, None)] == [None, ADDRESS_FULL, None, None, None]
+    gate.release("a")
+    assert gate.admit("a") is None
+
+
+async def test_a_silent_client_times_out_and_a_talking_one_does_not():
+    async with serving(idle_timeout=1) as net:
+        ann, silent = await net.connect("ann"), await net.connect(room="quiet")
+        ending = asyncio.create_task(silent.rest())
+        while not ending.done():
+            ann.send("/ping")
+            await ann.through("pong")
+            await asyncio.sleep(0.1)
+        assert ending.result()[-1].startswith("! idle_timeout")
+        await hears_itself(ann, 1)
+
+
+class Hoarder(Room):
+    def on_message(self, session, text):
+        if text == "hoard":
+            self.files = []
+            with contextlib.suppress(OSError):
+                while True:
+                    self.files.append(socket.socket())
+        elif text == "free":
+            self.files = []
+        self.broadcast(text, sender=session)
+
+
+@both_loops
+@pytest.mark.parametrize("used_by", ["clients", "the game"])
+def test_more_clients_than_descriptors_are_told_and_accepting_resumes(loop, used_by):
+    launcher = ["sh", "-c", f'ulimit -n 80; exec "{sys.executable}" -m jobserver "$@"', "sh"]
+    with ServerProcess("--loop", loop, "--room", "h=tests.server.test_limits:Hoarder", launcher=launcher) as server:
+        ann = server.connect("ann", "r1")
+        if used_by == "the game":
+            ann.ask("hoard", "hoard")
+        crowd = [socket.create_connection(("127.0.0.1", server.port), 20) for _ in range(200)]
+        told = [sock.recv(100) for sock in crowd]
+        assert all(b"Welcome" in line or line.startswith(b"! server_full") for line in told)
+        assert sum(b"server_full" in line for line in told) > 120
+        assert ann.ask("free", "free") == "<ann> free"
+        for sock in crowd:
+            sock.close()
+        wait_until(lambda: b"Welcome" in server.connect().greeting)
+        assert len(server.logs()) < 25

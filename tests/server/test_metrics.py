@@ -1,0 +1,42 @@
+import asyncio
+
+from tests.support import http_get, serving
+
+
+async def test_metrics_count_what_happened_and_each_server_has_its_own():
+    async with serving(metrics_port=0) as net, serving(metrics_port=0) as other:
+        ann, bob = await net.connect("ann"), await net.connect("bob")
+        net.server.rooms["r1"].push(lambda: 1 / 0)
+        ann.send("/after 1h later", "hello")
+        await bob.through("hello")
+        bob.send("/quit")
+        await bob.rest()
+        await ann.through("bob left")
+        expected = {
+            "jobserver_sessions": 1,
+            "jobserver_rooms": 2,
+            "jobserver_pending_jobs": 1,
+            "jobserver_lines_in_total": 7,
+            "jobserver_lines_out_total": 10,
+            "jobserver_job_errors_total": 1,
+            'jobserver_disconnects_total{reason="quit"}': 1,
+            'jobserver_disconnects_total{reason="backlog"}': 0,
+        }
+        assert {name: await net.metric(name) for name in expected} == expected
+        assert await net.metric("jobserver_flush_lateness_seconds_count") > 0
+        assert await net.metric("jobserver_flush_duration_seconds_count") > 0
+        assert await other.metric("jobserver_lines_in_total") == 0
+
+
+async def test_other_paths_are_not_found_and_a_stuck_timer_is_unhealthy():
+    async with serving(metrics_port=0) as net:
+
+        async def status(path):
+            return (await asyncio.to_thread(http_get, net.server.metrics_port, path))[0]
+
+        assert (await status("/healthz"), await status("/anything")) == (200, 404)
+        timer = net.server._shared.hub.timer
+        timer._flush_task.cancel()
+        while await status("/healthz") != 503:
+            await asyncio.sleep(0.1)
+        timer.after(0, int)  # which starts it again

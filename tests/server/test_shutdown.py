@@ -1,0 +1,80 @@
+import asyncio
+import signal
+import time
+
+import pytest
+
+from jobserver import JobTimer, Room, Server
+from tests.support import Harness, ServerProcess, both_loops, http_get, metric, wait_until
+
+
+class Loud(Room):
+    def on_message(self, session, text):
+        if text == "hang":
+            print("hanging", flush=True)
+            time.sleep(600)
+        elif text == "fill":
+            session.send("x" * 20_000_000)
+        else:
+            self.broadcast(text, sender=session)
+
+
+FLAGS = ("--room", "loud=tests.server.test_shutdown:Loud", "--metrics-port", 0)
+
+
+@both_loops
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["TERM", "INT"])
+def test_a_signal_delivers_queued_chat_and_exits_zero_despite_a_client_that_does_not_read(loop, number):
+    with ServerProcess(*FLAGS, "--loop", loop, "--flush-interval", 600, "--shutdown-timeout", 3) as server:
+        ann, idle = server.connect("ann", "r1"), server.connect("idle", "r1")
+        deaf = server.connect("deaf", "r1", receive_buffer=2048)
+        deaf.ask("fill\n/ping", "pong")
+        ann.send(*map(str, range(50)), "/ping")
+        ann.through("pong")
+        server.process.send_signal(number)
+        expected = [*(f"<ann> {n}" for n in range(50)), "* Server is shutting down."]
+        assert ann.rest() == idle.rest() == expected
+        assert http_get(server.metrics_port, "/healthz") == (503, "shutting down\n")
+        with pytest.raises(ConnectionRefusedError):
+            server.connect()
+        assert server.process.wait(20) == 0
+        assert [entry["event"] for entry in server.logs()][-2:] == ["shutting down", "shutdown timed out"]
+
+
+@both_loops
+def test_a_stuck_loop_fails_the_health_check_and_a_second_signal_ends_it(loop):
+    with ServerProcess(*FLAGS, "--loop", loop) as server:
+        assert http_get(server.metrics_port, "/healthz") == (200, "ok\n")
+        server.connect("ann", "r1").send("hang")
+        assert server.process.stdout.readline() == "hanging\n"
+        wait_until(lambda: "stuck" in http_get(server.metrics_port, "/healthz")[1])
+        assert metric(server.metrics_port, "jobserver_sessions") == 1
+        server.process.send_signal(signal.SIGINT)
+        server.process.send_signal(signal.SIGTERM)
+        assert server.process.wait(20) == 128 + signal.SIGTERM
+
+
+async def test_shutdown_runs_hooks_waits_for_saves_and_leaves_nothing_behind():
+    events = []
+
+    class Saving(Room):
+        def on_message(self, session, text):
+            self.broadcast(text, sender=session)
+
+        def on_leave(self, session, reason):
+            self.spawn(self.save(reason))
+
+        async def save(self, reason):
+            await asyncio.sleep(0.3)
+            events.append(f"saved {reason}")
+
+        def on_close(self):
+            events.append("closed")
+
+    async with Server(Saving, port=0, flush_interval=600) as server:
+        ann = await Harness(server).connect("ann")
+        ann.send("/ping", "a", "/name bob", "b")
+        await ann.through("pong")
+    assert await ann.rest() == ["<ann> a", "* You are now bob.", "<bob> b", "* Server is shutting down."]
+    assert (events, dict(server.rooms), JobTimer.instance().pending) == (["closed", "saved closed"], {}, 0)
+    ann.writer.close()

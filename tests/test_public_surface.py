@@ -1,0 +1,64 @@
+"""What programs are written against. Entries may be added here, never changed."""
+
+import inspect
+import subprocess
+import sys
+from dataclasses import fields
+
+import jobserver
+from jobserver import testing
+from jobserver.server._settings import Settings
+
+SURFACE = {
+    jobserver.Timer: "after(delay, fn=None, *args, key=None); cancel(key); child(); clear(); close(); "
+    "every(interval, fn, *args, first=None, times=None, condition=None, missed='skip', key=None); now; pause(); "
+    "paused; pending; push(fn, *args, after=0.0); remaining(key); resume(); scale; script(generator, *, key=None); "
+    "stats()",
+    jobserver.JobTimer: "__init__(on_error=None); after(delay, fn=None, *args, key=None); close(); flush(); instance()",
+    jobserver.ManualTimer: "__init__(on_error=None); advance(seconds); flush(); jump(seconds)",
+    jobserver.Job: "active; cancel(); remaining; reschedule(delay)",
+    jobserver.FrameLoop: "__init__(timer, fps=30, update=None, render=None); after_frames(n, fn, *args); fps; "
+    "frame_time; lag; measured_fps; stats(); stop()",
+    jobserver.Room: "__init__(name); broadcast(text, *, sender=None, skip=None); broadcast_packet(packet_id, payload); "
+    "call(fn, *args); close(reason=''); flush_interval; help; max_sessions; name; on_admit(session); on_close(); "
+    "on_flush(); on_join(session); on_leave(session, reason); on_message(session, text); "
+    "on_packet(session, packet_id, payload); push(fn, *args); sessions; spawn(awaitable, then=None); timer",
+    jobserver.Session: "id; kick(reason=''); move(target); name; send(text); send_packet(packet_id, payload)",
+    jobserver.Server: "__init__(rooms=None, **settings); metrics_port; packet_port; port; rooms; serve_forever()",
+    testing.Sim: "__init__(rooms, *, flush_interval=0.25); advance(seconds); connect(name=None, room='r1'); rooms; "
+    "settle()",
+    testing.SimClient: "close(); closed; read(); send(text)",
+}
+
+
+def described(cls, name):
+    member = getattr(cls, name)
+    if not callable(member):
+        return name
+    parameters = inspect.signature(member).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return name + str(inspect.Signature(bare))
+
+
+def test_names_and_signatures():
+    assert jobserver.__all__ == ["FrameLoop", "Job", "JobTimer", "ManualTimer", "Room", "Server", "Session", "Timer"]
+    for cls, expected in SURFACE.items():
+        names = [name for name in sorted(vars(cls)) if name[0] != "_" or (name == "__init__" and name in expected)]
+        assert "; ".join(described(cls, name) for name in names) == expected
+
+
+def test_settings_and_their_defaults():
+    assert {setting.name: setting.default for setting in fields(Settings)} == {
+        "host": "127.0.0.1", "port": 7777, "flush_interval": 0.25, "room": (), "encoding": "utf-8",
+        "negotiate": True, "max_line": 4096, "max_rate": 20, "max_byte_rate": 16384, "max_backlog": 2**20,
+        "max_total_backlog": 2**28, "max_per_address": 256, "max_sessions": 20_000, "shutdown_timeout": 5,
+        "metrics_host": "127.0.0.1", "lease": 10, "reuse_port": False,
+        **dict.fromkeys(["packet_port", "idle_timeout", "tls_cert", "tls_key", "metrics_port", "cluster"]),
+        **dict.fromkeys(["loop", "log_level", "log_format"]),
+    }
+
+
+def test_importing_loads_no_heavy_library():
+    program = "import sys, jobserver, jobserver.testing; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"click", "prometheus_client", "redis", "msgpack", "uvloop", "structlog"} & set(loaded)

@@ -1,0 +1,266 @@
+"""JobTimer, on both loops."""
+
+import asyncio
+import contextvars
+import gc
+import math
+import random
+import subprocess
+import sys
+import time
+import weakref
+from datetime import timedelta
+
+import pytest
+
+from jobserver import JobTimer
+from jobserver.timer import _realtime
+from tests.support import both_loops, until
+
+
+async def test_no_job_runs_early():
+    timer, rng, margins = JobTimer.instance(), random.Random(1), []
+    fast = timer.child()
+    fast.scale = 3
+
+    def check(due):
+        margins.append(time.monotonic() - due)
+
+    for _ in range(1000):
+        delay = rng.random() * 0.05
+        timer.after(delay, check, time.monotonic() + delay)
+        fast.after(delay * 3, check, time.monotonic() + delay)
+    await until(lambda: len(margins) == 2000)
+    assert min(margins) >= 0
+
+
+async def test_equal_delays_run_in_the_order_scheduled():
+    ran = []
+    for n in range(20_000):
+        JobTimer.instance().after(0.01, ran.append, n)
+    await until(lambda: len(ran) == 20_000)
+    assert ran == sorted(ran)
+
+
+async def test_repeats_are_never_early_and_keep_their_beat_through_a_stall():
+    timer, runs = JobTimer(), [[] for _ in range(50)]
+    start = timer.now
+    jobs = [timer.every(0.02, lambda own: own.append(timer.now), own) for own in runs]
+    time.sleep(0.1)
+    assert timer.flush() >= 50
+    await until(lambda: all(len(own) >= 4 for own in runs))
+    assert all(now >= start + 0.1 + 0.02 * n for own in runs for n, now in enumerate(own))
+    assert all(job.cancel() for job in jobs)
+
+
+async def test_a_repeat_is_not_lost_when_its_neighbours_cancel_themselves():
+    timer, ran = JobTimer(), []
+    timer._queue.spare = 0
+    doomed = [timer.after(99, int) for _ in range(100)]
+    timer.pause()  # so that both share their slots
+    first = timer.every(0.01, lambda: [job.cancel() for job in (first, *doomed)])
+    timer.every(0.01, ran.append, 1)
+    timer.resume()
+    await until(lambda: len(ran) > 2)
+
+
+async def test_the_short_cut_checks_what_the_long_way_does():
+    timer = JobTimer()
+    timer.pause()
+    timer.after(1, int)
+    job = timer.after(1, int)
+    assert 0.998 < job.remaining <= 1
+    assert timer.after(timedelta(seconds=1), int).remaining == pytest.approx(1)
+    assert timer.after(math.inf, int).remaining == math.inf
+    for delay, fn, error in ((math.nan, int, ValueError), ("1", int, TypeError), (1, 5, TypeError)):
+        with pytest.raises(error):
+            timer.after(delay, fn)
+    timer.close()
+    with pytest.raises(RuntimeError, match="closed"):
+        timer.after(1, int)
+
+
+async def test_a_postponed_job_waits_and_a_hastened_one_does_not():
+    timer, ran = JobTimer(), []
+    timer.after(0.001, ran.append, "postponed").reschedule(60)
+    timer.after(60, ran.append, "hastened").reschedule(0.01)
+    await until(lambda: ran)
+    assert ran == ["hastened"]
+
+
+async def test_the_flush_task_sleeps_and_wakes_for_an_earlier_job(monkeypatch):
+    timer, flushes, ran = JobTimer(), [], []
+    flush = timer._flush
+    monkeypatch.setattr(timer, "_flush", lambda *args: (flushes.append(1), flush(*args)))
+    timer.after(600, int)
+    await asyncio.sleep(0.1)
+    assert len(flushes) == 1
+    timer.after(0.001, ran.append, 1)
+    await until(lambda: ran)
+
+
+@pytest.mark.parametrize("work", ["many", "many in a child", "chain"])
+async def test_the_loop_gets_turns_however_much_is_due(work):
+    timer, ran = JobTimer(), []
+
+    def job():
+        time.sleep(0.002)
+        ran.append(1)
+        if work == "chain" and len(ran) < 100:
+            timer.after(0, job)
+
+    owner = timer.child() if "child" in work else timer
+    for _ in range(1 if work == "chain" else 100):
+        owner.after(0, job)
+    while (before := len(ran)) < 100:
+        await asyncio.sleep(0)
+        assert len(ran) - before <= 6
+
+
+async def test_a_pause_inside_a_job_holds_back_the_rest_of_its_slot():
+    timer = JobTimer()
+    timer.after(0, timer.pause)
+    timer.after(0, int)
+    assert timer.flush() == 1
+    timer.resume()
+    assert timer.flush() == 1
+
+
+async def test_the_singleton_refuses_what_would_harm_its_other_users():
+    timer = JobTimer.instance()
+    assert timer is JobTimer.instance() is not JobTimer()
+    for action in (timer.pause, timer.clear, timer.close, lambda: setattr(timer, "scale", 2)):
+        with pytest.raises(RuntimeError, match=r"child\(\)"):
+            action()
+
+
+@both_loops
+def test_the_singleton_is_gone_with_its_loop(loop):
+    async def main():
+        JobTimer.instance().after(60, int)
+        return weakref.ref(JobTimer.instance())
+
+    with asyncio.Runner(loop_factory=__import__(loop).new_event_loop) as runner:
+        ref = runner.run(main())
+    gc.collect()
+    assert ref() is None
+
+
+async def test_errors_are_logged_and_harm_no_other_job(logs):
+    timer, ran = JobTimer(), []
+
+    def cancelled():
+        raise asyncio.CancelledError
+
+    async def later():
+        raise KeyError
+
+    for job in (lambda: 1 / 0, cancelled, later):
+        timer.after(0, job)
+    timer.after(0, ran.append, 1)
+    await until(lambda: len(logs) == 3 and ran)
+    assert [type(entry["exc_info"]) for entry in logs] == [ZeroDivisionError, asyncio.CancelledError, KeyError]
+    assert "test_realtime.py:" in logs[2]["defined_at"]
+    assert timer.stats().errors == 3
+
+
+async def test_an_on_error_that_raises_is_logged(logs):
+    timer = JobTimer(on_error=lambda error, job: [][0])
+    timer.after(0, lambda: 1 / 0)
+    timer.after(0, int)
+    assert timer.flush() == 2
+    assert logs[0]["event"] == "on_error failed"
+
+
+async def test_an_async_job_is_active_until_its_task_ends_and_can_reschedule_itself():
+    timer, seen = JobTimer(), []
+
+    async def run():
+        await asyncio.sleep(0)
+        seen.append(job.active)
+        if len(seen) == 1:
+            job.reschedule(0.001)
+
+    job = timer.after(0, run)
+    await until(lambda: not job.active)
+    assert (seen, timer.pending) == ([True, True], 0)
+
+
+async def test_an_async_repeat_skips_beats_while_its_last_run_is_unfinished():
+    timer, gate, started, beats = JobTimer(), asyncio.Event(), [], []
+
+    async def slow():
+        started.append(1)
+        await gate.wait()
+
+    job = timer.every(0.002, slow)
+    timer.every(0.002, beats.append, 1)
+    await until(lambda: len(beats) > 10)
+    assert len(started) == 1
+    gate.set()
+    await until(lambda: len(started) > 1)
+    job.cancel()
+
+
+async def test_leaving_async_with_waits_for_tasks_and_then_cancels_them(monkeypatch):
+    monkeypatch.setattr(_realtime, "TASK_GRACE_SECONDS", 0.3)
+    ended = []
+
+    async def work(seconds):
+        try:
+            await asyncio.sleep(seconds)
+            ended.append("done")
+        except asyncio.CancelledError:
+            ended.append("cancelled")
+
+    async with JobTimer() as timer:
+        timer.after(0, work, 0.01)
+        timer.after(0, work, 600)
+        waiting = timer.after(600, int)
+        timer.flush()
+    assert (ended, waiting.active) == (["done", "cancelled"], False)
+
+
+async def test_other_threads_push_in_order_and_are_refused_the_rest():
+    timer, ran = JobTimer.instance(), []
+
+    def elsewhere():
+        for call in (JobTimer.instance, lambda: timer.after(1, int), lambda: timer.every(1, int)):
+            with pytest.raises(RuntimeError, match=r"keep the timer.*push"):
+                call()
+        for n in range(10_000):
+            timer.push(ran.append, n)
+
+    await asyncio.to_thread(elsewhere)
+    await until(lambda: len(ran) == 10_000)
+    assert ran == sorted(ran)
+
+
+async def test_jobs_do_not_inherit_context_variables():
+    variable, seen = contextvars.ContextVar("request", default=None), []
+    variable.set("secret")
+
+    async def look():
+        seen.append(variable.get())
+
+    JobTimer.instance().after(0, look)
+    JobTimer.instance().after(0, lambda: seen.append(variable.get()))
+    await until(lambda: len(seen) == 2)
+    assert seen == [None, None]
+
+
+@both_loops
+def test_a_loop_that_ends_with_jobs_waiting_leaves_no_warning(loop):
+    program = f"""
+import {loop} as library
+from jobserver import JobTimer
+async def main(): JobTimer.instance().every(60, print)
+library.run(main())
+loop = library.new_event_loop()
+loop.run_until_complete(main())
+loop.call_soon(lambda: (JobTimer().after(0, print), loop.stop()))
+loop.run_forever()
+loop.close()
+"""
+    result = subprocess.run([sys.executable, "-X", "dev", "-c", program], capture_output=True, text=True)
+    assert (result.returncode, [line for line in result.stderr.splitlines() if " took " not in line]) == (0, [])

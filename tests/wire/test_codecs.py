@@ -1,0 +1,177 @@
+import struct
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jobserver.wire import (
+    ENCODINGS,
+    PACKET_FORMAT,
+    LineDecoder,
+    Packet,
+    PacketDecoder,
+    Problem,
+    Signal,
+    Text,
+    game_packet,
+    line_format,
+    text_packet,
+)
+
+MAX_LINE = 40
+
+
+def lines(encoding="utf-8", **options):
+    return LineDecoder(MAX_LINE, line_format(encoding), **options)
+
+
+def decode(decoder, *chunks):
+    """The events up to the end of input, with problems as their codes."""
+    events = []
+    for chunk in (*chunks, None):
+        if chunk is None:
+            decoder.ended = True
+        else:
+            decoder.feed(chunk)
+        for _ in range(2 * decoder.waiting + 3):
+            event = decoder.next()
+            assert len(getattr(decoder, "_line", None) or b"") <= MAX_LINE
+            if event is Signal.END:
+                return events
+            if event is None:
+                assert decoder.waiting < (4 if isinstance(decoder, LineDecoder) else 0xFFFF)
+                break
+            if event is not Signal.SKIPPED:
+                events.append(f"!{event.code}" if isinstance(event, Problem) else event)
+            if isinstance(event, Problem) and event.fatal:
+                return events
+        else:
+            pytest.fail("the decoder makes no progress")
+    pytest.fail("the decoder never ended")
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (b"a\r\nb\nc\r\0d\re", ["a", "b", "c", "d", "e"]),
+        (b"\xef\xbb\xbf  a b \r\n\r\n \n", ["a b"]),
+        ("안녕하세요 이상\n".encode(), ["안녕하세요 이상"]),
+        (unicodedata.normalize("NFD", "café 한글\n").encode(), ["café 한글"]),
+        ("한글\x08국\x7f\x7f\x7f\x7f말\n".encode(), ["말"]),
+        (b"a\xff\xf4\xff\xfd\x06b\xff\xfd\x06\n", [b"\xff\xfc\x06", b"\xff\xfc\x06", "ab"]),
+        (b"\xff\xfb\x00\xff\xfb\x1f\xff\xfd\x01\xff\xfc\x01\xff\xfe\x01", [b"\xff\xfe\x1f", b"\xff\xfc\x01"]),
+        (b"\xff\xfe\x01hi\n", ["hi"]),
+        (b"a\xff\xfa\x1f\n\xff\xff\xf0\xff\xf0b\n", ["ab"]),
+        (b"ab\xff\xf7c\nx\xff\xf8y\n", ["ac", "y"]),
+        (b"a\x04b\n\x04", ["ab", Signal.QUIT]),
+        (b"x" * 40 + b"\n" + b"y" * 41 + b"\nz\n", ["x" * 40, "!line_too_long", "z"]),
+        ("안녕\n".encode("cp949") + b"ok\n", ["!bad_encoding", "ok"]),
+        (b"\x1b[2J\x1b[31mred\x1b]0;title\x07\x1bOA\x1bc\x07\0!\n", ["red!"]),
+        ("a\u202eb\u2028c\x85d\x9b1m\te\n".encode(), ["ab c d e"]),
+        ("👩\u200d💻\n".encode(), ["👩\u200d💻"]),
+    ],
+)
+def test_what_bytes_mean(data, expected):
+    assert decode(lines(), data) == expected
+    assert decode(lines(), *[bytes([byte]) for byte in data]) == expected
+
+
+@pytest.mark.parametrize("text", ["hello\r\nthere\r\n", "안녕하세요\r\n", "/name ann\n"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("mark", ["\ufeff", ""])
+def test_utf16_is_never_taken_for_chat(text, encoding, mark):
+    assert set(decode(lines(), (mark + text).encode(encoding))) == {"!bad_encoding"}
+
+
+def test_an_offer_of_binary_is_accepted_once_if_the_server_did_not_ask():
+    assert decode(lines(negotiated=False), b"\xff\xfb\x00" * 3) == [b"\xff\xfd\x00"]
+
+
+def test_ff_is_doubled_on_the_way_out_and_halved_on_the_way_in():
+    data = line_format("Latin_1").encode(Text("ÿ한"))
+    assert data == b"\xff\xff?\r\n"
+    assert decode(lines("latin-1"), data) == ["ÿ?"]
+
+
+def test_each_line_of_a_text_carries_its_sender():
+    assert line_format("utf8").encode(Text("a\n! b\r\n", 7, "ann")) == b"<ann> a\r\n<ann> ! b\r\n"
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_no_character_of_an_encoding_hides_a_line_end_or_a_control_key(encoding):
+    data = "".join(map(chr, range(0xA0, 0xD800))).encode(encoding, "replace")
+    assert min(data) >= 0x20
+
+
+pieces = st.sampled_from(
+    [b"\r", b"\n", b"\0", b"\xff", b"\xfa", b"\xf0", b"\xfd", b"\xfe", b"\x04", b"\x1b[", b"\x08", "한".encode()]
+)
+line_bytes = st.lists(pieces | st.binary(max_size=4) | st.just(b"word " * 5), max_size=40).map(b"".join)
+packets = st.builds(
+    lambda size, id, payload: struct.pack("<HH", len(payload) + 4 if size is None else size, id) + payload,
+    st.none() | st.none() | st.integers(0, 9),
+    st.sampled_from([0, 1, 2, 3, 0xFF00]),
+    st.binary(max_size=6),
+)
+packet_bytes = st.lists(packets | st.text(max_size=25).map(text_packet) | st.binary(max_size=5)).map(b"".join)
+cuts = st.lists(st.integers(0, 300))
+
+
+def split(data, cuts):
+    edges = sorted({0, len(data), *(cut % (len(data) + 1) for cut in cuts)})
+    return [data[start:end] for start, end in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
+
+
+@given(line_bytes, cuts, st.sampled_from(ENCODINGS))
+def test_any_bytes_give_the_same_lines_however_they_are_split(data, cuts, encoding):
+    assert decode(lines(encoding), *split(data, cuts)) == decode(lines(encoding), data)
+
+
+@given(packet_bytes, cuts)
+def test_any_bytes_give_the_same_packets_however_they_are_split(data, cuts):
+    assert decode(PacketDecoder(MAX_LINE), *split(data, cuts)) == decode(PacketDecoder(MAX_LINE), data)
+
+
+@given(st.text(st.characters(codec="utf-8") | st.sampled_from("\x1b[]\x9b\u202e\u2066\u2029\r\n\x7f"), max_size=9))
+def test_no_control_character_gets_through_either_codec(text):
+    for event in decode(lines(), text.encode()) + decode(PacketDecoder(MAX_LINE), text_packet(text)):
+        for character in event if isinstance(event, str) else "":
+            assert unicodedata.category(character) not in ("Cc", "Zl", "Zp")
+            assert character not in "\u202e\u2066"
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ("0a00 0100 0400 4800 6900", ["Hi"]),
+        ("0600 0700 beef 0400 0300", [Packet(7, b"\xbe\xef"), Packet(3, b"")]),
+        ("0300 0100", ["!bad_packet"]),
+        ("0400 0100", ["!bad_packet"]),
+        ("0a00 0100 0200 4800 6900", ["!bad_packet"]),
+        ("0a00 0100 0400", ["!bad_packet"]),
+        ("0800 0100 0200 00d8 0400 00ff", ["!bad_encoding", "!unknown_command"]),
+        (text_packet("x" * 21).hex(), ["!line_too_long"]),
+    ],
+)
+def test_what_packets_mean(data, expected):
+    assert decode(PacketDecoder(MAX_LINE), bytes.fromhex(data)) == expected
+
+
+def test_text_goes_out_with_its_senders_id_and_without_the_name():
+    assert PACKET_FORMAT.encode(Text("Hi", 7, "ann")) == bytes.fromhex("0e00 0200 07000000 0400 4800 6900")
+
+
+def test_a_text_too_long_for_one_packet_is_split_between_characters():
+    data, texts = PACKET_FORMAT.encode(Text("😀" * 40_000)), []
+    while data:
+        size = int.from_bytes(data[:2], "little")
+        texts.append(data[10:size].decode("utf-16-le"))
+        data = data[size:]
+    assert "".join(texts) == "😀" * 40_000
+
+
+@pytest.mark.parametrize(("packet_id", "size"), [(0, 1), (2, 1), (0xFF00, 1), (3, 65532)])
+def test_a_packet_that_cannot_be_sent_raises(packet_id, size):
+    with pytest.raises(ValueError, match="packet"):
+        game_packet(packet_id, bytes(size))
