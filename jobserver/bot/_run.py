@@ -8,7 +8,7 @@ import secrets
 import ssl
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic
 
 from jobserver.bot._ledger import Verdict
@@ -37,6 +37,10 @@ class Plan:
     duration: float
     packets: bool = False
     tls: ssl.SSLContext | None = None
+    room_prefix: str = field(default_factory=lambda: f"bot-{secrets.token_hex(3)}")
+
+    def room_names(self) -> list[str]:
+        return [f"{self.room_prefix}-{number + 1}" for number in range(self.rooms)]
 
 
 async def run(plan: Plan, show: Callable[[str], None]) -> Report:
@@ -44,10 +48,9 @@ async def run(plan: Plan, show: Callable[[str], None]) -> Report:
     if raise_descriptor_limit(plan.clients + 64) < plan.clients:
         raise BotError(f"there are too few descriptors for {plan.clients} clients; raise ulimit -n")
     latencies: Counter[int] = Counter()
-    prefix = f"bot-{secrets.token_hex(3)}"
     rooms = [
-        BotRoom(f"{prefix}-{n + 1}", len(range(n, plan.clients, plan.rooms)), latencies, packets=plan.packets)
-        for n in range(plan.rooms)
+        BotRoom(name, len(range(n, plan.clients, plan.rooms)), latencies, packets=plan.packets)
+        for n, name in enumerate(plan.room_names())
     ]
     for room in rooms:
         room.players += [Player(room, reader) for reader in room.ledger.readers]

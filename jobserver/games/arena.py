@@ -97,7 +97,7 @@ class Arena(Room):
         self.distance = LAIR
         self.match.after(MATCH_SECONDS - 10, self.broadcast, "* Ten seconds left!")
         self.match.after(MATCH_SECONDS, self.end_match, key="end")
-        FrameLoop(self.match, fps=10, update=self.move_ogre)
+        FrameLoop(self.match, fps=4, update=self.move_ogre)
         self.broadcast(f"* Fight! Ogre is {LAIR:.0f} steps away, and coming. Type hit.")
 
     def end_match(self) -> None:

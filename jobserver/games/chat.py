@@ -36,6 +36,7 @@ class Chat(Room):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        self._is_lobby = name == "lobby"
         self._timers: dict[Session, _Timers] = {}
 
     def on_join(self, session: Session) -> None:
@@ -67,7 +68,7 @@ class Chat(Room):
 
     def _say(self, session: Session, text: str) -> None:
         # Only the lobby, which turns nobody away, can hold more than `max_sessions`.
-        if self.name == "lobby" and len(self.sessions) > self.max_sessions:
+        if self._is_lobby and len(self.sessions) > self.max_sessions:
             session.send("! lobby_crowded: too many people are here for chat; /join a room")
         else:
             self.broadcast(text, sender=session)

@@ -76,10 +76,9 @@ class RoomHost:
         self.hub.report(error, self.name, fn, session)
 
     def broadcast(self, message: Message, skip: Session | None) -> None:
-        if self.audiences:
-            skipped = self.members.get(skip) if skip else None
-            for audience in self.audiences:
-                audience.broadcast(message, skipped.occupant if skipped and skipped.audience is audience else None)
+        skipped = self.members.get(skip) if skip else None
+        for audience in self.audiences:
+            audience.broadcast(message, skipped.occupant if skipped and skipped.audience is audience else None)
             self.runner.want_flush()
 
     # Seats

@@ -32,6 +32,13 @@ class Intake:
         client = self._client
         if client.ending:
             return
+        # Most reads are one plain line from a client that isn't being held back.
+        if self._retry is None and not client.busy and (line := client.decoder.plain_line(data)):
+            wait = self.allowance.spend(1, len(data)) if self.allowance else 0.0
+            client.handle(line)
+            if wait > 0.0:
+                self._come_back(max(wait, SHORTEST_WAIT))
+            return
         client.decoder.feed(data)
         if not self.pump() and not self.paused and not client.ending and client.decoder.waiting:
             self.paused = True

@@ -6,9 +6,11 @@ member who joined late, was skipped or was sent something of its own has its byt
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from jobserver.rooms._roles import Link
 from jobserver.rooms._tally import Tally
 from jobserver.wire import Format, Message
 
@@ -46,11 +48,11 @@ class _Batch:
 class Outbox:
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
-        self._members: dict[Client, None] = {}
+        self._members: dict[Client, Link] = {}
         self._batch = _Batch()
 
     def add(self, member: Client) -> None:
-        self._members[member] = None
+        self._members[member] = member.link
         if self._batch.broadcasts:
             self._batch.edits[member] = [(0, len(self._batch.broadcasts))]
 
@@ -76,26 +78,31 @@ class Outbox:
 
     def flush(self) -> Iterator[None]:
         batch = self._batch
-        edits = batch.edits
-        if not batch.broadcasts and not edits:
+        if not batch.broadcasts and not batch.edits:
             return
         self._batch = _Batch()
-        members = list(self._members if batch.broadcasts else edits)
-        self._tally.lines_out += len(batch.broadcasts) * (len(members) - len(edits))
-        whole: dict[Format, bytes] = {}
-        for start in range(0, len(members), WRITES_PER_STEP):
-            for member in members[start : start + WRITES_PER_STEP]:
-                if member in edits:
-                    parts = batch.take(member)
-                    self._tally.lines_out += len(parts)
-                    data = b"".join(parts)
-                elif (format := member.decoder.format) in whole:
-                    data = whole[format]
-                else:
-                    data = whole[format] = b"".join(batch.encoded(format))
-                try:
-                    if data:
-                        member.link.write(data)
-                except RuntimeError:
-                    pass  # uvloop, for a connection that was reset a moment ago
+        alike: dict[Format, list[Link]] = defaultdict(list)
+        if batch.broadcasts:
+            for member, link in self._members.items():
+                if member not in batch.edits:
+                    alike[member.decoder.format].append(link)
+        for format, links in alike.items():
+            self._tally.lines_out += len(batch.broadcasts) * len(links)
+            data = b"".join(batch.encoded(format))
+            for start in range(0, len(links), WRITES_PER_STEP):
+                _write(links[start : start + WRITES_PER_STEP], data)
+                yield
+        for member in list(batch.edits):
+            parts = batch.take(member)
+            self._tally.lines_out += len(parts)
+            _write([member.link], b"".join(parts))
             yield
+
+
+def _write(links: list[Link], data: bytes) -> None:
+    # The methods are fetched first, as each system call leaves the caches cold for such look-ups.
+    for write in [link.write for link in links] if data else ():
+        try:
+            write(data)
+        except RuntimeError:
+            pass  # uvloop, for a connection that was reset a moment ago

@@ -81,11 +81,16 @@ class Room:
 
     def broadcast(self, text: str, *, sender: Session | None = None, skip: Session | None = None) -> None:
         """Send a line to every member but `skip`, with the next flush. With a `sender` it is `<name> text`."""
-        checked_text("text", text)
-        for name, session in (("sender", sender), ("skip", skip)):
-            if session is not None and not isinstance(session, Session):
-                raise TypeError(f"{name} must be a Session, not {type(session).__name__}")
-        message = Text(text) if sender is None else Text(text, sender._id, sender._name)
+        if not isinstance(text, str):
+            checked_text("text", text)
+        if not (skip is None or isinstance(skip, Session)):
+            raise TypeError(f"skip must be a Session, not {type(skip).__name__}")
+        if isinstance(sender, Session):
+            message = Text(text, sender._id, sender._name)
+        elif sender is None:
+            message = Text(text)
+        else:
+            raise TypeError(f"sender must be a Session, not {type(sender).__name__}")
         self._room_host.broadcast(message, skip)
 
     def broadcast_packet(self, packet_id: int, payload: bytes) -> None:

@@ -201,15 +201,18 @@ class Runner:
             if self.follow_ups:
                 fn, args = self.follow_ups.popleft()
                 fn(*args)
-            elif not self._step_timer(time := queue[0][0] if left else until):
-                if time > timer._wall:
-                    timer._wall = time
-                if not left:
-                    return
-                left -= 1
-                _, fn, args = queue.popleft()
-                fn(*args)
-            yield
+            else:
+                time = queue[0][0] if left else until
+                if not (timer._queue.ticks and self._step_timer(time)):
+                    if time > timer._wall:
+                        timer._wall = time
+                    if not left:
+                        return
+                    left -= 1
+                    _, fn, args = queue.popleft()
+                    fn(*args)
+            if monotonic() > self._deadline:
+                yield
 
     def _step_timer(self, until: float) -> bool:
         try:

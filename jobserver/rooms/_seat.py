@@ -58,7 +58,9 @@ class LocalSeat:
         return answer
 
     def say(self, text: str) -> None:
-        self._unsettle().post(self._say, text)
+        runner = self.place.runner
+        self._last_flush = runner.flushes_begun + 1
+        runner.post(self._say, text)
 
     def packet(self, packet_id: int, payload: bytes) -> None:
         self._unsettle().post(self._packet, packet_id, payload)
@@ -100,8 +102,9 @@ class LocalSeat:
         self.place.run(self.place.room.on_join, (self.session,), self.session)
 
     def _say(self, text: str) -> None:
-        if self.session in self.place.members and not self.place.closing:
-            self.place.run(self.place.room.on_message, (self.session, text), self.session)
+        host, session = self.place, self.session
+        if session in host.members and not host.closing:
+            host.run(host.room.on_message, (session, text), session)
 
     def _packet(self, packet_id: int, payload: bytes) -> None:
         if self.session in self.place.members and not self.place.closing:

@@ -82,12 +82,10 @@ class SlotQueue:
         return self.dead > DEAD_PER_LIVE * self.live + self.spare
 
     def sweep(self) -> None:
-        for tick, slot in list(self.slots.items()):
-            alive = [job for job in slot if job._slot is slot]
-            slot[:] = dict.fromkeys(alive)  # a job that left and came back is in twice
-            if not alive:
-                del self.slots[tick]
-        self.slots = dict(self.slots)  # a dict keeps its size after deletions
+        for slot in self.slots.values():
+            # A dict, because a job that left a slot and came back is in it twice.
+            slot[:] = {job: None for job in slot if job._slot is slot}
+        self.slots = {tick: slot for tick, slot in self.slots.items() if slot}
         self.ticks = list(self.slots)
         heapify(self.ticks)
         self.dead = 0

@@ -19,7 +19,6 @@ from jobserver.timer._repeat import Repeat
 from jobserver.timer._root import SLICE_SECONDS, ErrorHandler, RootTimer
 
 TASK_GRACE_SECONDS = 5.0
-SHORTEST_SLEEP = 0.001  # uvloop spins on less than half of this
 LONGEST_SLEEP = 3600.0
 PUSHES_PER_TURN = 2000
 
@@ -63,16 +62,23 @@ class JobTimer(RootTimer):
 
         A job that already has this `key` is cancelled.
         """
-        # The common case, inlined: a number of seconds that lands in a slot which exists already.
-        # Anything else, errors included, falls through to the general code.
+        # The common case, inlined: a positive number of seconds and no key.
+        # Anything else, errors included, goes to the general code.
         if key is None and callable(fn) and get_ident() == self._thread:
             span: Any = delay
-            queue = self._queue
             try:
-                slot = queue.slots.get(ceil(monotonic() * self._gain + self._offset + span * 1e3))
+                tick = ceil(monotonic() * self._gain + self._offset + span * 1e3)
             except (TypeError, ValueError, OverflowError):
-                slot = None
-            if slot is not None and span > 0.0:
+                span = 0.0
+            if span > 0.0:
+                queue = self._queue
+                slot = queue.slots.get(tick)
+                if slot is None:
+                    if self._closed:
+                        self._check_open()
+                    slot = queue.open(tick, tick - 1.0, self)
+                    if queue.ticks[0] == tick:
+                        self._arm()
                 job = Job()
                 job._fn = fn
                 job._args = args
@@ -94,7 +100,7 @@ class JobTimer(RootTimer):
             super().close()
         finally:
             if self._closed:
-                self._queue.sweep()  # with no slots left, the short cut in `after` can't be taken
+                self._queue.sweep()  # with no slots left, `after` is sure to check
                 self._ring()
 
     async def __aenter__(self) -> Self:
@@ -135,7 +141,7 @@ class JobTimer(RootTimer):
 
     def _arm(self) -> None:
         if self._flush_task is None or self._flush_task.done():
-            if self._queue.live and not self._loop.is_closed():
+            if self._queue.ticks and not self._closed and not self._loop.is_closed():
                 self._start_flush_task()
         elif self._alarm is not None and self._next_due() < self._alarm_at:
             self._ring()
@@ -160,7 +166,7 @@ class JobTimer(RootTimer):
                 continue
             # Waking early is harmless, as the flush goes by monotonic() and not by the loop's clock.
             self._alarm = self._loop.create_future()
-            wait = min(max(wait, SHORTEST_SLEEP), LONGEST_SLEEP)
+            wait = ceil(min(wait, LONGEST_SLEEP) * 1e3) / 1e3  # uvloop would round down, or spin
             handle = self._loop.call_later(wait, self._ring) if self._alarm_at < inf else None
             try:
                 await self._alarm
@@ -194,7 +200,8 @@ class JobTimer(RootTimer):
         # `Job._run` and `Repeat._run` for their plain cases, inlined: calls are most of a job's cost.
         queue = self._queue
         next_slot, next_opens, next_closes = slot, inf, inf
-        now = monotonic()
+        # The time is read once for all repeats, so come back for a new reading if this takes long.
+        now, deadline = self._ticks(), min(deadline, monotonic() + SLICE_SECONDS)
         job: Any
         for job in jobs:
             if job._slot is not slot:
@@ -213,12 +220,7 @@ class JobTimer(RootTimer):
                     if job._slot is slot:
                         job._slot = job._fn = job._args = None
                         queue.live -= 1
-            elif (
-                type(job) is Repeat
-                and job._plain
-                and (due := job._origin + (job._beat + 1.0) * job._interval) > now * self._gain + self._offset
-            ):
-                job._beat += 1.0
+            elif type(job) is Repeat and (due := job._due + job._stride) > now:
                 job._due = due
                 # Neighbours share their next slot, unless a sweep has emptied it meanwhile.
                 if next_opens < due <= next_closes and next_slot:
@@ -237,8 +239,7 @@ class JobTimer(RootTimer):
                     self._report(error, job)
             else:
                 job._run(self)
-            now = monotonic()
-            if now > deadline or self._paused:
+            if monotonic() > deadline or self._paused:
                 return
 
     def _adopt(self, result: object, job: Job, timer: TimerCore) -> asyncio.Task[Any] | None:

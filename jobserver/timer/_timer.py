@@ -79,7 +79,7 @@ class Timer(TimerCore):
         A repeat with the same `key` and interval keeps its beat, and takes the new function and options.
         """
         self._check_usable()
-        period = _checks.interval("interval", interval) * self._rate
+        period = round(_checks.interval("interval", interval) * self._rate, 12)  # 0.07 s is 70 ms, exactly
         wait = period if first is None else _checks.delay("first", first) * self._rate
         _checks.function("fn", fn, allow_async=self._root._runs_tasks)
         if times is not None:
@@ -96,6 +96,8 @@ class Timer(TimerCore):
         job = Repeat(period, key)
         job._configure(fn, args, times, condition, missed)
         job._origin = self._start(job, wait)
+        if job._due == job._origin:
+            job._set_stride()
         return job
 
     def script(self, generator: Generator[Any, None, object], *, key: Hashable | None = None) -> Job:

@@ -21,9 +21,11 @@ class LineFormat:
     def encode(self, message: Message) -> bytes:
         if not isinstance(message, Text):
             return b""
-        prefix = f"<{message.sender_name}> " if message.sender_name else ""
-        text = prefix + f"\r\n{prefix}".join(message.lines()) + "\r\n"
-        return text.encode(self.encoding, "replace").replace(b"\xff", b"\xff\xff")
+        text, _, sender = message
+        prefix = f"<{sender}> " if sender else ""
+        if not text.isprintable():
+            text = f"\r\n{prefix}".join(message.lines())
+        return (prefix + text + "\r\n").encode(self.encoding, "replace").replace(b"\xff", b"\xff\xff")
 
 
 def _spelling(name: str) -> str:

@@ -78,6 +78,10 @@ class Decoder(ABC):
         self._data = self._data[self._at :] + data if self._data else data
         self._at = 0
 
+    def plain_line(self, data: bytes) -> str | None:
+        """A short cut for `feed` and `next`, if these bytes are just one line that needs no more work."""
+        return None
+
     @abstractmethod
     def next(self) -> Event | None:
         """The next event, or None if that takes more bytes."""
