@@ -49,10 +49,23 @@ def test_names_and_signatures():
 
 def test_settings_and_their_defaults():
     assert {setting.name: setting.default for setting in fields(Settings)} == {
-        "host": "127.0.0.1", "port": 7777, "flush_interval": 0.25, "room": (), "encoding": "utf-8",
-        "negotiate": True, "max_line": 4096, "max_rate": 20, "max_byte_rate": 16384, "max_backlog": 2**20,
-        "max_total_backlog": 2**28, "max_per_address": 256, "max_sessions": 20_000, "shutdown_timeout": 5,
-        "metrics_host": "127.0.0.1", "lease": 10, "reuse_port": False,
+        "host": "127.0.0.1",
+        "port": 7777,
+        "flush_interval": 0.25,
+        "room": (),
+        "encoding": "utf-8",
+        "no_negotiate": False,
+        "max_line": 4096,
+        "max_rate": 20,
+        "max_byte_rate": 16384,
+        "max_backlog": 2**20,
+        "max_total_backlog": 2**28,
+        "max_per_address": 256,
+        "max_sessions": 20_000,
+        "shutdown_timeout": 5,
+        "metrics_host": "127.0.0.1",
+        "lease": 10,
+        "reuse_port": False,
         **dict.fromkeys(["packet_port", "idle_timeout", "tls_cert", "tls_key", "metrics_port", "cluster"]),
         **dict.fromkeys(["loop", "log_level", "log_format"]),
     }

@@ -25,7 +25,6 @@ def _option(setting: Field[Any]) -> click.Option:
     if isinstance(kind, tuple):
         details: dict[str, Any] = {"type": click.Choice(kind, case_sensitive=False)}
     elif kind is bool:
-        flag += f"/--no-{flag[2:]}" if setting.default else ""
         details = {"is_flag": True}
     else:
         details = {"type": kind if kind in (int, float) else str, "multiple": kind is list}

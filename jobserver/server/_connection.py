@@ -91,9 +91,11 @@ class Connection(asyncio.Protocol):
         if self._packets:
             decoder = PacketDecoder(settings.max_line)
         else:
-            decoder = LineDecoder(settings.max_line, line_format(settings.encoding), negotiated=settings.negotiate)
+            decoder = LineDecoder(
+                settings.max_line, line_format(settings.encoding), negotiated=not settings.no_negotiate
+            )
             greeting = Text(f"* Welcome, guest-{self.welcome}. You are in the lobby; type /help for commands.")
-            self.reply((DO_BINARY if settings.negotiate else b"") + format.encode(greeting))
+            self.reply((b"" if settings.no_negotiate else DO_BINARY) + format.encode(greeting))
         client = self._client = Client(shared.hub, self, decoder, self.welcome, settings.new_allowance())
         if settings.idle_timeout:
             self._timeout = shared.hub.timer.after(settings.idle_timeout, self._idle)

@@ -34,8 +34,8 @@ class Server:
     """
 
     def __init__(self, rooms: RoomFactory | Mapping[str, RoomFactory] | None = None, **settings: Any) -> None:
-        if "no_negotiate" in settings:
-            settings["negotiate"] = not settings.pop("no_negotiate")
+        if "negotiate" in settings:  # the same setting, without the double negative
+            settings["no_negotiate"] = not settings.pop("negotiate")
         if unknown := settings.keys() - {setting.name for setting in fields(Settings)}:
             raise TypeError(f"Server has no setting {min(unknown)}; its keywords are the flags of jobserver serve")
         self._settings = Settings(**settings)

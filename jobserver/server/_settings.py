@@ -40,7 +40,7 @@ class Settings:
         (), list, "KIND=MODULE:CLASS", "Serve your own room, in place of the bundled ones. Repeatable."
     )
     encoding: str = _setting("utf-8", str, "NAME", "A new line session's encoding.")
-    negotiate: bool = _setting(True, bool, "", "Open with telnet's DO BINARY, which UTF-8 typing needs.")
+    no_negotiate: bool = _setting(False, bool, "", "Leave telnet's DO BINARY out of the greeting.")
 
     max_line: int = _setting(4096, int, "BYTES", "The longest line.", 1, MIB)
     max_rate: float = _setting(20, float, "LINES", "Lines a second from one session; 0 is no limit.")

@@ -46,7 +46,7 @@ def test_a_port_in_use_gets_one_line(flag):
 
 
 def test_it_says_how_to_connect_reads_variables_and_logs_json_but_no_chat():
-    with ServerProcess(env=os.environ | {"JOBSERVER_MAX_LINE": "20", "JOBSERVER_NEGOTIATE": "false"}) as server:
+    with ServerProcess(env=os.environ | {"JOBSERVER_MAX_LINE": "20", "JOBSERVER_NO_NEGOTIATE": "1"}) as server:
         assert f"telnet 127.0.0.1 {server.port}" in server.banner
         ann = server.connect("ann", "r1")
         assert ann.greeting.startswith(b"* Welcome")
