@@ -1,0 +1,138 @@
+"""Rounds of checked chat, with short-lived and bad clients in the same rooms. Loopback only."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+import socket
+import statistics
+import struct
+import time
+from collections import Counter
+from contextlib import suppress
+
+import click
+from prometheus_client.parser import text_string_to_metric_families
+
+from jobserver import bot
+from jobserver.cli._loop import run
+from jobserver.server._metrics import DISCONNECT_REASONS
+from jobserver.wire import text_packet
+from scripts.processes import HOST, Running, free_port, jobserver
+
+ROUND_SECONDS = 10
+VISITORS_AT_ONCE = 60
+MIN_ROUNDS = 6
+ALLOWED_GROWTH = 1.05  # from the middle third of the rounds to the last
+ALLOWED_BYTES = 1_000_000
+
+
+class Soak:
+    def __init__(self, server: Running, packet_port: int, metrics_port: int) -> None:
+        self.server, self.packet_port, self.metrics_port = server, packet_port, metrics_port
+        self.rng = random.Random(1)
+        self.visits: Counter[str] = Counter()
+
+    def script(self, kind: str, room: str) -> bytes:
+        rng, join = self.rng, f"/name n{self.rng.randrange(500)}\n/join {room}\n".encode()
+        match kind:
+            case "timers":
+                return (
+                    join
+                    + f"/every 1 tick\n/after 1h x\n/after 0.1 안녕\n/join r{rng.random() * 1e6:.0f}\nhi\n".encode()
+                )
+            case "arena":
+                return f"/join arena:a{rng.randrange(5)}\nhit\npoison\nrage\npause\nresume\n/who\n/rooms\n".encode()
+            case "deaf":
+                return join + (b"/ping " + b"x" * 4000 + b"\n") * 20
+            case "flood":
+                return join + rng.choice([b"spam\n", b"\r\n", b"x", b"\xff\xfd\x06"]) * 100_000
+            case "noise":
+                return join + rng.randbytes(2000)
+            case _:
+                return text_packet(f"/join {room}") + text_packet("hi") + rng.randbytes(rng.choice([0, 50]))
+
+    async def visit(self, rooms: list[str]) -> None:
+        rng = self.rng
+        (kind,) = rng.choices(["timers", "arena", "deaf", "flood", "noise", "packets"], [10, 5, 1, 1, 1, 3])
+        self.visits[kind] += 1
+        reader, writer = await asyncio.open_connection(
+            HOST, self.packet_port if kind == "packets" else self.server.port
+        )
+        with suppress(TimeoutError, OSError):
+            writer.write(self.script(kind, rng.choice(rooms)))
+            if kind == "deaf":
+                writer.transport.pause_reading()  # type: ignore[attr-defined]
+                await asyncio.sleep(4)
+            elif rng.random() < 0.3:
+                writer.write_eof()
+            elif rng.random() < 0.3:
+                writer.write(b"/quit\n")
+            else:
+                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            async with asyncio.timeout(rng.choice([0, 0.01, 0.3, 1.5])):
+                while await reader.read(65536):
+                    pass
+        writer.transport.abort()
+
+    async def round(self) -> bot.Report:
+        plan = bot.Plan(HOST, self.server.port, clients=200, rooms=10, rate=2, duration=ROUND_SECONDS)
+        checked = asyncio.create_task(bot.run(plan, lambda _: None))
+
+        async def keep_visiting() -> None:
+            while not checked.done():
+                await self.visit(plan.room_names())
+                await asyncio.sleep(0.05)
+
+        await asyncio.gather(*[keep_visiting() for _ in range(VISITORS_AT_ONCE)])
+        return checked.result()
+
+    async def metrics(self) -> dict[str, float]:
+        reader, writer = await asyncio.open_connection(HOST, self.metrics_port)
+        writer.write(b"GET /metrics HTTP/1.0\r\n\r\n")
+        text = (await reader.read()).decode().partition("\r\n\r\n")[2]
+        writer.close()
+        samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+        return {sample.labels.get("reason", sample.name): sample.value for sample in samples}
+
+    async def check_all_is_let_go(self) -> None:
+        expected = {"sessions": 0, "rooms": 1, "pending_jobs": 0, "backlog_bytes": 0, "job_errors_total": 0}
+        for _ in range(900):  # a flooder that vanished is only found once its input is read, or by keepalive
+            metrics = await self.metrics()
+            found = {name: metrics[f"jobserver_{name}"] for name in expected}
+            if found == expected:
+                print(
+                    "Disconnects:", {reason: int(metrics[reason]) for reason in DISCONNECT_REASONS if metrics[reason]}
+                )
+                return
+            await asyncio.sleep(0.1)
+        raise click.ClickException(f"with every client gone, the server still has {found}")
+
+    async def run(self, minutes: float) -> None:
+        end, memory, delivered = time.monotonic() + minutes * 60, [], 0
+        while time.monotonic() < end or len(memory) < MIN_ROUNDS:
+            report = await self.round()
+            if not report.ok:
+                raise click.ClickException(report.as_text())
+            delivered += report.verdict.delivered
+            memory.append(self.server.memory())
+            print(f"round {len(memory)}: p99 {report.percentile(0.99)} ms, {memory[-1] / 1e6:.1f} MB", flush=True)
+        await self.check_all_is_let_go()
+        third = len(memory) // 3
+        middle, last = statistics.median(memory[third:-third]), statistics.median(memory[-third:])
+        summary = f"memory went from {middle / 1e6:.1f} to {last / 1e6:.1f} MB"
+        if last > middle * ALLOWED_GROWTH + ALLOWED_BYTES:
+            raise click.ClickException(summary)
+        print(f"OK: {delivered:,} deliveries and none lost, {self.visits.total():,} visitors; {summary}.")
+
+
+@click.command()
+@click.argument("minutes", type=click.FloatRange(1, 24 * 60), default=10)
+def main(minutes: float) -> None:
+    """Churn a server of its own for MINUTES. Fails on a lost line, on growing memory, or on anything left over."""
+    packet_port, metrics_port = free_port(), free_port()
+    with jobserver("--packet-port", packet_port, "--metrics-port", metrics_port, "--max-backlog", 20_000) as server:
+        run(lambda: Soak(server, packet_port, metrics_port).run(minutes))
+
+
+main(prog_name="scripts/soak")
