@@ -117,14 +117,14 @@ async def serving(rooms=None, **settings):
 class Terminal:
     """A blocking line client, for servers in other processes."""
 
-    def __init__(self, port, name=None, room=None, receive_buffer=None):
+    def __init__(self, port, name=None, room=None, receive_buffer=None, greeted=True):
         self.socket = socket.socket()
         if receive_buffer:
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
         self.socket.settimeout(PATIENCE)
         self.socket.connect(("127.0.0.1", port))
         self.file = self.socket.makefile("rb")
-        self.greeting = self.file.readline()
+        self.greeting = self.file.readline() if greeted else b""
         if name:
             assert self.ask(f"/name {name}", "You are now", "! ") == f"* You are now {name}."
         if room:

@@ -1,0 +1,66 @@
+"""The code on the pages runs. A Python block that opens with `# name.py` is saved under that name."""
+
+import re
+import shlex
+import subprocess
+import sys
+from dataclasses import fields
+
+import pytest
+
+from jobserver.server._metrics import DISCONNECT_REASONS
+from jobserver.server._settings import Settings
+from tests.support import ROOT, ServerProcess
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def python(*arguments, cwd):
+    result = subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def replay(transcript, flags, folder):
+    """Lines after `> ` are typed, and the others must come back."""
+    with ServerProcess(*flags, cwd=folder) as server:
+        client = server.connect()
+        for line in transcript.splitlines():
+            if line.startswith("> "):
+                client.send(line[2:])
+            else:
+                assert client.line() == line
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_a_page_works_when_followed_from_the_top(page, tmp_path):
+    flags, printed, checks = [], "", 0
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL):
+        if language == "python" and (name := re.match(r"# (\w+\.py)\n", block)):
+            (tmp_path / name[1]).write_text(block)
+            continue
+        if language == "python":
+            printed = python("-c", block, cwd=tmp_path)
+        elif block.startswith("> "):
+            replay(block, flags, tmp_path)
+        elif language == "text":
+            assert printed == block
+        elif block.startswith("pytest"):
+            assert " passed" in python("-m", *shlex.split(block), cwd=tmp_path)
+        else:
+            flags = shlex.split(block)[2:] if block.startswith("jobserver serve") else flags
+            continue
+        checks += 1
+    assert checks >= 3
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_operations_page_has_every_flag_and_disconnect_reason():
+    page = (ROOT / "docs" / "operations.md").read_text()
+    flags = [f"-{setting.name.replace('_', '-')}" for setting in fields(Settings)]
+    assert [name for name in flags + [f"`{reason}`" for reason in DISCONNECT_REASONS] if name not in page] == []
