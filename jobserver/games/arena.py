@@ -35,7 +35,7 @@ class Fighter:
 class Arena(Room):
     max_sessions = 8
     help = (
-        "hit [NAME]          5 damage and a push back, every 1.5 s; with no name, the ogre\n"
+        "hit [NAME]          5 damage and a push back, every 1.5 s; with no name, at Ogre\n"
         "poison [NAME]       2 damage a second for 5 s, every 8 s\n"
         "rage                double hits for 6 s, for 3 health; again to refresh it\n"
         "look, pause, resume; anything else is chat. A kill scores a point."
@@ -52,8 +52,7 @@ class Arena(Room):
     def on_join(self, session: Session) -> None:
         self.players[session] = Fighter(self.match.child(), session)
         self.broadcast(f"* {session.name} enters the arena.", skip=session)
-        for line in self.help.splitlines():
-            session.send(f"* {line}")
+        self.explain(session)
 
     def on_leave(self, session: Session, reason: str) -> None:
         self.players.pop(session).timer.close()
@@ -62,6 +61,8 @@ class Arena(Room):
     def on_message(self, session: Session, text: str) -> None:
         me = self.players[session]
         match text.casefold().removeprefix("/").split():
+            case ["help"]:
+                self.explain(session)
             case ["look"]:
                 self.look(session)
             case ["hit" | "poison" | "rage" | "pause" | "resume", *_] if not self.match.remaining("end"):
@@ -76,8 +77,8 @@ class Arena(Room):
                 session.send("* The match is paused. Type resume to go on.")
             case ["hit" | "poison" | "rage", *_] if me.health <= 0:
                 session.send(f"* You are down for {me.timer.remaining('respawn'):.1f} s more.")
-            case ["hit" | "poison" as move, *name]:
-                self.attack(session, move, name[-1] if name else "ogre")
+            case ["hit" | "poison" as move, *name] if len(name) <= 1:
+                self.attack(session, move, name[0] if name else "ogre")
             case ["rage"] if me.health <= 3:
                 session.send("* You are too weak to rage.")
             case ["rage"]:
@@ -151,7 +152,12 @@ class Arena(Room):
         elif self.distance <= 3 < before:
             self.broadcast("* Ogre is 3 steps away! Hit it to push it back.")
 
+    def explain(self, session: Session) -> None:
+        for line in self.help.splitlines():
+            session.send(f"* {line}")
+
     def look(self, session: Session) -> None:
         for fighter in (*self.players.values(), self.ogre):
             session.send(f"* {fighter.name}: {fighter.health} health, score {fighter.score}")
-        session.send(f"* Ogre is {self.distance:.0f} steps away. {self.match.remaining('end'):.0f} s left.")
+        ogre = f"{self.distance:.0f} steps away" if self.ogre.health else "down"
+        session.send(f"* Ogre is {ogre}, and the match has {self.match.remaining('end'):.0f} s left.")

@@ -55,6 +55,7 @@ class RoomHost:
             _checks.number("max_sessions", self.room.max_sessions)
         self.hub, self.name, self.kind, self.key = hub, name, kind, _names.key(name)
         self.outbox = Outbox(hub.tally)
+        self.runner.timers_held = self.key != _names.LOBBY
         self.runner.open(hub, interval, every_beat=every_beat)
 
     def run(self, fn: Callable[..., object], args: tuple[Any, ...], session: Session | None = None) -> object:
@@ -118,6 +119,7 @@ class RoomHost:
         return verdict
 
     def add_member(self, seat: LocalSeat) -> None:
+        self.runner.timers_held = False
         self.members[seat.session] = seat
         self.audiences[seat.audience] = self.audiences.get(seat.audience, 0) + 1
         seat.audience.add(seat.occupant)

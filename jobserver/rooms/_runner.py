@@ -50,6 +50,7 @@ class Runner:
         self.host = host
         self.hub: Hub | None = None  # until the room opens, jobs only queue up
         self.running = False
+        self.timers_held = True  # until the first member is in, so that it hears what they say
         self.queue: deque[tuple[float, Callable[..., object], tuple[Any, ...]]] = deque()
         self.follow_ups: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
         self.flushes_begun = self.flushes_done = 0
@@ -216,7 +217,7 @@ class Runner:
 
     def _step_timer(self, until: float) -> bool:
         try:
-            return self.timer._step(until, self._deadline)
+            return not self.timers_held and self.timer._step(until, self._deadline)
         except EndlessChain as error:
             self.host.report(error, None)
             return True

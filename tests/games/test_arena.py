@@ -28,6 +28,11 @@ def test_nobody_fights_before_the_countdown_ends(sim):
     assert "Wait for the match" in play(sim, sim.connect("ann"), "hit", 1)
 
 
+def test_the_first_player_hears_the_whole_countdown_and_can_ask_for_help(sim):
+    told = play(sim, sim.connect("ann"), "help", 1)
+    assert "starts in 5" in told and told.count("hit [NAME]") == 2
+
+
 def test_a_hit_has_a_cooldown(sim, players):
     assert "ann hits Bob for 5 (25 left)" in play(sim, players[0], "HIT bob", 1)
     assert "ready in 0.5 s" in play(sim, players[0], "hit bob", 0.5)
