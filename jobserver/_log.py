@@ -79,3 +79,18 @@ def configure(level: str, form: str | None) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
+
+
+def adopt_asyncio_log() -> None:
+    """Give the event loop's own messages the same format and the same limit, as clients can cause some."""
+    import logging
+
+    limited = LimitedLog()
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            level = "error" if record.levelno >= logging.ERROR else "warning"
+            limited(level, f"asyncio {level}", message=record.getMessage(), exc_info=record.exc_info)
+
+    logger = logging.getLogger("asyncio")
+    logger.handlers, logger.propagate = [Handler(logging.WARNING)], False

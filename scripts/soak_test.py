@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import random
 import socket
-import statistics
 import struct
 import time
 from collections import Counter
@@ -14,8 +13,9 @@ from contextlib import suppress
 import click
 from prometheus_client.parser import text_string_to_metric_families
 
-from jobserver import bot
+from jobserver import Session, bot
 from jobserver.cli._loop import run
+from jobserver.games import Chat
 from jobserver.server._metrics import DISCONNECT_REASONS
 from jobserver.wire import text_packet
 from scripts.processes import HOST, Running, free_port, jobserver
@@ -25,6 +25,16 @@ VISITORS_AT_ONCE = 60
 MIN_ROUNDS = 6
 ALLOWED_GROWTH = 1.05  # from the middle third of the rounds to the last
 ALLOWED_BYTES = 1_000_000
+
+
+class Generous(Chat):
+    """Gives a client that doesn't read more than the kernel's buffers will hold."""
+
+    def on_message(self, session: Session, text: str) -> None:
+        if text == "/fill":
+            session.send("x" * 6_000_000)
+        else:
+            super().on_message(session, text)
 
 
 class Soak:
@@ -44,7 +54,7 @@ class Soak:
             case "arena":
                 return f"/join arena:a{rng.randrange(5)}\nhit\npoison\nrage\npause\nresume\n/who\n/rooms\n".encode()
             case "deaf":
-                return join + (b"/ping " + b"x" * 4000 + b"\n") * 20
+                return join + rng.choice([b"/fill\n", (b"/ping " + b"x" * 4000 + b"\n") * 20])
             case "flood":
                 return join + rng.choice([b"spam\n", b"\r\n", b"x", b"\xff\xfd\x06"]) * 100_000
             case "noise":
@@ -119,7 +129,7 @@ class Soak:
             print(f"round {len(memory)}: p99 {report.percentile(0.99)} ms, {memory[-1] / 1e6:.1f} MB", flush=True)
         await self.check_all_is_let_go()
         third = len(memory) // 3
-        middle, last = statistics.median(memory[third:-third]), statistics.median(memory[-third:])
+        middle, last = min(memory[third:-third]), min(memory[-third:])  # backlogs come and go above that
         summary = f"memory went from {middle / 1e6:.1f} to {last / 1e6:.1f} MB"
         if last > middle * ALLOWED_GROWTH + ALLOWED_BYTES:
             raise click.ClickException(summary)
@@ -131,8 +141,10 @@ class Soak:
 def main(minutes: float) -> None:
     """Churn a server of its own for MINUTES. Fails on a lost line, on growing memory, or on anything left over."""
     packet_port, metrics_port = free_port(), free_port()
-    with jobserver("--packet-port", packet_port, "--metrics-port", metrics_port, "--max-backlog", 20_000) as server:
+    rooms = ("--room", "chat=scripts.soak_test:Generous", "--room", "arena=jobserver.games:Arena")
+    with jobserver("--packet-port", packet_port, "--metrics-port", metrics_port, *rooms) as server:
         run(lambda: Soak(server, packet_port, metrics_port).run(minutes))
 
 
-main(prog_name="scripts/soak")
+if __name__ == "__main__":
+    main(prog_name="scripts/soak")

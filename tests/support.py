@@ -117,12 +117,14 @@ async def serving(rooms=None, **settings):
 class Terminal:
     """A blocking line client, for servers in other processes."""
 
-    def __init__(self, port, name=None, room=None, receive_buffer=None, greeted=True):
+    def __init__(self, port, name=None, room=None, receive_buffer=None, greeted=True, tls=None):
         self.socket = socket.socket()
         if receive_buffer:
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
         self.socket.settimeout(PATIENCE)
         self.socket.connect(("127.0.0.1", port))
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname="127.0.0.1")
         self.file = self.socket.makefile("rb")
         self.greeting = self.file.readline() if greeted else b""
         if name:

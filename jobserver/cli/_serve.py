@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 import os
 import signal
+import threading
+import time
 from dataclasses import Field, fields
 from typing import Any
 
 import click
 
-from jobserver._log import log
+from jobserver._log import adopt_asyncio_log, log
 from jobserver.cli._loop import run
 from jobserver.server import Server
 from jobserver.server._settings import SettingError, Settings
@@ -53,20 +55,30 @@ def serve(**settings: Any) -> None:
 
 
 async def _serve(server: Server, settings: dict[str, Any]) -> None:
-    stop = _stop_on_signal()
+    adopt_asyncio_log()
+    stop = _stop_on_signal(settings["shutdown_timeout"])
     async with server:
         click.echo(_banner(server, settings))
         await stop.wait()
         log("info", "shutting down")
 
 
-def _stop_on_signal() -> asyncio.Event:
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+def _stop_on_signal(timeout: float) -> asyncio.Event:
+    loop, stop, signalled = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
+
+    def exit_at_the_limit() -> None:
+        signalled.wait()
+        time.sleep(timeout)
+        log("warning", "a job or a thread is still running; exiting without it")
+        os._exit(0)
+
+    threading.Thread(target=exit_at_the_limit, name="shutdown limit", daemon=True).start()
 
     # Not the loop's own handlers: the second signal must work even when the loop is stuck.
     def on_first(number: int, frame: object) -> None:
         for each in (signal.SIGINT, signal.SIGTERM):
             signal.signal(each, lambda second, _: os._exit(128 + second))
+        signalled.set()
         loop.call_soon_threadsafe(stop.set)
 
     for number in (signal.SIGINT, signal.SIGTERM):

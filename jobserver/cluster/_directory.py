@@ -15,7 +15,7 @@ from jobserver._log import log
 from jobserver.cluster import _commands
 from jobserver.cluster._commands import IDS_PER_BLOCK, NAME, ROOM, Command
 from jobserver.cluster._engine import START_SECONDS, Engine
-from jobserver.cluster._heartbeat import Heartbeat
+from jobserver.cluster._heartbeat import Heartbeat, period
 from jobserver.cluster._lease import ROOM_LOST, UNAVAILABLE, Lease
 from jobserver.cluster._node import Node
 from jobserver.rooms import _names
@@ -40,7 +40,7 @@ class ClusterDirectory(Directory):
     def __init__(self, url: str, lease: float, new_allowance: Callable[[], Allowance]) -> None:
         super().__init__()
         self._lease, self._new_allowance = lease, new_allowance
-        self.engine = Engine(url, patience=lease / 4)
+        self.engine = Engine(url, patience=lease / 4, block=period(lease))
         self._heartbeat = Heartbeat(self, lease)
         self._tasks: list[asyncio.Task[None]] = []
         self._leases: dict[str, Lease] = {}
@@ -64,9 +64,14 @@ class ClusterDirectory(Directory):
                 self._tasks.append(asyncio.create_task(self._heartbeat.beat_forever()))
                 if found_empty:  # it may have lost its data: let any surviving nodes say so first
                     await asyncio.sleep(SURVIVORS_SECONDS)
+                while not self._heartbeat.healthy:  # until the reader is through, too
+                    self._heartbeat.beat_soon()
+                    await asyncio.sleep(0.01)
                 await start(self._take_ids()).as_future()
         except TimeoutError:
-            raise ConnectionError("can't use the cluster's engine: it refuses writes or scripts") from None
+            raise ConnectionError(
+                "can't use the cluster's engine: it refuses writes, scripts or a second connection"
+            ) from None
 
     async def stop(self) -> None:
         if self._tasks:

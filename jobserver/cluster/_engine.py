@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from math import inf
+from time import monotonic
 from typing import Any
 from urllib.parse import urlsplit
 
 from redis.asyncio import ConnectionPool
-from redis.asyncio.connection import AbstractConnection
+from redis.asyncio.connection import AbstractConnection, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
@@ -31,19 +33,20 @@ _BAD_URL = "must look like redis://[:password@]host:port/db, with any / ? # @ in
 
 
 class Engine:
-    def __init__(self, url: str, patience: float) -> None:
+    def __init__(self, url: str, patience: float, block: float) -> None:
         # No error repeats the URL, or a part of it: a mistyped one may have the password anywhere.
         try:
             parts = urlsplit(url)
             if "@" in parts.path + parts.query + parts.fragment:
                 raise ValueError
-            self._pool = ConnectionPool.from_url(
-                url, protocol=2, retry=Retry(NoBackoff(), 0), socket_timeout=None, socket_connect_timeout=None
-            )
+            fixed = {"protocol": 2, "retry": Retry(NoBackoff(), 0), "socket_timeout": None}
+            options: dict[str, Any] = {**parse_url(url), **fixed}
+            self._pool = ConnectionPool(**options)
             self._writer = self._connection()
         except (ValueError, TypeError, RedisError):
             raise ValueError(_BAD_URL) from None
-        self._patience = patience
+        self._patience, self._block = patience, block
+        self.read_at = -inf  # when the reader last got an answer
         self._queue: list[tuple[Command, Answer[Any]]] = []
         self._sending: list[tuple[Command, Answer[Any]]] = []
         self._work = asyncio.Event()
@@ -106,13 +109,15 @@ class Engine:
         connection, last_id = self._connection(), "0-0"
         try:
             while True:
-                command = _commands.read(node, last_id, int(self._patience * 1000))
+                # A new connection doesn't wait for entries at first, so that it is soon known to work.
+                command = _commands.read(node, last_id, int(self._block * 1000) if connection.is_connected else 1)
                 try:
-                    (reply,) = await self._exchange(connection, [command], 2 * self._patience)
+                    (reply,) = await self._exchange(connection, [command], self._block + self._patience)
                 except FAILURES as error:
                     on_failure()
                     await self._back_off(error)
                     continue
+                self.read_at = monotonic()
                 for entry_id, fields in reply[0][1] if reply else ():
                     last_id = entry_id.decode()
                     on_entry(last_id, fields[1])

@@ -26,11 +26,15 @@ KEYS_PER_COMMAND = 500
 SHORTEST_PAUSE = 0.02
 
 
+def period(lease: float) -> float:
+    return min(lease / 6, 1.0)
+
+
 class Heartbeat:
     def __init__(self, directory: ClusterDirectory, lease: float) -> None:
         self._directory, self._engine, self._lease = directory, directory.engine, lease
         self.lease_ms = int(lease * 1000)
-        self.period = min(lease / 6, 1.0)
+        self.period = period(lease)
         self.generation = ""
         self.last_id = 0  # the highest session id known to have been handed out, by any node
         self.valid_until = inf  # inf while there is nothing to lose
@@ -40,7 +44,8 @@ class Heartbeat:
 
     @property
     def healthy(self) -> bool:
-        return self.valid_until < inf and monotonic() - self._heard < self._lease / 2 + self.period
+        heard = min(self._heard, self._engine.read_at + self.period)
+        return self.valid_until < inf and monotonic() - heard < self._lease / 2 + self.period
 
     def beat_soon(self) -> None:
         self._due.set()
@@ -77,17 +82,21 @@ class Heartbeat:
         generation, was_empty, was_alive, last_id, quiet = reply.value
         self.last_id = max(self.last_id, last_id)
         self.found_engine_empty = bool(was_empty)
+        deaf = monotonic() - engine.read_at > self._lease
         if generation.decode() != self.generation:
             if self.generation:
                 log("warning", "the engine has lost its data; registering anew")
                 self._renew_names()
+                for peer in node.peers.values():
+                    peer.confirm(again=True)
             self.generation = generation.decode()
             node.start_reading(self.beat_soon)
-        elif not was_alive and self.valid_until < inf:
-            directory.lose_everything()  # its key was deleted or evicted, so peers may have buried it
+        elif (deaf or not was_alive) and self.valid_until < inf:
+            # It can't serve its peers, or its key was deleted or evicted and they may have buried it.
+            directory.lose_everything()
             return
         self._heard = monotonic()
-        if self._heard < sent + self._lease * TRUSTED_SHARE:
+        if self._heard < sent + self._lease * TRUSTED_SHARE and not deaf:
             self.valid_until = sent + self._lease * TRUSTED_SHARE
             directory.hub.timer.after(self.valid_until - self._heard, directory.check_leases, key=self)
         if peers and not quiet:  # after a loss of data, a missing key is no sign of death

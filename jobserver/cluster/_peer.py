@@ -45,9 +45,9 @@ class Peer:
             self._sent += 1
         self._calls.append(list(call))
 
-    def confirm(self) -> None:
+    def confirm(self, *, again: bool = False) -> None:
         """Follow the last entry with one more, so that its loss would show as a gap."""
-        if self._confirmed != self._sent:
+        if again or self._confirmed != self._sent:
             self._confirmed = self._sent + 1
             self.call("nothing")
 

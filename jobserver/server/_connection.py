@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any
 
 from jobserver.rooms._client import Client
@@ -14,6 +16,7 @@ from jobserver.rooms._roles import LeaveReason
 from jobserver.server._backlog import Backlogs
 from jobserver.server._gate import Gate
 from jobserver.server._settings import Settings
+from jobserver.server._sockets import unacknowledged
 from jobserver.timer import Job
 from jobserver.wire import (
     DO_BINARY,
@@ -28,8 +31,9 @@ from jobserver.wire import (
 )
 
 HIGH_WATER = 1024  # unsent bytes from which a connection counts as behind
-LINGER_SECONDS = 0.2
+LINGER_SECONDS = 0.1
 CLOSE_SECONDS = 5.0
+TLS_PIECE = 32 * 1024
 MAX_DISCARDED = 1024 * 1024
 
 
@@ -58,10 +62,11 @@ class Connection(asyncio.Protocol):
 
     __slots__ = (
         *("_behind", "_cause", "_client", "_discarded", "_group", "_packets"),
-        *("_replied", "_seated", "_shared", "_timeout", "_transport", "welcome", "write"),
+        *("_replied", "_seated", "_send", "_shared", "_timeout", "_transport", "welcome", "write"),
     )
     welcome: int | Problem  # the session's id
     _transport: Any
+    _send: Callable[[bytes], None]
 
     def __init__(self, shared: Shared, group: str | None, *, packets: bool, seated: bool) -> None:
         self._shared, self._group, self._packets, self._seated = shared, group, packets, seated
@@ -80,7 +85,8 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: Any) -> None:
         shared, settings = self._shared, self._shared.settings
-        self._transport, self.write = transport, transport.write
+        self._transport = transport
+        self.write = self._send = transport.write if transport.can_write_eof() else self._send_in_pieces
         transport.set_write_buffer_limits(min(HIGH_WATER, settings.max_backlog))
         format = shared.format(self._packets)
         if isinstance(self.welcome, Problem):
@@ -128,7 +134,7 @@ class Connection(asyncio.Protocol):
     def resume_writing(self) -> None:
         self._behind = False
         if self.write is not _discard:
-            self.write = self._transport.write
+            self.write = self._send
         self._shared.backlogs.forget(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -140,19 +146,18 @@ class Connection(asyncio.Protocol):
     # From the client
 
     def reply(self, data: bytes) -> None:
+        if self._cause is not None or self._transport.is_closing():
+            return
         try:
-            if not self._behind:
-                self.write(data)
-                return
             # One large flush is no backlog yet, so a reply just after it must not cut the client off.
-            self._replied += len(data)
-            if self._replied > self._shared.settings.max_backlog:
-                self.write(data)
-            elif self.write is not _discard:
-                self._transport.write(data)
+            if self._behind and self._replied <= self._shared.settings.max_backlog:
+                self._replied += len(data)
+                self._send(data)
                 self._shared.backlogs.update(self)
+            else:
+                self.write(data)
         except RuntimeError:
-            pass  # uvloop, for a connection that was reset a moment ago
+            pass  # uvloop, for a TLS connection that was reset a moment ago
 
     def pause_reading(self) -> None:
         if not self._transport.is_closing():
@@ -166,19 +171,21 @@ class Connection(asyncio.Protocol):
         """Send what is left, then close. Abort if that can't finish."""
         if self._cause is not None:
             return
-        client, self._client = self._client, None
         self._stop(cause)
+        client, self._client = self._client, None
         transport = self._transport
-        if transport.is_closing() or not transport.can_write_eof() or (client and client.decoder.ended):
-            self._close_transport()
+        give_up = monotonic() + max(CLOSE_SECONDS, self._shared.settings.shutdown_timeout)
+        self._timeout = self._shared.hub.timer.every(LINGER_SECONDS, self._linger, give_up)
+        if transport.is_closing():
             return
-        # Closing with input unread resets the connection, which can destroy our last lines. So read on briefly.
-        try:
-            transport.write_eof()
-        except OSError:
-            transport.abort()
+        if client and client.decoder.ended:
+            transport.close()
+            return
+        # Input that meets a closed socket resets it, and what has not been delivered is lost. So read on.
         self.resume_reading()
-        self._timeout = self._shared.hub.timer.after(LINGER_SECONDS, self._close_transport)
+        if transport.can_write_eof():
+            with suppress(OSError):  # it is lost already, and we are about to hear so
+                transport.write_eof()
 
     # From the server
 
@@ -194,7 +201,7 @@ class Connection(asyncio.Protocol):
     def finish(self, cause: str) -> None:
         """The socket is gone."""
         self._stop(cause)
-        self._client = None
+        self._client, self._send = None, _discard
         if self in self._shared.connections:
             self._shared.connections.remove(self)
             self._shared.gate.sockets -= 1
@@ -211,17 +218,28 @@ class Connection(asyncio.Protocol):
                 self._shared.gate.release(self._group)
             count_disconnect(self._shared, cause, self._client)
 
-    def _close_transport(self) -> None:
-        if not self._transport.is_closing():
-            self._transport.close()
-        patience = max(CLOSE_SECONDS, self._shared.settings.shutdown_timeout)
-        self._timeout = self._shared.hub.timer.after(patience, self._transport.abort)
+    def _linger(self, give_up: float) -> None:
+        transport = self._transport
+        if monotonic() > give_up:
+            transport.abort()
+        elif not self.unsent() and not unacknowledged(transport.get_extra_info("socket")):
+            if transport.is_closing():
+                transport.abort()  # TLS would wait for the peer's goodbye
+            else:
+                transport.close()
 
     def _write_behind(self, data: bytes) -> None:
         if self.unsent() > self._shared.settings.max_backlog:
             self.abort("backlog")
         else:
-            self._transport.write(data)
+            self._send(data)
+            self._shared.backlogs.update(self)
+
+    def _send_in_pieces(self, data: bytes) -> None:
+        """For TLS, which would pass one large write whole to a buffer beneath it that `unsent` can't see."""
+        for start in range(0, len(data), TLS_PIECE):
+            self._transport.write(data[start : start + TLS_PIECE])
+        if self._behind:
             self._shared.backlogs.update(self)
 
     def _idle(self) -> None:

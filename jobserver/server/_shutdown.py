@@ -17,6 +17,7 @@ from jobserver._log import log
 from jobserver.rooms._hub import Hub
 from jobserver.rooms._roles import LeaveReason
 from jobserver.server._connection import Shared
+from jobserver.wire import Text
 
 NOTICE = "* Server is shutting down."
 POLL_SECONDS = 0.005
@@ -29,7 +30,7 @@ async def shut_down(shared: Shared) -> None:
     try:
         async with asyncio.timeout(timeout - min(EXIT_SECONDS, timeout / 5)):
             await _run_queued_jobs(hub, patience=timeout / 5)
-            await _dismiss_clients(hub)
+            await _dismiss_clients(hub, patience=timeout / 3)
             _close_rooms(hub)
             await _until(lambda: not (hub.hosts or hub.tasks or shared.connections))
     except TimeoutError:
@@ -54,12 +55,16 @@ async def _run_queued_jobs(hub: Hub, patience: float) -> None:
         await asyncio.sleep(POLL_SECONDS)
 
 
-async def _dismiss_clients(hub: Hub) -> None:
+async def _dismiss_clients(hub: Hub, patience: float) -> None:
     for count, client in enumerate(list(hub.clients.values()), 1):
         client.end(LeaveReason.CLOSED, "shutdown", NOTICE, settle=True)
         if count % CLIENTS_PER_TURN == 0:
             await asyncio.sleep(0)
-    await _until(lambda: not hub.clients)
+    give_up = hub.timer.now + patience
+    await _until(lambda: not hub.clients or hub.timer.now > give_up)
+    for client in list(hub.clients.values()):  # its room's node doesn't answer
+        client.send_now(Text(NOTICE))
+        client.link.close("shutdown")
 
 
 def _close_rooms(hub: Hub) -> None:

@@ -1,4 +1,4 @@
-"""Sets up listening sockets and TLS. Each failure is one sentence that names the cause."""
+"""The operating system's side of sockets and TLS. A failure to set up is one sentence that names the cause."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import errno
 import os
 import socket
 import ssl
+import sys
 
 from jobserver.server._settings import SettingError, Settings
 
@@ -57,6 +58,19 @@ def tune(sock: socket.socket) -> None:
     for name, value in _TCP_OPTIONS.items():
         if hasattr(socket, name):
             sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+def unacknowledged(sock: socket.socket | None) -> int:
+    """Bytes that the kernel holds and the peer has not received. Only Linux says; elsewhere it is 0."""
+    if sys.platform != "linux" or sock is None:
+        return 0
+    import fcntl
+    import termios
+
+    try:
+        return int.from_bytes(fcntl.ioctl(sock.fileno(), termios.TIOCOUTQ, bytes(4)), sys.byteorder)
+    except (OSError, ValueError):  # it has just closed
+        return 0
 
 
 def tls_context(settings: Settings) -> ssl.SSLContext | None:

@@ -1,3 +1,4 @@
+import re
 import signal
 import time
 
@@ -120,3 +121,45 @@ def test_a_node_that_shuts_down_hands_back_what_it_holds_and_every_key_expires(c
     two.process.kill()
     assert cluster.redis.keys()
     wait_until(lambda: not cluster.redis.keys())
+
+
+def test_a_client_stuck_on_a_dead_node_does_not_cost_the_rest_of_a_shutdown(cluster, tmp_path):
+    one, other, dead = (cluster.node(lease=600) for _ in range(3))
+    ann = one.connect("ann", "stage:mine")
+    other.connect("bob", "mine"), dead.connect("cy", "theirs")
+    stuck = one.connect("stuck", "theirs")
+    save = f"__import__('asyncio').to_thread(open, '{tmp_path}/saved', 'w')"
+    ann.ask(f"room.on_close = lambda room=room: room.spawn({save}); me.send('set')", "set")
+    dead.process.kill()
+    one.process.terminate()
+    assert stuck.rest() == ["* Server is shutting down."]
+    assert one.process.wait(20) == 0
+    assert (tmp_path / "saved").exists() and "timed out" not in one.log_text()
+
+
+def test_entries_lost_with_the_engine_are_noticed_and_a_waiting_join_is_answered(cluster):
+    owner, other = cluster.node(lease=20), cluster.node(lease=20)
+    owner.connect("ann", "r1")
+    bob, cy = other.connect("bob", "r1"), other.connect("cy")
+    inbox = "jobserver:inbox:" + cluster.redis.get("jobserver:room:r1").decode().split()[0]
+    owner.process.send_signal(signal.SIGSTOP)
+    time.sleep(1.2)  # its last blocking read runs out
+    bob.send("lost"), cy.send("/join r1")
+    wait_until(
+        lambda: re.search(rb"reserve.*\xa2cy.*nothing", b"".join(f[b"m"] for _, f in cluster.redis.xrange(inbox)), re.S)
+    )
+    cluster.kill_engine()
+    cluster.start_engine()
+    owner.process.send_signal(signal.SIGCONT)
+    bob.through("! room_lost")
+    assert cy.through("You joined", "! ")[-1] == "* You joined r1."
+
+
+def test_a_node_that_cannot_read_is_unhealthy_and_gives_up_its_rooms(cluster):
+    node = cluster.node()
+    ann = node.connect("ann", "r1")
+    cluster.redis.execute_command("ACL", "SETUSER", "default", "-xread")
+    ann.through("! room_lost")
+    assert health(node) == 503
+    cluster.redis.execute_command("ACL", "SETUSER", "default", "+xread")
+    wait_until(lambda: joins(ann, "r1"))

@@ -7,7 +7,7 @@ from tests.support import metric, run, wait_until
 
 
 def test_racing_first_joins_on_three_nodes_give_one_room_and_one_order(cluster):
-    nodes = [cluster.node(), cluster.node("--loop", "asyncio"), cluster.node()]
+    nodes = [cluster.node(), cluster.node("--loop", "asyncio"), cluster.node("--cluster", cluster.url + "?protocol=3")]
     clients = [node.connect() for node in nodes for _ in range(2)]
     for round in range(10):
         for client in clients:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+import struct
 import sys
 import time
 
@@ -11,7 +12,7 @@ import pytest
 from jobserver import Room
 from jobserver.server._gate import ADDRESS_FULL, Gate, address_group
 from jobserver.server._settings import Settings
-from tests.support import ServerProcess, both_loops, serving, until, wait_until
+from tests.support import ServerProcess, both_loops, metric, serving, until, wait_until
 
 ONE_READ = 256 * 1024
 
@@ -73,6 +74,33 @@ async def test_past_the_total_backlog_the_largest_is_cut_off():
             second.send("x" * 250_000)
             await hears_itself(ann)
             assert (kept._cause, cut._cause) == (None, "total_backlog")
+
+
+async def test_a_backlog_is_seen_through_tls(tls):
+    settings, context = tls
+    async with serving(**settings) as net:
+        deaf, ann = await net.connect("deaf", ssl=context), await net.connect("ann", ssl=context)
+        deaf.writer.transport.pause_reading()
+        room = net.server.rooms["r1"]
+        room.sessions[0].send("x" * 40_000_000)
+        await hears_itself(ann)
+        assert (len(room.sessions), net.server._shared.disconnects) == (1, {"backlog": 1})
+
+
+@pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
+def test_resets_in_the_middle_of_replies_keep_the_log_short(secure, tls):
+    settings, context = tls
+    with ServerProcess(
+        "--loop", "asyncio", "--metrics-port", 0, *["--tls-cert", settings["tls_cert"]] * secure
+    ) as server:
+        for _ in range(20):
+            sock = socket.create_connection(("127.0.0.1", server.port))
+            with context.wrap_socket(sock, server_hostname="127.0.0.1") if secure else sock as sock:
+                sock.recv(100)
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                sock.sendall(b"/ping\n" * 90)
+        wait_until(lambda: metric(server.metrics_port, "jobserver_sessions") == 0)
+        assert len(server.logs()) < 15
 
 
 @pytest.mark.parametrize("request_bytes", [b"/ping " + b"x" * 50 + b"\n", b"\xff\xfd\x06"], ids=["ping", "telnet"])

@@ -2,13 +2,11 @@
 
 import asyncio
 import socket
-import ssl
 import struct
 import time
 import unicodedata
 
 import pytest
-import trustme
 
 from jobserver import Room, Server
 from jobserver.wire import text_packet
@@ -150,15 +148,6 @@ async def test_packet_clients_share_rooms_with_line_clients():
         engine.writer.write(bytes.fromhex("0300 0100"))
         assert (await read_packet(engine))[1].startswith("! bad_packet")
         assert await engine.rest() == []
-
-
-@pytest.fixture
-def tls(tmp_path):
-    authority = trustme.CA()
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
-    context = ssl.create_default_context()
-    authority.configure_trust(context)
-    return {"tls_cert": tmp_path / "server.pem", "tls_key": tmp_path / "server.pem"}, context
 
 
 async def test_tls_covers_both_ports(tls):

@@ -13,6 +13,11 @@ class Loud(Room):
         if text == "hang":
             print("hanging", flush=True)
             time.sleep(600)
+        elif text == "hang a thread":
+            self.spawn(asyncio.to_thread(time.sleep, 600))
+        elif text == "kick me":
+            session.send("x" * 300_000)
+            session.kick("enough")
         elif text == "fill":
             session.send("x" * 20_000_000)
         else:
@@ -52,6 +57,26 @@ def test_a_stuck_loop_fails_the_health_check_and_a_second_signal_ends_it(loop):
         server.process.send_signal(signal.SIGINT)
         server.process.send_signal(signal.SIGTERM)
         assert server.process.wait(20) == 128 + signal.SIGTERM
+
+
+def test_a_thread_that_hangs_does_not_hold_up_the_exit():
+    with ServerProcess(*FLAGS, "--shutdown-timeout", 1) as server:
+        server.connect("ann", "r1").ask("hang a thread\ndone", "done")
+        server.process.terminate()
+        assert server.process.wait(20) == 0
+
+
+@both_loops
+@pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
+def test_a_slow_reader_that_talks_during_a_close_still_gets_everything(loop, secure, tls):
+    settings, context = tls
+    with ServerProcess(*FLAGS, "--loop", loop, *["--tls-cert", settings["tls_cert"]] * secure) as server:
+        ann = server.connect("ann", "r1", receive_buffer=8192, tls=context if secure else None)
+        ann.send("kick me")
+        wait_until(lambda: metric(server.metrics_port, "jobserver_sessions") == 0)
+        time.sleep(0.5)
+        ann.send("/ping")
+        assert ann.through("kicked") == ["x" * 300_000, "! kicked: enough"]
 
 
 async def test_shutdown_runs_hooks_waits_for_saves_and_leaves_nothing_behind():
