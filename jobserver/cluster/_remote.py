@@ -106,7 +106,7 @@ class RemoteRoom:
         answer: Answer[Seat | Problem] = Answer()
 
         def on_answer(refusal: list[Any] | None) -> None:
-            seat.admitted = refusal == [] and seat.number in visits.seats
+            seat.admitted = refusal == [] and seat.valid
             if not seat.admitted:
                 seat.forget()
             peer.hub.later(answer.give, seat if seat.admitted else Problem(*refusal or ROOM_GONE))
@@ -125,6 +125,10 @@ class RemoteSeat:
         self.number = self._visits.new_number()
         self._visits.seats[self.number] = self
         place.seat_count += 1
+
+    @property
+    def valid(self) -> bool:
+        return self.number in self._visits.seats
 
     @property
     def settled(self) -> bool:
@@ -165,7 +169,7 @@ class RemoteSeat:
 
     def _ask(self, method: str, *args: Any) -> Answer[Data]:
         visits = self._visits
-        if self.number not in visits.seats:
+        if not self.valid:
             return Answer.of(self._data)
         answer: Answer[Data] = Answer()
 

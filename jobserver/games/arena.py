@@ -78,7 +78,7 @@ class Arena(Room):
             case ["hit" | "poison" | "rage", *_] if me.health <= 0:
                 session.send(f"* You are down for {me.timer.remaining('respawn'):.1f} s more.")
             case ["hit" | "poison" as move, *name] if len(name) <= 1:
-                self.attack(session, move, name[0] if name else "ogre")
+                self.attack(session, move, "".join(name))
             case ["rage"] if me.health <= 3:
                 session.send("* You are too weak to rage.")
             case ["rage"]:
@@ -110,11 +110,11 @@ class Arena(Room):
     def attack(self, session: Session, move: str, name: str) -> None:
         me = self.players[session]
         others = {f.name.casefold(): f for f in self.players.values() if f is not me}
-        target = ({"ogre": self.ogre} | others).get(name)
+        target = ({"": self.ogre, "ogre": self.ogre} | others).get(name)
         if wait := me.timer.remaining(move):
             session.send(f"* Not yet: {move} is ready in {wait:.1f} s.")
         elif target is None or target.health <= 0:
-            session.send(f"* There is no {name} standing to {move}. Type look.")
+            session.send(f"* There is no {name or 'Ogre'} standing to {move}. Type look.")
         elif move == "poison":
             me.timer.after(8, key="poison")  # no function: a cooldown
             target.timer.every(1, self.hurt, target, POISON, me, "'s poison burns", times=5, key="poisoned")

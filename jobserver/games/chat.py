@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from jobserver.rooms import Room, Session
 from jobserver.timer import Job
 
+_MAX_MEMBERS = 1000
 _MAX_ANNOUNCED = 100
 _MAX_TIMERS = 16
 _SHORTEST_REPEAT = 1.0
@@ -27,7 +28,7 @@ class _Timers:
 
 
 class Chat(Room):
-    max_sessions: int = 1000
+    max_sessions = _MAX_MEMBERS
     help = (
         "/after 1.5 TEXT     say TEXT later (2, 1.5, 500ms, 2s, 3m, 1h)\n"
         "/every 2s TEXT      say TEXT again and again\n"
@@ -68,7 +69,7 @@ class Chat(Room):
 
     def _say(self, session: Session, text: str) -> None:
         # Only the lobby, which turns nobody away, can hold more than `max_sessions`.
-        if self._is_lobby and len(self.sessions) > self.max_sessions:
+        if self._is_lobby and len(self.sessions) > _MAX_MEMBERS:
             session.send("! lobby_crowded: too many people are here for chat; /join a room")
         else:
             self.broadcast(text, sender=session)

@@ -105,6 +105,8 @@ class Client:
         while self._procedures:
             procedure, args = self._procedures.pop(0)
             await procedure(*args)
+            if not self._procedures:
+                await self.arrive(announce=True)  # if it has lost its room
         self.busy = False
         self.intake.pump()
 
@@ -113,17 +115,18 @@ class Client:
 
     async def arrive(self, target: str = _names.LOBBY, *, announce: bool = False) -> None:
         """Join a room if it has none. With nowhere to be, it is disconnected."""
-        if self.seat is None and not self.ending:
-            await self.join(target, announce=announce)
-            if self.seat is None and not self._procedures:
-                self.end(LeaveReason.DROPPED, "refused")
+        if self.seat is None and not self.ending and await self.join(target, announce=announce):
+            self.end(LeaveReason.DROPPED, "refused")
 
-    async def join(self, target: str, *, announce: bool = True) -> None:
+    async def join(self, target: str, *, announce: bool = True) -> Problem | None:
+        """Tells the client how it went, and returns the refusal if there was one."""
         data = await self.settle()
+        if self.ending:
+            return None
         seat = await self._get_seat(target, data)
         if isinstance(seat, Problem):
             self.send_now(Text(seat.line))
-            return
+            return seat
         greeting = f"* You joined {seat.place.name}." if announce else ""
         if seat is self.seat:
             self.send_now(Text(greeting))
@@ -133,7 +136,9 @@ class Client:
             old, self.seat = self.seat, seat
             if old is not None:
                 self._data = await old.leave(LeaveReason.MOVED)
-            await seat.enter(self._data, greeting)
+            if not self.ending:
+                await seat.enter(self._data, greeting)
+        return None
 
     async def _get_seat(self, target: str, data: Data) -> Seat | Problem:
         seat: Seat | Problem = ROOM_GONE
@@ -144,6 +149,8 @@ class Client:
             if self.seat is not None and self.seat.place == place:
                 return self.seat
             seat = await place.reserve(self, self.id, self.name, data)
+            if not isinstance(seat, Problem) and not seat.valid:
+                seat = ROOM_GONE
             if seat != ROOM_GONE:
                 break
         return seat
@@ -201,7 +208,7 @@ class Client:
         if reason is LeaveReason.KICKED:
             self.end(reason, "kicked")
         else:
-            self.do(lambda: self.arrive(announce=True))
+            self.do(self.settle)  # `_work` then finds it a room
 
     def moved(self, seat: Seat, target: str) -> None:
         if len(self._procedures) < MAX_WAITING_MOVES:

@@ -6,24 +6,23 @@ from asyncio import Task
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from functools import partial
-from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from jobserver.timer import _checks
-from jobserver.timer._core import JOB_ERRORS
+from jobserver.timer._job import JOB_ERRORS
 
 if TYPE_CHECKING:
     from jobserver.rooms._host import RoomHost
 
 MAX_QUEUED = 1_000_000
 # What a job pushes runs right after it. Past this many it waits, so a job that pushes itself can't stop a flush.
-MAX_FOLLOW_UPS_PER_FLUSH = 10_000
+MAX_FOLLOW_UPS_PER_MOMENT = 10_000
 
 
 class Errands:
     def __init__(self, host: RoomHost) -> None:
         self._host = host
-        self._flush = self._follow_ups = 0
+        self._moment, self._follow_ups = 0.0, 0
 
     def push(self, fn: Callable[..., object], args: tuple[Any, ...]) -> None:
         if not self._host.closing:
@@ -46,14 +45,14 @@ class Errands:
         runner = self._host.runner
         if len(runner.queue) + len(runner.timer._inbox) >= MAX_QUEUED:
             raise RuntimeError(f"room {self._host.name} has {MAX_QUEUED} jobs waiting, and takes no more")
-        if get_ident() != runner.timer._thread:
+        if not runner.timer._on_own_thread():
             runner.timer._hand_over(partial(runner.post, fn, *args))
             return
-        if self._flush != runner.flushes_done:
-            self._flush, self._follow_ups = runner.flushes_done, 0
-        if runner.running and self._follow_ups < MAX_FOLLOW_UPS_PER_FLUSH:
+        if self._moment != runner.timer._wall:
+            self._moment, self._follow_ups = runner.timer._wall, 0
+        if runner.running and self._follow_ups < MAX_FOLLOW_UPS_PER_MOMENT:
             self._follow_ups += 1
-            runner.follow(fn, *args)
+            runner.follow_ups.append((fn, args))
         else:
             runner.post(fn, *args)
 
@@ -69,6 +68,10 @@ class Errands:
                 raise self._closed_error()
             value = self._host.runner.timed(fn, fn, args)
             _checks.plain_result("fn", value)
+        except StopIteration as error:  # a future can't carry this one
+            wrapped = RuntimeError("the function raised StopIteration")
+            wrapped.__cause__ = error
+            result.set_exception(wrapped)
         except JOB_ERRORS as error:
             result.set_exception(error)
         else:

@@ -17,7 +17,7 @@ from jobserver.rooms._runner import Runner
 from jobserver.rooms._seat import LocalSeat
 from jobserver.rooms._session import Session
 from jobserver.timer import _checks
-from jobserver.timer._core import JOB_ERRORS
+from jobserver.timer._job import JOB_ERRORS
 from jobserver.wire import Message, Problem
 
 if TYPE_CHECKING:

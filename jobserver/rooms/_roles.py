@@ -62,6 +62,10 @@ class Seat(Protocol):
     def place(self) -> Place: ...
 
     @property
+    def valid(self) -> bool:
+        """False once the room has ended its stay."""
+
+    @property
     def settled(self) -> bool:
         """Whether all its lines have run and their output has been written."""
 

@@ -33,6 +33,9 @@ class RoomTimer(SteppedTimer):
     def _source(self) -> float:
         return self._wall if self._runner.running else self._runner.present()
 
+    def _frozen(self) -> bool:
+        return self._paused or self._runner.interruptions > 0
+
     def _arm(self) -> None:
         self._runner.book()
 
@@ -52,8 +55,8 @@ class Runner:
         self.running = False
         self.timers_held = True  # until the first member is in, so that it hears what they say
         self.queue: deque[tuple[float, Callable[..., object], tuple[Any, ...]]] = deque()
-        self.follow_ups: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
-        self.flushes_begun = self.flushes_done = 0
+        self.follow_ups: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()  # of the running job
+        self.flushes_begun = self.flushes_done = self.interruptions = 0
         self._wanted = False  # something waits for the next flush
         self._rushed = self._every_beat = False
         self._opened = self._interval = self._offset = self._deadline = 0.0
@@ -80,12 +83,10 @@ class Runner:
         if not self._wanted:
             self.want_flush()
 
-    def follow(self, fn: Callable[..., object], *args: Any) -> None:
-        """From inside a job: run this right after it, at the same time. From outside: `post`."""
-        if self.running:
-            self.follow_ups.append((fn, args))
-        else:
-            self.post(fn, *args)
+    def interrupt(self, fn: Callable[..., object], *args: Any) -> None:
+        """From inside a job: run this as soon as that returns, ahead of other follow-ups and of timers."""
+        self.follow_ups.insert(self.interruptions, (fn, args))
+        self.interruptions += 1
 
     def hurry(self) -> None:
         """Run the jobs up to the present without writing, so that a join or a leave needn't wait for a flush.
@@ -187,8 +188,7 @@ class Runner:
         if self._every_beat:
             self.host.run(self.host.room.on_flush, ())
             while self.follow_ups:
-                fn, args = self.follow_ups.popleft()
-                fn(*args)
+                self._run_follow_up()
                 yield
         # What these jobs sent is written below, so it needs no further flush.
         self._wanted = bool(self.queue) or self.flushes_begun + 1 in self._waiters
@@ -200,8 +200,7 @@ class Runner:
         left = len(queue)
         while True:
             if self.follow_ups:
-                fn, args = self.follow_ups.popleft()
-                fn(*args)
+                self._run_follow_up()
             else:
                 time = queue[0][0] if left else until
                 if not (timer._queue.ticks and self._step_timer(time)):
@@ -214,6 +213,11 @@ class Runner:
                     fn(*args)
             if monotonic() > self._deadline:
                 yield
+
+    def _run_follow_up(self) -> None:
+        self.interruptions = max(self.interruptions - 1, 0)
+        fn, args = self.follow_ups.popleft()
+        fn(*args)
 
     def _step_timer(self, until: float) -> bool:
         try:
@@ -233,6 +237,10 @@ class Runner:
                 if monotonic() > deadline:
                     self._wanted = True
                     return False
+            return True
+        except Exception as error:  # whatever a game has done to our own jobs, the room must go on
+            self.host.report(error, None)
+            self._wanted = True
             return True
         finally:
             self.running = False

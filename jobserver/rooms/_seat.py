@@ -43,12 +43,22 @@ class LocalSeat:
     # What the client does
 
     @property
+    def valid(self) -> bool:
+        return self.state is not State.GONE
+
+    @property
     def settled(self) -> bool:
         return self.place.runner.flushes_done >= self._last_flush
 
     def settle(self) -> Answer[Data]:
         answer: Answer[Data] = Answer()
-        self.place.runner.flushed(self._last_flush).then(lambda _: answer.give(self._snapshot()))
+        runner = self.place.runner
+
+        def catch_up(_: None) -> None:  # timers that are due by now may yet change the data, or kick
+            runner.post(lambda: self.place.hub.later(answer.give, self._snapshot()))
+            runner.hurry()
+
+        runner.flushed(self._last_flush).then(catch_up)
         return answer
 
     def enter(self, data: Data, greeting: str) -> Answer[None]:
@@ -66,7 +76,7 @@ class LocalSeat:
         self._unsettle().post(self._packet, packet_id, payload)
 
     def echo(self, text: str) -> None:
-        self._unsettle().post(self.send, Text(text))
+        self._unsettle().post(self._answer, text)
 
     def ask(self, question: str) -> None:
         self._unsettle().post(self._who if question == "who" else self._help)
@@ -93,8 +103,9 @@ class LocalSeat:
             return
         # The old room's `on_leave` has had its turn at the data, and what `on_admit` wrote goes on top.
         before, self._travelling = self._travelling or {}, None
-        written = {k: v for k, v in self.session.data.items() if k not in before or before[k] != v}
-        self.session.data = data | written
+        admitted = self.session.data
+        written = {k: v for k, v in admitted.items() if k not in before or before[k] != v}
+        self.session.data = {k: v for k, v in data.items() if k in admitted or k not in before} | written
         if greeting:
             self.audience.send(self.occupant, Text(greeting))
         self.state = State.MEMBER
@@ -113,11 +124,15 @@ class LocalSeat:
     def _who(self) -> None:
         members = self.place.members
         entries = [f"{session.name}#{session.id}" for session in islice(members, MAX_LISTED)]
-        self.send(Text(listing(f"{len(members)} in {self.place.name}", entries, len(members))))
+        self._answer(listing(f"{len(members)} in {self.place.name}", entries, len(members)))
 
     def _help(self) -> None:
         for line in (*HELP, *str(self.place.room.help or "").splitlines()):
-            self.send(Text(f"* {line}"))
+            self._answer(f"* {line}")
+
+    def _answer(self, text: str) -> None:
+        """The client's own command is answered even if the room has closed on it meanwhile."""
+        self.audience.send(self.occupant, Text(text))
 
     def _leave(self, reason: LeaveReason, answer: Answer[Data]) -> None:
         self._depart(reason)
@@ -134,18 +149,23 @@ class LocalSeat:
             self.place.runner.want_flush()
 
     def kick(self, reason: str) -> None:
-        if self.state is State.MEMBER:
-            notice = Problem("kicked", reason or "the room has sent you away").line
-            if self.place.runner.running:
-                self.stand_up()
-            self.place.runner.follow(self.evict, LeaveReason.KICKED, notice)
+        runner = self.place.runner
+        if not runner.running:
+            runner.post(self.kick, reason)
+        elif self.state is State.MEMBER:
+            self.stand_up()
+            runner.interrupt(
+                self.evict, LeaveReason.KICKED, Problem("kicked", reason or "the room has sent you away").line
+            )
 
     def move(self, target: str) -> None:
-        if self.state is State.MEMBER:
-            runner = self.place.runner
+        runner = self.place.runner
+        if not runner.running:
+            runner.post(self.move, target)
+        elif self.state is State.MEMBER:
             # The move waits for a write, so two rooms that pass a session back and forth can't spin.
             self._last_flush = max(self._last_flush, runner.flushes_done + 1)
-            runner.follow(self.place.hub.later, self.occupant.moved, self, target)
+            self.place.hub.later(self.occupant.moved, self, target)
 
     def stand_up(self) -> None:
         if self.state is State.MEMBER:

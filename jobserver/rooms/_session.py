@@ -20,7 +20,7 @@ class Session:
         self._seat: LocalSeat | None = seat
         self._id = session_id
         self._name = name
-        self.data = data
+        self._data = data
 
     @property
     def id(self) -> int:
@@ -30,6 +30,16 @@ class Session:
     @property
     def name(self) -> str:
         return self._name
+
+    @property
+    def data(self) -> dict[Any, Any]:
+        return self._data
+
+    @data.setter
+    def data(self, data: dict[Any, Any]) -> None:
+        if not isinstance(data, dict):
+            raise TypeError(f"data must be a dict, not {type(data).__name__}")
+        self._data = data
 
     def send(self, text: str) -> None:
         """Send a line with the room's next flush."""

@@ -8,21 +8,18 @@ job, however many wait below, and nothing holds a child that has none.
 
 from __future__ import annotations
 
-from asyncio import CancelledError, Task
+from asyncio import Task
 from collections.abc import Callable, Hashable, Iterator
 from math import ceil, floor, inf
 from operator import length_hint
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from jobserver.timer._job import Job
+from jobserver.timer._job import JOB_ERRORS, Job
 from jobserver.timer._queue import Slot, SlotQueue
 
 if TYPE_CHECKING:
     from jobserver.timer._root import RootTimer
-
-# CancelledError is among them because `task.result()` in a plain job raises it.
-JOB_ERRORS = (Exception, CancelledError)
 
 
 class TimerCore:
@@ -59,8 +56,10 @@ class TimerCore:
 
     def _next_due(self) -> float:
         """When the first slot comes up, in the source's time."""
-        ticks = self._queue.ticks
-        return self._anchor + (ticks[0] - self._base) / self._speed if ticks and self._speed else inf
+        queue = self._queue
+        if not queue.ticks or not self._speed:
+            return inf
+        return self._anchor + (queue.slots[queue.ticks[0]].first - self._base) / self._speed
 
     def _seconds(self, ticks: float) -> float:
         return (round(ticks) if self._grace and ticks < inf else ticks) / self._rate
@@ -101,12 +100,14 @@ class TimerCore:
         queue = self._queue
         tick = ceil(due - self._grace) if due < inf else inf
         slot = queue.slots.get(tick)
-        is_new = slot is None
+        is_sooner = slot is None
         if slot is None:
             slot = queue.open(tick, tick - 1.0 + self._grace, self)
+        if self._grace and (is_sooner or due < slot.first):
+            slot.first, is_sooner = due, True
         slot.append(job)
         job._slot = slot
-        if is_new and queue.ticks[0] == tick:
+        if is_sooner and queue.ticks[0] == tick:
             self._arm()
 
     def _move(self, job: Job, due: float) -> None:

@@ -6,6 +6,7 @@ slot, function or arguments, and it stays that way.
 
 from __future__ import annotations
 
+from asyncio import CancelledError
 from collections.abc import Hashable
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,9 @@ from jobserver.timer._queue import DEAD_PER_LIVE, Slot
 
 if TYPE_CHECKING:
     from jobserver.timer._core import TimerCore
+
+# CancelledError is among them because `task.result()` in a plain job raises it.
+JOB_ERRORS = (Exception, CancelledError)
 
 
 class Job:

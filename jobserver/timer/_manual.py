@@ -45,7 +45,7 @@ class SteppedTimer(RootTimer):
                 self._chain_budget = CHAIN_LIMIT + 100 * len(parked)
             self._chain_budget -= len(parked)
             if self._chain_budget < 0:
-                culprit = repr(parked[0])
+                self._chain_budget, culprit = None, repr(parked[0])
                 for job in parked:
                     job.cancel()
                 raise EndlessChain(

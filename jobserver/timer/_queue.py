@@ -27,7 +27,8 @@ DEAD_PER_LIVE = 8
 class Slot(list["Job"]):
     """The jobs due after `opens` and no later than one tick on."""
 
-    __slots__ = ("opens", "tick", "timer")
+    __slots__ = ("first", "opens", "tick", "timer")
+    first: float  # when it comes up: its tick or, on a stepped clock, its earliest job's exact time
     opens: float
     tick: float
     timer: TimerCore
@@ -49,7 +50,8 @@ class SlotQueue:
 
     def open(self, tick: float, opens: float, timer: TimerCore) -> Slot:
         slot = self.slots[tick] = Slot()
-        slot.tick, slot.opens, slot.timer = tick, opens, timer
+        slot.tick = slot.first = tick
+        slot.opens, slot.timer = opens, timer
         heappush(self.ticks, tick)
         return slot
 

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 from jobserver._log import describe, log
 from jobserver.timer._checks import Seconds
-from jobserver.timer._core import JOB_ERRORS, TimerCore
-from jobserver.timer._job import Job
+from jobserver.timer._core import TimerCore
+from jobserver.timer._job import JOB_ERRORS, Job
 from jobserver.timer._queue import Slot
 from jobserver.timer._repeat import Repeat
 from jobserver.timer._root import SLICE_SECONDS, ErrorHandler, RootTimer
@@ -125,6 +125,17 @@ class JobTimer(RootTimer):
         if self._shared:
             raise RuntimeError(f"JobTimer.instance() is shared, so it refuses {action}; use a child() of it")
 
+    def _on_own_thread(self) -> bool:
+        if asyncio._get_running_loop() is not self._loop:
+            return self._thread in (get_ident(), 0) and not self._loop.is_running()
+        if get_ident() != self._thread:  # the loop has moved, or the flush task has ended
+            self._thread = get_ident()
+            self._arm()
+        return True
+
+    def _takes_push_directly(self) -> bool:
+        return asyncio._get_running_loop() is self._loop  # a loop at rest may start in any thread, at any time
+
     # The clock
 
     def _source(self) -> float:
@@ -153,6 +164,8 @@ class JobTimer(RootTimer):
         flushes.send(None)
         self._flush_task = asyncio.Task(flushes, loop=self._loop, name="JobTimer", context=Context())
         self._flush_task._log_destroy_pending = False  # type: ignore[attr-defined]
+        # If someone cancels every task, the next call fails the thread check, and that starts a new one.
+        self._flush_task.add_done_callback(lambda _: setattr(self, "_thread", 0))
 
     async def _flush_forever(self) -> None:
         await asyncio.sleep(0)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from jobserver.timer import _checks
 from jobserver.timer._checks import Seconds
-from jobserver.timer._job import KeyedJob
+from jobserver.timer._job import JOB_ERRORS, KeyedJob
 
 if TYPE_CHECKING:
     from asyncio import Task
@@ -98,7 +98,7 @@ class Repeat(KeyedJob):
             _checks.plain_result("condition", answer)
             if not answer:
                 self.cancel()
-        except Exception as error:
+        except JOB_ERRORS as error:
             timer._report(error, self)
             return False
         return self.active

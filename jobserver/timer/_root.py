@@ -59,12 +59,18 @@ class RootTimer(Timer):
         if self._flushing:
             raise RuntimeError(f"{call}() can't be called inside a job of the same timer")
 
+    def _on_own_thread(self) -> bool:
+        return get_ident() == self._thread
+
+    def _takes_push_directly(self) -> bool:
+        return self._on_own_thread()
+
     def _hand_over(self, action: Callable[[], object]) -> None:
         """From any thread: have the timer's own thread do this."""
         self._inbox.append(action)
 
     def _collect(self, most: float = inf) -> None:
-        if self._inbox and get_ident() == self._thread:
+        if self._inbox and self._on_own_thread():
             for _ in range(int(min(len(self._inbox), most))):
                 self._inbox.popleft()()
 

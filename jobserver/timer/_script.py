@@ -6,7 +6,7 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
 from jobserver.timer import _checks
-from jobserver.timer._job import KeyedJob
+from jobserver.timer._job import JOB_ERRORS, KeyedJob
 
 if TYPE_CHECKING:
     from jobserver.timer._core import TimerCore
@@ -23,7 +23,7 @@ class Script(KeyedJob):
         if not generator.gi_running:  # else it is cancelling itself, and `_step` closes it
             try:
                 generator.close()
-            except Exception as error:
+            except JOB_ERRORS as error:
                 slot.timer._report(error, self)
         return True
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from math import inf
-from threading import get_ident
 from typing import Any, get_args
 
 from jobserver.timer import _checks
@@ -116,7 +115,7 @@ class Timer(TimerCore):
         """Like `after`, from any thread. If the timer closes before the job arrives, the job is dropped."""
         _checks.function("fn", fn, allow_async=self._root._runs_tasks)
         delay = _checks.delay("after", after)
-        if get_ident() == self._root._thread:
+        if self._root._takes_push_directly():
             self.after(delay, fn, *args)
         else:
             self._check_open()
@@ -214,7 +213,7 @@ class Timer(TimerCore):
             raise RuntimeError("this timer is closed; to cancel a timer's jobs and go on using it, use clear()")
 
     def _check_thread(self) -> None:
-        if get_ident() != self._root._thread:
+        if not self._root._on_own_thread():
             raise RuntimeError(
                 "this timer belongs to another thread; keep the timer, and call timer.push(fn, *args) from here"
             )

@@ -27,7 +27,7 @@ _CLEAN_LINE = re.compile(rb"([ -~]*+)\r?\n")
 _SPECIAL = re.compile(rb"\r[\n\0]?|[\n\x04\xff]")
 
 # ff fe also reads as IAC DONT, so it counts as a byte-order mark only before Latin or Hangul text.
-_UTF16_OPENING = re.compile(rb"\xfe\xff|\xff\xfe.[\0\xac-\xd7]", re.DOTALL)
+_UTF16_OPENING = re.compile(rb"\xfe\xff|\xff\xfe(?:.\0|[\x28-\xff][\xac-\xd7])", re.DOTALL)
 _MAYBE_UTF16_OPENING = re.compile(rb"\xfe|\xff(?:\xfe.?)?", re.DOTALL)
 _UTF16_LINE = re.compile(rb"\A\0?(?:[^\0]\0){2,3}\Z|(?:[^\0]\0){4}")
 _UTF16 = "that looks like UTF-16, which /encoding can't select; save or send it as UTF-8"

@@ -5,6 +5,8 @@ import gc
 import weakref
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from jobserver import Room
 from jobserver.testing import Sim
@@ -86,6 +88,8 @@ def test_a_refused_sim_client_is_told_and_closed(sim):
     [
         ("/quit", "quit", ["* Bye."], True),
         ("me.kick('cheating'); me.kick('again'); me.send('late')", "kicked", ["! kicked: cheating"], True),
+        ("room.close(); me.kick('cheating')", "kicked", ["! kicked: cheating"], True),
+        ("room.close(); me.move('r2')", "closed", ["* Room r1 closed.", "* You joined r2."], False),
         ("me.move('r2')", "moved", ["* You joined r2."], False),
         ("room.close('over'); room.close('again')", "closed", ["* Room r1 closed: over", "* You joined lobby."], False),
     ],
@@ -244,3 +248,82 @@ async def test_call_gives_the_result_or_the_error_and_raises_once_the_room_has_c
     assert (name, type(error), type(late)) == ("r1", ZeroDivisionError, RuntimeError)
     with pytest.raises(RuntimeError, match="closed"):
         await room.call(int)
+
+
+async def test_a_call_that_raises_stop_iteration_still_returns(sim):
+    sim.connect()
+    call = asyncio.create_task(sim.rooms["r1"].call(next, iter(())))
+    await asyncio.sleep(0)
+    sim.advance(1)
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        await call
+
+
+def test_a_join_first_runs_the_timers_that_are_due_in_the_old_room(sim, events):
+    ann = sim.connect("ann")
+    do(sim, ann, "room.timer.after(1.1, me.kick, 'afk')")
+    sim.advance(0.15)
+    assert do(sim, ann, "/join r2") == ["! kicked: afk"]
+    assert not [event for event in events if "r2" in event]
+
+
+def test_on_leave_follows_a_kick_before_the_next_timer(sim, events):
+    ann, _ = sim.connect("ann"), sim.connect("bob")
+    do(sim, ann, "room.timer.after(0.5, me.kick); room.timer.after(0.5, room.events.append, 'timer')")
+    assert events[-2:] == ["r1 leave ann kicked", "timer"]
+
+
+def test_commands_behind_a_closing_line_are_answered(sim):
+    assert "* You are ann#1." in do(sim, sim.connect("ann"), "room.close()\n/whoami")
+
+
+def test_data_must_stay_a_dict(sim):
+    with pytest.raises(TypeError, match="data must be a dict"):
+        do(sim, sim.connect("ann"), "me.data = None")
+
+
+@settings(max_examples=300)
+@given(
+    st.randoms(use_true_random=True),
+    st.lists(st.tuples(st.integers(0, 3), st.sampled_from(["/join a", "/join b", "/join lobby", "hi", "/quit", ""]))),
+)
+def test_whatever_hooks_do_each_client_ends_in_one_room_or_disconnected(rng, steps):
+    stays, mischief = {}, [True]
+
+    class Unruly(Room):
+        def meddle(self, session):
+            while mischief[0] and rng.random() < 0.4:
+                victim = rng.choice([session, *self.sessions])
+                actions = [victim.kick, lambda victim=victim: victim.move(rng.choice(["a", "b", "bad name"]))]
+                if self.name != "lobby":
+                    actions += [self.close, lambda: self.push(self.close)]
+                rng.choice(actions)()
+
+        def on_admit(self, session):
+            self.meddle(session)
+            return "no" if mischief[0] and rng.random() < 0.2 else None
+
+        def on_join(self, session):
+            assert stays.setdefault(session.id, session) is session
+            self.meddle(session)
+
+        def on_message(self, session, text):
+            self.meddle(session)
+
+        def on_leave(self, session, reason):
+            assert stays.pop(session.id) is session
+            self.meddle(session)
+
+    with Sim({"game": Unruly, "lobby": Unruly}) as sim:
+        clients = [sim.connect(room="lobby") for _ in range(4)]
+        for who, line in steps:
+            if clients[who].closed:
+                clients.append(clients[who])
+                clients[who] = sim.connect(room="a")
+            clients[who].send(line) if line else sim.advance(0.3)
+        mischief[0] = False
+        sim.advance(30)
+        members = [session for room in sim.rooms.values() for session in room.sessions]
+        assert set(members) == set(stays.values())
+        assert len(members) == sum(not client.closed for client in clients)
+        assert all(room.sessions or name == "lobby" for name, room in sim.rooms.items())

@@ -150,3 +150,15 @@ def test_clear_finishes_even_if_a_script_raises_as_it_closes(root):
     with pytest.raises(KeyError):
         root.clear()
     assert root.pending == 0
+
+
+@pytest.mark.parametrize("scale", [1, 0.5, 3])
+@pytest.mark.parametrize("born_after", range(4))
+def test_rounding_never_shows_in_a_child(root, scale, born_after):
+    root.advance(born_after / 30)
+    child, ran = root.child(), []
+    child.scale = scale
+    child.every(scale / 30, ran.append, 1)
+    for step in range(1, 100):
+        root.advance(1 / 30)
+        assert len(ran) == step

@@ -180,6 +180,8 @@ def test_advance_finishes_a_zero_delay_chain_and_raises_on_an_endless_one(timer)
     chain(math.inf)
     with pytest.raises(RuntimeError, match=r"zero-delay.*chain"):
         timer.advance(1)
+    chain(3)
+    timer.advance(1)
 
 
 def test_jump_runs_nothing_and_late_jobs_see_the_present(timer):

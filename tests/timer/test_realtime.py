@@ -7,6 +7,7 @@ import math
 import random
 import subprocess
 import sys
+import threading
 import time
 import weakref
 from datetime import timedelta
@@ -264,3 +265,39 @@ loop.close()
 """
     result = subprocess.run([sys.executable, "-X", "dev", "-c", program], capture_output=True, text=True)
     assert (result.returncode, [line for line in result.stderr.splitlines() if " took " not in line]) == (0, [])
+
+
+async def test_a_condition_that_raises_cancelled_error_stops_nothing():
+    errors, future = [], asyncio.get_running_loop().create_future()
+    future.cancel()
+    JobTimer(on_error=lambda error, job: errors.append(error)).every(0.001, pytest.fail, condition=future.result)
+    await until(lambda: len(errors) > 1)
+
+
+async def test_after_every_task_was_cancelled_the_next_call_revives_the_timer():
+    timer, ran = JobTimer(), []
+    timer.after(0.001, ran.append, 1)
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.wait(others)
+    timer.after(600, int)
+    await until(lambda: ran)
+
+
+@both_loops
+def test_the_timer_follows_its_loop_to_another_thread(loop):
+    async def instance():
+        return JobTimer.instance()
+
+    loop, ran = __import__(loop).new_event_loop(), threading.Event()
+    timer = loop.run_until_complete(instance())
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+    timer.push(timer.after, 0.001, ran.set)
+    try:
+        assert ran.wait(20)
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
