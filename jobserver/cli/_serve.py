@@ -16,6 +16,7 @@ from jobserver._log import adopt_asyncio_log, log
 from jobserver.cli._loop import run
 from jobserver.server import Server
 from jobserver.server._settings import SettingError, Settings
+from jobserver.server._threads import start_daemon
 
 
 def _flag(name: str) -> str:
@@ -72,7 +73,7 @@ def _stop_on_signal(timeout: float) -> asyncio.Event:
         log("warning", "a job or a thread is still running; exiting without it")
         os._exit(0)
 
-    threading.Thread(target=exit_at_the_limit, name="shutdown limit", daemon=True).start()
+    start_daemon("shutdown limit", exit_at_the_limit)
 
     # Not the loop's own handlers: the second signal must work even when the loop is stuck.
     def on_first(number: int, frame: object) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import socket
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from time import monotonic
@@ -14,6 +15,7 @@ from prometheus_client.exposition import choose_encoder
 
 from jobserver.server._connection import Shared
 from jobserver.server._metrics import Metrics
+from jobserver.server._threads import start_daemon
 
 PULSE_SECONDS = 0.25
 STUCK_SECONDS = 2.0
@@ -29,7 +31,7 @@ class Monitor:
         self._pulse = shared.hub.timer.every(PULSE_SECONDS, self._beat)
         self._servers = [_HttpServer(sock, self) for sock in sockets]
         for server in self._servers:
-            threading.Thread(target=server.serve_forever, args=(0.1,), name="metrics", daemon=True).start()
+            start_daemon("metrics", partial(server.serve_forever, poll_interval=0.1))
 
     async def close(self) -> None:
         self._pulse.cancel()

@@ -1,6 +1,9 @@
 import asyncio
+import re
 import signal
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -48,7 +51,7 @@ def test_a_signal_delivers_queued_chat_and_exits_zero_despite_a_client_that_does
 
 @both_loops
 def test_a_stuck_loop_fails_the_health_check_and_a_second_signal_ends_it(loop):
-    with ServerProcess(*FLAGS, "--loop", loop) as server:
+    with ServerProcess(*FLAGS, "--loop", loop, "--shutdown-timeout", 600) as server:
         assert http_get(server.metrics_port, "/healthz") == (200, "ok\n")
         server.connect("ann", "r1").send("hang")
         assert server.process.stdout.readline() == "hanging\n"
@@ -57,6 +60,18 @@ def test_a_stuck_loop_fails_the_health_check_and_a_second_signal_ends_it(loop):
         server.process.send_signal(signal.SIGINT)
         server.process.send_signal(signal.SIGTERM)
         assert server.process.wait(20) == 128 + signal.SIGTERM
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_only_the_main_thread_takes_signals():
+    with ServerProcess(*FLAGS) as server:
+
+        def takers():
+            tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
+            masks = {int(task.name): re.search(r"SigBlk:\s*(\w+)", (task / "status").read_text())[1] for task in tasks}
+            return [thread for thread, mask in masks.items() if not int(mask, 16) >> (signal.SIGTERM - 1) & 1]
+
+        wait_until(lambda: takers() == [server.process.pid])
 
 
 def test_a_thread_that_hangs_does_not_hold_up_the_exit():
