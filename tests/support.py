@@ -189,7 +189,8 @@ class ServerProcess:
         return Path(self._log.name).read_text()
 
     def logs(self):
-        return [json.loads(line) for line in self.log_text().splitlines()]
+        """Without "slow job", which a busy machine can cause at any time."""
+        return [entry for entry in map(json.loads, self.log_text().splitlines()) if entry["event"] != "slow job"]
 
     def __enter__(self):
         return self

@@ -15,11 +15,18 @@ ENGINE = os.environ.get("TEST_ENGINE", "redis-server")
 PASSWORD = "hunter2"
 
 
+def free_port():
+    """Below the range that the kernel hands out, so that no other test takes it while the engine is down."""
+    for port in range(10_000 + os.getpid() % 2000 * 10, 32_000):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no free port")
+
+
 class Cluster:
     def __init__(self, folder, stack):
         self._folder, self._stack = folder, stack
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}"
         self.redis = stack.enter_context(redis.Redis.from_url(self.url, protocol=2))
         self.start_engine()

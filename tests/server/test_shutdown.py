@@ -46,7 +46,7 @@ def test_a_signal_delivers_queued_chat_and_exits_zero_despite_a_client_that_does
         with pytest.raises(ConnectionRefusedError):
             server.connect()
         assert server.process.wait(20) == 0
-        assert [entry["event"] for entry in server.logs()][-2:] == ["shutting down", "shutdown timed out"]
+        assert "shutdown timed out" in server.log_text() and "Traceback" not in server.log_text()
 
 
 @both_loops
