@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import random
 import socket
 import struct
@@ -140,6 +141,8 @@ class Soak:
 @click.argument("minutes", type=click.FloatRange(1, 24 * 60), default=10)
 def main(minutes: float) -> None:
     """Churn a server of its own for MINUTES. Fails on a lost line, on growing memory, or on anything left over."""
+    # Otherwise glibc keeps large freed buffers for reuse, and those tens of megabytes would hide a leak.
+    os.environ["MALLOC_MMAP_THRESHOLD_"] = "65536"
     packet_port, metrics_port = free_port(), free_port()
     rooms = ("--room", "chat=scripts.soak_test:Generous", "--room", "arena=jobserver.games:Arena")
     with jobserver("--packet-port", packet_port, "--metrics-port", metrics_port, *rooms) as server:
