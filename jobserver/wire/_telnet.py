@@ -14,7 +14,7 @@ from jobserver.wire._lines import LineFormat
 from jobserver.wire._messages import Decoder, Event, Problem, Signal
 from jobserver.wire._text import clean
 
-BINARY, CTRL_D, LF, CR = 0, 4, 10, 13
+BINARY, CTRL_D = 0, 4
 EOF, SE, ERASE_CHARACTER, ERASE_LINE, SB, WILL, WONT, DO, DONT, IAC = 236, 240, 247, 248, *range(250, 256)
 
 # Without this, telnet takes some UTF-8 bytes for control keys.

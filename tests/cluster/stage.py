@@ -13,6 +13,9 @@ class Stage(Room):
     def on_message(self, session, text):
         exec(text, {"room": self, "me": session})
 
+    def on_packet(self, session, packet_id, payload):
+        session.send_packet(packet_id + 1, payload)
+
     def on_leave(self, session, reason):
         session.data["last"] = self.name
         self.broadcast(f"{session.name} left: {reason}")

@@ -1,9 +1,11 @@
 """Several nodes behave as one server."""
 
 import json
+from contextlib import closing
 
 from jobserver.cluster._codec import pack_entry
-from tests.support import metric, run, wait_until
+from jobserver.wire import PACKET_FORMAT, Text, text_packet
+from tests.support import Terminal, metric, run, wait_until
 
 
 def test_racing_first_joins_on_three_nodes_give_one_room_and_one_order(cluster):
@@ -77,6 +79,15 @@ def test_game_code_works_unchanged_on_remote_members(cluster):
     assert two.connect().ask("/join a", "!").startswith("! room_full")
     bob.send("me.send('pending'); me.kick('go')")
     assert bob.rest() == ["pending", "! kicked: go"]
+
+
+def test_a_games_packets_cross_nodes(cluster):
+    one, two = cluster.node(), cluster.node("--packet-port", 0)
+    one.connect("ann", "stage:a")
+    with closing(Terminal(two.packet_port, greeted=False)) as engine:
+        engine.socket.sendall(text_packet("/join a") + bytes.fromhex("0600 0700 ff00"))
+        expected = PACKET_FORMAT.encode(Text("* You joined a.")) + bytes.fromhex("0600 0800 ff00")
+        assert engine.file.read(len(expected)) == expected
 
 
 def test_a_flush_is_one_entry_per_node_and_local_members_cost_the_engine_nothing(cluster):
