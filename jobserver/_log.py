@@ -1,32 +1,52 @@
-"""Logging helpers. structlog is loaded on first use, so the timer alone imports next to nothing."""
+"""Logging, which never raises. It goes through structlog if that is configured, and otherwise through `logging`."""
 
 from __future__ import annotations
 
 import functools
 import inspect
+import logging
+import reprlib
+import sys
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
 LOGS_PER_WINDOW = 5
 WINDOW_SECONDS = 10.0
 
+_short = reprlib.Repr()  # it survives a broken __repr__
+_short.maxother = 200
 
-def log(level: str, event: str, **fields: object) -> None:
-    import structlog
 
-    getattr(structlog.get_logger("jobserver"), level)(event, **fields)
+def log(level: str, event: str, exc_info: Any = None, **fields: object) -> None:
+    # Unconfigured, structlog prints to stdout, and with rich installed it shows a traceback's local variables.
+    structlog = sys.modules.get("structlog")
+    with suppress(Exception):
+        fields = {name: _plain(value) for name, value in fields.items()}
+        if structlog is not None and structlog.is_configured():
+            extra = {} if exc_info is None else {"exc_info": exc_info}
+            getattr(structlog.get_logger("jobserver"), level)(event, **fields, **extra)
+            return
+    with suppress(Exception):  # also for an entry that structlog failed to write
+        text = " ".join([event, *(f"{name}={value!r}" for name, value in fields.items())])
+        getattr(logging.getLogger("jobserver"), level)("%s", text, exc_info=exc_info)
+
+
+def _plain(value: object) -> object:
+    return value if value is None or isinstance(value, str | int | float) else _short.repr(value)
 
 
 def describe(fn: Any) -> dict[str, str]:
     """The log fields that lead a reader to a function or a generator."""
-    while isinstance(fn, functools.partial):
-        fn = fn.func
-    fn = inspect.unwrap(fn)
-    code = getattr(fn, "__code__", None) or getattr(fn, "gi_code", None)
-    return {
-        "function": getattr(fn, "__qualname__", type(fn).__qualname__),
-        "defined_at": f"{code.co_filename}:{code.co_firstlineno}" if code else "unknown",
-    }
+    name, place = type(fn).__qualname__, "unknown"
+    with suppress(Exception):  # a callable object may answer these questions in any way
+        while isinstance(fn, functools.partial):
+            fn = fn.func
+        fn = inspect.unwrap(fn)
+        name = str(getattr(fn, "__qualname__", type(fn).__qualname__))
+        if code := getattr(fn, "__code__", None) or getattr(fn, "gi_code", None):
+            place = f"{code.co_filename}:{code.co_firstlineno}"
+    return {"function": name, "defined_at": place}
 
 
 class LimitedLog:
@@ -53,9 +73,6 @@ class LimitedLog:
 
 def configure(level: str, form: str | None) -> None:
     """Send structlog's output to stderr: for people on a terminal, as JSON elsewhere."""
-    import logging
-    import sys
-
     import structlog
 
     terminal = sys.stderr.isatty()
@@ -83,8 +100,6 @@ def configure(level: str, form: str | None) -> None:
 
 def adopt_asyncio_log() -> None:
     """Give the event loop's own messages the same format and the same limit, as clients can cause some."""
-    import logging
-
     limited = LimitedLog()
 
     class Handler(logging.Handler):
