@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from datetime import datetime
 from math import inf
 from typing import Any, Self
 
@@ -15,21 +16,27 @@ from jobserver.rooms._hub import Hub, OpenRooms, RoomFactory, checked_kinds
 from jobserver.rooms._roles import LeaveReason
 from jobserver.rooms._session import checked_text
 from jobserver.server._settings import Settings
-from jobserver.timer import ManualTimer, _checks
-from jobserver.timer._checks import Seconds
+from jobserver.timer import ManualTimer, Seconds, checks
 from jobserver.wire import LineDecoder, line_format
 
 __all__ = ["Sim"]
 
 
 class Sim:
-    """A server on a manual clock. A job's error is raised from the call that ran it."""
+    """A server on a manual clock. A job's error is raised from the call that ran it.
+
+    `start` is the date at which it begins, by default 2000-01-01 in UTC.
+    """
 
     def __init__(
-        self, rooms: RoomFactory | Mapping[str, RoomFactory], *, flush_interval: Seconds = Settings.flush_interval
+        self,
+        rooms: RoomFactory | Mapping[str, RoomFactory],
+        *,
+        flush_interval: Seconds = Settings.flush_interval,
+        start: datetime | None = None,
     ) -> None:
-        self._timer = ManualTimer()
-        interval = _checks.interval("flush_interval", flush_interval)
+        self._timer = ManualTimer(start=start)
+        interval = checks.interval("flush_interval", flush_interval)
         self._hub = _SimHub(self._timer, checked_kinds(rooms), Chat, interval, Directory())
 
     @property
@@ -156,7 +163,7 @@ class _SimHub(Hub):
         else:
             super().spawn(awaitable, done)
 
-    def report(self, error: BaseException, room: str, fn: object, session: Session | None) -> None:
+    def report(self, error: BaseException, room: str, fn: object, session: Session | None, **names: Any) -> None:
         self.errors.append(error)
 
     def raise_errors(self) -> None:

@@ -10,13 +10,14 @@ from jobserver import testing
 from jobserver.server._settings import Settings
 
 SURFACE = {
-    jobserver.Timer: "after(delay, fn=None, *args, key=None); cancel(key); child(); clear(); close(); "
-    "every(interval, fn, *args, first=None, times=None, condition=None, missed='skip', key=None); now; pause(); "
-    "paused; pending; push(fn, *args, after=0.0); remaining(key); resume(); scale; script(generator, *, key=None); "
-    "stats()",
+    jobserver.Timer: "after(delay, fn=None, *args, key=None); at(when, fn=None, *args, key=None); cancel(key); "
+    "child(name=None); clear(); close(); cron(spec, fn, *args, tz, key=None); "
+    "every(interval, fn, *args, first=None, times=None, condition=None, missed='skip', key=None); jobs(); name; now; "
+    "pause(); paused; pending; push(fn, *args, after=0.0); remaining(key); resume(); scale; "
+    "script(generator, *, key=None); sleep(delay); stats(); utcnow",
     jobserver.JobTimer: "__init__(on_error=None); after(delay, fn=None, *args, key=None); close(); flush(); instance()",
-    jobserver.ManualTimer: "__init__(on_error=None); advance(seconds); flush(); jump(seconds)",
-    jobserver.Job: "active; cancel(); remaining; reschedule(delay)",
+    jobserver.ManualTimer: "__init__(on_error=None, *, start=None); advance(seconds); flush(); jump(seconds)",
+    jobserver.Job: "active; args; cancel(); fn; key; remaining; reschedule(delay); timer",
     jobserver.FrameLoop: "__init__(timer, fps=30, update=None, render=None); after_frames(n, fn, *args); fps; "
     "frame_time; lag; measured_fps; stats(); stop()",
     jobserver.Room: "__init__(name); broadcast(text, *, sender=None, skip=None); broadcast_packet(packet_id, payload); "
@@ -25,8 +26,8 @@ SURFACE = {
     "on_packet(session, packet_id, payload); push(fn, *args); sessions; spawn(awaitable, then=None); timer",
     jobserver.Session: "data; id; kick(reason=''); move(target); name; send(text); send_packet(packet_id, payload)",
     jobserver.Server: "__init__(rooms=None, **settings); metrics_port; packet_port; port; rooms; serve_forever()",
-    testing.Sim: "__init__(rooms, *, flush_interval=0.25); advance(seconds); connect(name=None, room='r1'); rooms; "
-    "settle()",
+    testing.Sim: "__init__(rooms, *, flush_interval=0.25, start=None); advance(seconds); "
+    "connect(name=None, room='r1'); rooms; settle()",
     testing.SimClient: "close(); closed; read(); send(text)",
 }
 

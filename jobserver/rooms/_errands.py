@@ -8,8 +8,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from jobserver.timer import _checks
-from jobserver.timer._job import JOB_ERRORS
+from jobserver.timer import FATAL, checks
 
 if TYPE_CHECKING:
     from jobserver.rooms._host import RoomHost
@@ -38,21 +37,21 @@ class Errands:
         if runner.hub is None:  # from the room's __init__
             runner.post(self.spawn, awaitable, then)
         else:
-            runner.timer._check_thread()
+            runner.clock.check_thread()
             runner.hub.spawn(awaitable, partial(self._spawned_done, then))
 
     def _submit(self, fn: Callable[..., object], *args: Any) -> None:
         runner = self._host.runner
-        if len(runner.queue) + len(runner.timer._inbox) >= MAX_QUEUED:
+        if len(runner.queue) + runner.clock.handed_over >= MAX_QUEUED:
             raise RuntimeError(f"room {self._host.name} has {MAX_QUEUED} jobs waiting, and takes no more")
-        if not runner.timer._on_own_thread():
-            runner.timer._hand_over(partial(runner.post, fn, *args))
+        if not runner.clock.on_own_thread():
+            runner.clock.hand_over(partial(runner.post, fn, *args))
             return
-        if self._moment != runner.timer._wall:
-            self._moment, self._follow_ups = runner.timer._wall, 0
+        if self._moment != runner.clock.time:
+            self._moment, self._follow_ups = runner.clock.time, 0
         if runner.running and self._follow_ups < MAX_FOLLOW_UPS_PER_MOMENT:
             self._follow_ups += 1
-            runner.follow_ups.append((fn, args))
+            runner.follow_up(fn, *args)
         else:
             runner.post(fn, *args)
 
@@ -66,13 +65,15 @@ class Errands:
         try:
             if self._host.closing:
                 raise self._closed_error()
-            value = self._host.runner.timed(fn, fn, args)
-            _checks.plain_result("fn", value)
+            value = self._host.runner.timed(fn, args)
+            checks.plain_result("fn", value)
         except StopIteration as error:  # a future can't carry this one
             wrapped = RuntimeError("the function raised StopIteration")
             wrapped.__cause__ = error
             result.set_exception(wrapped)
-        except JOB_ERRORS as error:
+        except FATAL:
+            raise
+        except BaseException as error:
             result.set_exception(error)
         else:
             result.set_result(value)

@@ -16,8 +16,7 @@ from jobserver.rooms._roles import ROOM_GONE, Audience, Data, LeaveReason, Occup
 from jobserver.rooms._runner import Runner
 from jobserver.rooms._seat import LocalSeat
 from jobserver.rooms._session import Session
-from jobserver.timer import _checks
-from jobserver.timer._job import JOB_ERRORS
+from jobserver.timer import FATAL, checks
 from jobserver.wire import Message, Problem
 
 if TYPE_CHECKING:
@@ -50,9 +49,9 @@ class RoomHost:
             raise ValueError("a room factory must make a new Room each time")
         if self.room.flush_interval is None:
             self.room.flush_interval = hub.flush_interval
-        interval = _checks.interval("flush_interval", self.room.flush_interval)
+        interval = checks.interval("flush_interval", self.room.flush_interval)
         if self.room.max_sessions is not None:
-            _checks.number("max_sessions", self.room.max_sessions)
+            checks.number("max_sessions", self.room.max_sessions)
         self.hub, self.name, self.kind, self.key = hub, name, kind, _names.key(name)
         self.outbox = Outbox(hub.tally)
         self.runner.timers_held = self.key != _names.LOBBY
@@ -61,20 +60,22 @@ class RoomHost:
     def run(self, fn: Callable[..., object], args: tuple[Any, ...], session: Session | None = None) -> object:
         """Call the game's code. Returns `FAILED` if it raised."""
         try:
-            result = self.runner.timed(fn, fn, args)
+            result = self.runner.timed(fn, args)
             if result is not None:
-                _checks.plain_result("a room's job", result)
-        except JOB_ERRORS as error:
+                checks.plain_result("a room's job", result)
+        except FATAL:
+            raise
+        except BaseException as error:
             self.report(error, fn, session)
             if session is not None:
                 session.send(INTERNAL_ERROR.line)
             return FAILED
         return result
 
-    def report(self, error: BaseException, fn: object, session: Session | None = None) -> None:
+    def report(self, error: BaseException, fn: object, session: Session | None = None, **names: Any) -> None:
         if self.runner.hub is None:
             raise error
-        self.hub.report(error, self.name, fn, session)
+        self.hub.report(error, self.name, fn, session, **names)
 
     def broadcast(self, message: Message, skip: Session | None) -> None:
         skipped = self.members.get(skip) if skip else None
@@ -115,6 +116,7 @@ class RoomHost:
     def _ask_to_admit(self, session: Session) -> str | None:
         verdict = self.room.on_admit(session)
         if verdict is not None and not isinstance(verdict, str):
+            checks.plain_result("on_admit", verdict)
             raise TypeError(f"on_admit must return a reason to refuse or None, not {verdict!r}")
         return verdict
 
@@ -151,7 +153,7 @@ class RoomHost:
         """Run no more of the game's jobs, and close as soon as the running one returns."""
         if not self.closing:
             self.closing = True
-            self.runner.follow_ups.append((self._finish, (notice,)))
+            self.runner.follow_up(self._finish, notice)
             self.runner.timer.clear()
             self.runner.book()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping
 from time import monotonic
 from typing import Any, TypeAlias
 
@@ -15,16 +15,19 @@ from jobserver.rooms._directory import Directory
 from jobserver.rooms._host import INTERNAL_ERROR, RoomHost
 from jobserver.rooms._roles import Place
 from jobserver.rooms._room import Room
+from jobserver.rooms._runner import OPENING_DATE
 from jobserver.rooms._session import Session
 from jobserver.rooms._tally import Tally
-from jobserver.timer import Timer
-from jobserver.timer._root import SLICE_SECONDS
+from jobserver.timer import FATAL, SLICE_SECONDS, Timer
 from jobserver.wire import Problem
 
 RoomFactory: TypeAlias = Callable[[str], Room]
 
 # Steps of the golden ratio spread any number of rooms evenly over the flush interval.
 PHASE_STEP = 0.6180339887498949
+
+DATE_CHECK_SECONDS = 30
+DATE_CHECKS_PER_TURN = 500
 
 
 class Hub:
@@ -48,13 +51,18 @@ class Hub:
         self.tally = Tally()
         self.log = LimitedLog()
         self.observe_flush: Callable[[float, float], None] = lambda lateness, duration: None
-        self._micros_per_tick = 1e6 / timer._rate
         self._phase = -PHASE_STEP
         self._later: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
         self._delivering = False
 
-    def micros(self) -> float:
-        return self.timer._ticks() * self._micros_per_tick
+    def watch_date(self) -> Generator[float, None, None]:
+        """A script that has the rooms notice a step of the system clock, without a flush."""
+        while True:
+            yield DATE_CHECK_SECONDS
+            for count, host in enumerate(list(self.hosts.values()), 1):
+                host.runner.clock.check_date()
+                if count % DATE_CHECKS_PER_TURN == 0:
+                    yield 0
 
     def next_phase(self) -> float:
         self._phase = (self._phase + PHASE_STEP) % 1.0
@@ -89,7 +97,9 @@ class Hub:
             if self.directory.holds(key):
                 try:
                     return self._open(name, kind, self.kinds[kind])
-                except Exception as error:
+                except FATAL:
+                    raise
+                except BaseException as error:
                     self.directory.release_room(key)
                     self.report(error, name, self.kinds[kind], None)
                     return INTERNAL_ERROR
@@ -98,7 +108,11 @@ class Hub:
         return self.hosts[key]
 
     def _open(self, name: str, kind: str, factory: RoomFactory) -> RoomHost:
-        room = factory(name)
+        opening = OPENING_DATE.set(self.timer.utcnow)
+        try:
+            room = factory(name)
+        finally:
+            OPENING_DATE.reset(opening)
         if not isinstance(room, Room):
             raise TypeError(f"the factory of the kind {kind} must return a Room, not {type(room).__name__}")
         if "_room_host" not in vars(room):
@@ -141,9 +155,9 @@ class Hub:
         task.add_done_callback(done)
         task.add_done_callback(self.tasks.discard)
 
-    def report(self, error: BaseException, room: str, fn: object, session: Session | None) -> None:
+    def report(self, error: BaseException, room: str, fn: object, session: Session | None, **names: Any) -> None:
         self.tally.job_errors += 1
-        fields: dict[str, object] = {"room": room, **(describe(fn) if fn else {})}
+        fields: dict[str, object] = {"room": room, **(describe(fn) if fn is not None else {}), **names}
         if session is not None:
             fields |= {"session": session.name, "session_id": session.id}
         self.log("error", "job failed", exc_info=error, **fields)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from jobserver.rooms._host import RoomHost
 from jobserver.rooms._session import Session, checked_text
-from jobserver.timer import Timer, _checks
+from jobserver.timer import Timer, checks
 from jobserver.wire import Text, game_packet
 
 T = TypeVar("T")
@@ -35,9 +35,7 @@ class Room:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         for name in _HOOKS:
-            hook = getattr(cls, name)
-            if inspect.iscoroutinefunction(hook) or inspect.isasyncgenfunction(hook):
-                raise _checks.async_refused(f"{cls.__name__}.{name}")
+            checks.body(f"{cls.__name__}.{name}", getattr(cls, name))
 
     def __init__(self, name: str) -> None:
         # A long name, because `_host` is one that games use themselves.
@@ -99,12 +97,12 @@ class Room:
 
     def push(self, fn: Callable[..., object], *args: Any) -> None:
         """Run `fn(*args)` as a job of this room. Any thread may call it. A closed room drops the job."""
-        _checks.function("fn", fn, allow_async=False)
+        checks.function("fn", fn)
         self._room_host.errands.push(fn, args)
 
     async def call(self, fn: Callable[..., T], *args: Any) -> T:
         """Like `push`, for the result or the error. Raises `RuntimeError` if the room closes first."""
-        _checks.function("fn", fn, allow_async=False)
+        checks.function("fn", fn)
         result: Future[T] = Future()
         self._room_host.errands.call(fn, args, result)
         return await asyncio.wrap_future(result)
@@ -120,7 +118,7 @@ class Room:
                 "call the async def, or wrap blocking work in asyncio.to_thread(fn, *args)"
             )
         if then is not None:
-            _checks.function("then", then, allow_async=False)
+            checks.function("then", then)
         self._room_host.errands.spawn(awaitable, then)
 
     def close(self, reason: str = "") -> None:

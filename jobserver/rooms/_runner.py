@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from datetime import datetime
 from math import floor, inf
-from threading import get_ident
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms._answer import Answer
-from jobserver.timer import Job
-from jobserver.timer._manual import EndlessChain, SteppedTimer
+from jobserver.timer import FATAL, EndlessChain, Job, SteppedClock
 
 if TYPE_CHECKING:
     from jobserver.rooms._host import RoomHost
@@ -24,58 +24,38 @@ if TYPE_CHECKING:
 STALL_MICROS = 2e6
 SLOW_JOB_SECONDS = 0.05
 
-
-class RoomTimer(SteppedTimer):
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        super().__init__(lambda error, job: runner.host.report(error, job._fn))
-
-    def _source(self) -> float:
-        return self._wall if self._runner.running else self._runner.present()
-
-    def _frozen(self) -> bool:
-        return self._paused or self._runner.interruptions > 0
-
-    def _arm(self) -> None:
-        self._runner.book()
-
-    def _hand_over(self, action: Callable[[], object]) -> None:
-        super()._hand_over(action)
-        if self._runner.hub is not None:
-            self._runner.hub.timer.push(self._collect)
-
-    def _invoke(self, job: Job, fn: Callable[..., object], args: tuple[Any, ...]) -> object:
-        return self._runner.timed(job._fn, fn, args)
+# The hub's date while it calls a factory, as a room may use `utcnow`, `at` and `cron` before it knows its hub.
+OPENING_DATE: ContextVar[datetime | None] = ContextVar("opening_date", default=None)
 
 
 class Runner:
     def __init__(self, host: RoomHost) -> None:
         self.host = host
         self.hub: Hub | None = None  # until the room opens, jobs only queue up
-        self.running = False
         self.timers_held = True  # until the first member is in, so that it hears what they say
         self.queue: deque[tuple[float, Callable[..., object], tuple[Any, ...]]] = deque()
         self.follow_ups: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()  # of the running job
         self.flushes_begun = self.flushes_done = self.interruptions = 0
         self._wanted = False  # something waits for the next flush
         self._rushed = self._every_beat = False
-        self._opened = self._interval = self._offset = self._deadline = 0.0
+        self._interval = self._offset = self._deadline = 0.0
         self._flush: Iterator[None] | None = None
         self._booking: Job | None = None
         self._booked_at = inf
         self._waiters: dict[int, Answer[None]] = {}
-        self.timer = RoomTimer(self)
+        self.clock = SteppedClock(OPENING_DATE.get(), self.book, self._report, self._report_slow)
+        self.timer = self.clock.timer
+        self.present = self.clock.present
 
     def open(self, hub: Hub, interval: float, *, every_beat: bool) -> None:
-        self.hub, self._opened, self._every_beat = hub, hub.micros(), every_beat
-        self._interval = interval * 1e6
-        self._offset = (hub.next_phase() * self._interval - self._opened) % self._interval
-        self.timer._thread = get_ident()
-        self.timer._collect()
+        self._interval, self._every_beat = interval * 1e6, every_beat
+        self._offset = (hub.next_phase() * self._interval - self.clock.follow(hub.timer)) % self._interval
+        self.hub = hub
         self.book()
 
-    def present(self) -> float:
-        return 0.0 if self.hub is None else self.hub.micros() - self._opened
+    @property
+    def running(self) -> bool:
+        return self.clock.running
 
     def post(self, fn: Callable[..., object], *args: Any) -> None:
         """Queue a job that arrives now."""
@@ -87,6 +67,12 @@ class Runner:
         """From inside a job: run this as soon as that returns, ahead of other follow-ups and of timers."""
         self.follow_ups.insert(self.interruptions, (fn, args))
         self.interruptions += 1
+        self.clock.stop(finish_moment=False)
+
+    def follow_up(self, fn: Callable[..., object], *args: Any) -> None:
+        """Run this before the room's clock moves on."""
+        self.follow_ups.append((fn, args))
+        self.clock.stop(finish_moment=True)
 
     def hurry(self) -> None:
         """Run the jobs up to the present without writing, so that a join or a leave needn't wait for a flush.
@@ -119,13 +105,13 @@ class Runner:
         for number in list(self._waiters):
             self._release(number)
 
-    def timed(self, culprit: object, fn: Callable[..., object], args: tuple[Any, ...]) -> object:
+    def timed(self, fn: Callable[..., object], args: tuple[Any, ...]) -> object:
         started = monotonic()
         try:
             return fn(*args)
         finally:
-            if (took := monotonic() - started) > SLOW_JOB_SECONDS and self.hub is not None:
-                self.hub.report_slow(self.host.name, culprit, took)
+            if (took := monotonic() - started) > SLOW_JOB_SECONDS:
+                self._report_slow(fn, took)
 
     # Booking
 
@@ -136,7 +122,7 @@ class Runner:
 
     def book(self, since: float | None = None) -> None:
         """Have the hub's timer call for the next flush that has work."""
-        if self.hub is None or self.running or self._flush is not None:
+        if self.hub is None or self.clock.running or self._flush is not None:
             return  # whatever is under way books as it ends
         now = self.present()
         since = now if since is None else since
@@ -147,7 +133,7 @@ class Runner:
         elif self._wanted or self._every_beat:
             at = self._grid_after(since)
         else:
-            at = self._grid_after(max(since, self.timer._next_due() - 1.0))
+            at = self._grid_after(max(since, self.clock.next_due() - 1.0))
         if at < self._booked_at or at == inf:
             if self._booking is not None:
                 self._booking.cancel()
@@ -196,21 +182,17 @@ class Runner:
             yield from audience.flush()
 
     def _run_jobs(self, until: float) -> Iterator[None]:
-        queue, timer = self.queue, self.timer
+        queue = self.queue
         left = len(queue)
         while True:
             if self.follow_ups:
                 self._run_follow_up()
-            else:
-                time = queue[0][0] if left else until
-                if not (timer._queue.ticks and self._step_timer(time)):
-                    if time > timer._wall:
-                        timer._wall = time
-                    if not left:
-                        return
-                    left -= 1
-                    _, fn, args = queue.popleft()
-                    fn(*args)
+            elif self._run_timers(queue[0][0] if left else until):
+                if not left:
+                    return
+                left -= 1
+                _, fn, args = queue.popleft()
+                fn(*args)
             if monotonic() > self._deadline:
                 yield
 
@@ -219,17 +201,28 @@ class Runner:
         fn, args = self.follow_ups.popleft()
         fn(*args)
 
-    def _step_timer(self, until: float) -> bool:
+    def _run_timers(self, until: float) -> bool:
+        """True once the clock is at `until`."""
+        if self.timers_held:
+            self.clock.jump(until)
+            return True
         try:
-            return not self.timers_held and self.timer._step(until, self._deadline)
+            return self.clock.run_until(until, self._deadline)
         except EndlessChain as error:
             self.host.report(error, None)
-            return True
+            return False
+
+    def _report(self, error: BaseException, fn: object, names: dict[str, object]) -> None:
+        self.host.report(error, fn, None, **names)
+
+    def _report_slow(self, fn: object, seconds: float) -> None:
+        if seconds > SLOW_JOB_SECONDS and self.hub is not None:
+            self.hub.report_slow(self.host.name, fn, seconds)
 
     def _run_slice(self, steps: Iterator[None]) -> bool:
         """Run until done (True), or until the event loop is owed a turn."""
         assert self.hub is not None
-        self.running = True
+        self.clock.running = True
         self._deadline = deadline = monotonic() + self.hub.slice_seconds
         try:
             self.hub.directory.check_leases()
@@ -238,16 +231,18 @@ class Runner:
                     self._wanted = True
                     return False
             return True
-        except Exception as error:  # whatever a game has done to our own jobs, the room must go on
+        except FATAL:
+            raise
+        except BaseException as error:  # whatever a game has done to our own jobs, the room must go on
             self.host.report(error, None)
             self._wanted = True
             return True
         finally:
-            self.running = False
+            self.clock.running = False
 
     def _catch_up_after_stall(self, now: float) -> None:
         if now - self._booked_at > STALL_MICROS:
-            self.timer._wall = now
+            self.clock.jump(now)
 
     def _release(self, number: int) -> None:
         if self.hub is not None and (waiter := self._waiters.pop(number, None)):

@@ -110,6 +110,7 @@ class Server:
             from jobserver.server._monitor import Monitor
 
             parts.push_async_callback(Monitor(shared, metrics).close)
+        parts.callback(hub.timer.script(hub.watch_date()).cancel)
         parts.push_async_callback(hub.directory.stop)
         await hub.directory.start(hub)
         parts.push_async_callback(shut_down, shared)

@@ -10,7 +10,7 @@ from math import inf
 from typing import Any
 
 from jobserver.rooms._allowance import Allowance
-from jobserver.timer._checks import MIN_INTERVAL
+from jobserver.timer import checks
 from jobserver.wire import line_format
 
 KIB, MIB = 1024, 1024 * 1024
@@ -35,7 +35,7 @@ class Settings:
     host: str = _setting("127.0.0.1", str, "HOST", "Where to listen; 0.0.0.0 lets other machines in.")
     port: int = _setting(7777, int, "PORT", "For telnet and other line clients; 0 picks one.", high=65535)
     packet_port: int | None = _setting(None, int, "PORT", "Also listen for packet clients.", high=65535)
-    flush_interval: float = _setting(0.25, float, "SECONDS", "Between a room's flushes.", MIN_INTERVAL, 86400)
+    flush_interval: float = _setting(0.25, float, "SECONDS", "Between a room's flushes.", checks.MIN_INTERVAL, 86400)
     room: Sequence[str] = _setting(
         (), list, "KIND=MODULE:CLASS", "Serve your own room, in place of the bundled ones. Repeatable."
     )

@@ -1,9 +1,18 @@
-"""Time: jobs, repeats, scripts, child timers and frames. Usable without the rest of the package."""
+"""Time: jobs, repeats, dates, scripts, child timers and frames. Usable without the rest of the package.
 
+The first five names are public, as `jobserver` exports them. The others are for rooms.
+"""
+
+from jobserver.timer import _checks as checks
+from jobserver.timer._checks import Seconds
+from jobserver.timer._clock import SteppedClock
+from jobserver.timer._driver import FATAL, SLICE_SECONDS
 from jobserver.timer._frames import FrameLoop
 from jobserver.timer._job import Job
 from jobserver.timer._manual import ManualTimer
 from jobserver.timer._realtime import JobTimer
+from jobserver.timer._stepped import EndlessChain
 from jobserver.timer._timer import Timer
 
 __all__ = ["FrameLoop", "Job", "JobTimer", "ManualTimer", "Timer"]
+__all__ += ["FATAL", "SLICE_SECONDS", "EndlessChain", "Seconds", "SteppedClock", "checks"]

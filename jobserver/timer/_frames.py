@@ -10,8 +10,8 @@ from typing import Any
 
 from jobserver.timer import _checks
 from jobserver.timer._checks import Seconds
-from jobserver.timer._core import TimerCore
-from jobserver.timer._job import Job
+from jobserver.timer._job import Job, OwnedJob
+from jobserver.timer._queue import whole
 from jobserver.timer._timer import Timer
 
 MAX_FPS = 1 / _checks.MIN_INTERVAL
@@ -45,18 +45,17 @@ class FrameLoop:
         timer._check_usable()
         for name, fn in (("update", update), ("render", render)):
             if fn is not None:
-                _checks.function(name, fn, allow_async=False)
+                _checks.function(name, fn)
         self._timer, self._update, self._render = timer, update, render
         self._fps = _checked_fps(fps)
-        self._started = self._origin = timer._ticks()
         self._frame = 0  # the last frame run, counted from the origin
         self._lag = 0.0
         self._updates = self._renders = self._skipped = self._dropped = self._unrendered = 0
         self._recent: deque[float] = deque()  # when the last second's updates began
         self._waiting: dict[int, dict[_FrameCount, None]] = {}  # by the update they follow
-        self._job = _Frame()
-        self._job._fn, self._job._args = update, self
-        timer._add(self._job, self._period)
+        self._job = _Frame(self)
+        timer._start(self._job, update or render, (), None, self._period)
+        self._started = self._origin = self._job._due - self._period
 
     @property
     def fps(self) -> float:
@@ -69,7 +68,7 @@ class FrameLoop:
         self._fps = _checked_fps(fps)
         self._origin, self._frame = last_frame, 0
         if self._job.active:
-            self._timer._move(self._job, last_frame + self._period)
+            self._job._move_to(last_frame + self._period)
 
     @property
     def frame_time(self) -> float:
@@ -79,27 +78,24 @@ class FrameLoop:
     @property
     def lag(self) -> float:
         """How late the last frame began, in seconds."""
-        return self._timer._seconds(self._lag)
+        return whole(self._lag) / 1e6
 
     @property
     def measured_fps(self) -> float:
         """Updates a second, over the last second of the timer's time."""
-        now = self._timer._ticks()
+        now = self._timer._queue.now()
         self._forget_old_updates(now)
-        window = self._timer._seconds(min(now - self._started, self._timer._rate))
+        window = whole(min(max(now - self._started, 0.0), 1e6)) / 1e6
         return len(self._recent) / window if window else 0.0
 
     def after_frames(self, n: int, fn: Callable[..., object], *args: Any) -> Job:
         """Call `fn(*args)` after the nth update from now. Dropped frames don't count."""
         self._timer._check_usable()
         _checks.count("n", n)
-        _checks.function("fn", fn, allow_async=self._timer._root._runs_tasks)
+        _checks.function("fn", fn, self._timer._driver.runs_tasks)
         if not self._job.active:
             raise RuntimeError("this FrameLoop has stopped; make a new one")
-        job = _FrameCount(self, self._updates + n)
-        job._fn, job._args = fn, args
-        self._timer._add(job, inf)
-        return job
+        return self._timer._start(_FrameCount(self, self._updates + n), fn, args, None, inf)
 
     def stats(self) -> FrameStats:
         return FrameStats(self._updates, self._renders, self._skipped, self._dropped)
@@ -112,16 +108,16 @@ class FrameLoop:
 
     @property
     def _period(self) -> float:
-        return self._timer._rate / self._fps
+        return 1e6 / self._fps
 
     def _forget_old_updates(self, now: float) -> None:
-        while self._recent and self._recent[0] <= now - self._timer._rate + self._timer._grace:
+        while self._recent and self._recent[0] <= now - 1e6 + 0.5:
             self._recent.popleft()
 
     def _run_frame(self) -> None:
         timer, job, period = self._timer, self._job, self._period
-        now = timer._ticks()
-        frames_late = floor((now + timer._grace - job._due) / period)
+        now = timer._queue.now()
+        frames_late = floor((now + 0.5 - job._due) / period)
         dropped = max(frames_late - 1, 0)
         self._dropped += dropped
         self._frame += dropped + 1
@@ -133,13 +129,11 @@ class FrameLoop:
 
         # What follows this frame is filed first, so an update that raises loses none of it.
         for waiter in self._waiting.pop(self._updates, ()):
-            timer._move(waiter, due)
-        job._due = self._origin + (self._frame + 1) * period
-        timer._file(job, job._due)
+            waiter._move_to(due)
+        job._move_to(self._origin + (self._frame + 1) * period)
 
         if self._update is not None:
-            job._fn = self._update
-            timer._call(job, self._update, ((dropped + 1) / self._fps,))
+            job._call(self._update, (dropped + 1) / self._fps)
         if self._render is None or not job.active:
             return
         if frames_late >= 1 and self._unrendered < MAX_SKIPPED_RENDERS:
@@ -148,20 +142,30 @@ class FrameLoop:
         else:
             self._renders += 1
             self._unrendered = 0
-            job._fn = self._render
-            timer._call(job, self._render, ())
+            job._call(self._render)
 
 
-class _Frame(Job):
-    """The loop's place in the queue. `_args` is the loop, and `_fn` what a log entry should name."""
+class _Frame(OwnedJob):
+    """The loop's place in the queue. Its function is the one that a log entry should name."""
 
-    __slots__ = ()
+    __slots__ = ("_frames",)
 
-    def _run(self, timer: TimerCore) -> None:
-        self._args._run_frame()
+    def __init__(self, frames: FrameLoop) -> None:
+        self._frames = frames
+
+    def _run(self) -> None:
+        self._frames._run_frame()
+
+    def _call(self, fn: Callable[..., object], *args: Any) -> None:
+        named, self._fn, self._args = self._fn, fn, args
+        try:
+            super()._run()
+        finally:
+            if self.active:
+                self._fn, self._args = named, ()
 
 
-class _FrameCount(Job):
+class _FrameCount(OwnedJob):
     """Waits for an update, not for a time. Rescheduling makes it an ordinary job."""
 
     __slots__ = ("_frames", "_update")
@@ -171,12 +175,11 @@ class _FrameCount(Job):
         self._update = update
         frames._waiting.setdefault(update, {})[self] = None
 
-    @property
-    def remaining(self) -> float:
+    def _next_due(self) -> float:
         frames = self._frames
         if frames is None or self._update <= frames._updates:
-            return super().remaining
-        return frames._job.remaining + (self._update - frames._updates - 1) * frames.frame_time
+            return self._due
+        return frames._job._due + (self._update - frames._updates - 1) * frames._period
 
     def cancel(self) -> bool:
         self._stop_counting()

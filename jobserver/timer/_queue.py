@@ -1,93 +1,159 @@
-"""The slot queue: a heap of distinct ticks and, for each tick, a list of its jobs in order.
+"""A queue is a clock, and a heap of the jobs that wait on it. Times are microseconds, as floats.
 
-The heap compares plain ints and is touched once per slot, so most pushes are one append.
+A tree of timers has one base queue, and every timer files its jobs straight into that. Only a timer that is paused
+or scaled needs a queue of its own, which is a `Branch`.
 
 Invariants:
-- A live job is in the slot that `job._slot` names. Any other entry for it is dead, and is skipped.
-- A job may be due later than its slot (it was postponed), never earlier. It is filed anew when the slot
-  comes up.
-- Dead entries are swept once they outnumber live jobs eight to one, so a cancel is amortised O(1) and
-  memory follows the live jobs.
-- Jobs that wait for no time in particular are in the slot `inf`, which never comes up.
+- A waiting job has one entry, `job._entry`. Entries sort by tick, which is the due time in whole microseconds, and
+  then in the order of scheduling.
+- An entry may come up early, never late. A job that is postponed keeps its entry, and one that replaces another
+  under a key takes over that one's. It is filed anew when the entry comes up.
+- A cancelled job leaves its entry empty. Empty entries are swept a few at a time, so memory follows the live jobs
+  and no call does more than O(log n) work.
 """
 
 from __future__ import annotations
 
-from heapq import heapify, heappop, heappush
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
 from math import inf
-from typing import TYPE_CHECKING
+from typing import Any, TypeAlias
 
-if TYPE_CHECKING:
-    from jobserver.timer._core import TimerCore
-    from jobserver.timer._job import Job
+# A list, because the heap compares those in C. Its fields:
+Entry: TypeAlias = list[Any]
+TICK, ORDER, CONTENT, QUEUE, DUE = range(5)
 
-DEAD_PER_LIVE = 8
+# `time + NUDGE + WHOLE` is a time's tick. A float that large has no fraction, so adding rounds, and infinity passes.
+# The nudge is for common times such as 1/128 s, which end in exactly a half and would round either way.
+NUDGE, WHOLE = 0.0007, 2.0**52
 
+SWEPT_PER_CALL = 16
 
-class Slot(list["Job"]):
-    """The jobs due after `opens` and no later than one tick on."""
-
-    __slots__ = ("first", "opens", "tick", "timer")
-    first: float  # when it comes up: its tick or, on a stepped clock, its earliest job's exact time
-    opens: float
-    tick: float
-    timer: TimerCore
+next_order = count().__next__
 
 
-class SlotQueue:
-    __slots__ = ("dead", "live", "running", "slots", "spare", "ticks")
+def whole(time: float) -> float:
+    return time + NUDGE + WHOLE - WHOLE
 
-    def __init__(self) -> None:
-        self.slots: dict[float, Slot] = {}
-        self.ticks: list[float] = []
-        self.running: Slot | None = None
+
+class Queue:
+    spare = 0  # empty entries that are tolerated beyond two for each live one
+
+    def __init__(self, base: BaseQueue) -> None:
+        self.base = base
         self.live = 0
-        self.dead = 0  # an upper bound: running a slot drops its dead entries uncounted
-        self.spare = 0  # dead entries tolerated beyond the ratio
+        self.flushing = False  # only ever a base queue
+        self.time = 0.0  # of a stepped one: how far it has been run
+        self.heap: list[Entry] = []
+        self.unswept: list[Entry] = []  # the old heap, while a sweep empties it from its end
 
-    def head(self) -> float:
-        return self.ticks[0] if self.ticks else inf
+    def now(self) -> float:
+        raise NotImplementedError
 
-    def open(self, tick: float, opens: float, timer: TimerCore) -> Slot:
-        slot = self.slots[tick] = Slot()
-        slot.tick = slot.first = tick
-        slot.opens, slot.timer = opens, timer
-        heappush(self.ticks, tick)
-        return slot
+    def arm(self) -> None:
+        """There is a new first entry, or none: see that the queue is run at the right time."""
+        raise NotImplementedError
 
-    def take(self) -> Slot:
-        """Detach the first slot, to run it."""
-        slot = self.running = self.slots.pop(heappop(self.ticks))
-        return slot
+    def line(self) -> tuple[float, float]:
+        """The gain and the offset that turn the base queue's time into this one's."""
+        return 1.0, 0.0
 
-    def put_back(self, slot: Slot, left: int) -> None:
-        """End a `take`. The last `left` entries did not run, and stay first in line."""
-        self.running = None
-        del slot[: len(slot) - left]
-        if not left:
+    def place(self, job: Any, delay: float, old: Any) -> None:
+        """File a job `delay` from now, in place of `old`: itself, the last holder of its key, or None."""
+        due = job._due = (self.time if self.flushing else self.now()) + delay
+        if old is not None and (entry := old._entry) is not None:
+            if entry[QUEUE] is self and due >= entry[DUE] and delay >= 1.0:
+                old._entry = None
+                job._entry = entry
+                entry[CONTENT] = job
+                return
+            entry[QUEUE].unfile(old)
+        job._entry = entry = [due + NUDGE + WHOLE, job._order, job, self, due]
+        self.live += 1
+        if delay < 1.0 and self.base.flushing:
+            self.base.park(entry)  # what a job schedules waits for the next flush
             return
-        newer = self.slots.get(slot.tick)
-        if newer is None:
-            heappush(self.ticks, slot.tick)
-        else:
-            for job in newer:
-                if job._slot is newer:
-                    job._slot = slot
-                    slot.append(job)
-        self.slots[slot.tick] = slot
+        heappush(self.heap, entry)
+        if self.heap[0] is entry:
+            self.arm()
 
-    def jobs(self) -> list[Job]:
-        slots = [self.running or Slot(), *self.slots.values()]
-        return [job for slot in slots for job in slot if job._slot is slot]
+    def file(self, job: Any) -> None:
+        """File a job for its `_due`. If that has passed, the flush that is under way runs it."""
+        job._entry = entry = [job._due + NUDGE + WHOLE, job._order, job, self, job._due]
+        self.live += 1
+        self.push(entry)
 
-    def wasteful(self) -> bool:
-        return self.dead > DEAD_PER_LIVE * self.live + self.spare
+    def file_promptly(self, job: Any) -> None:
+        """Like `file`, but a job that is due already doesn't wait for the clock's next tick."""
+        self.file(job)
 
-    def sweep(self) -> None:
-        for slot in self.slots.values():
-            # A dict, because a job that left a slot and came back is in it twice.
-            slot[:] = {job: None for job in slot if job._slot is slot}
-        self.slots = {tick: slot for tick, slot in self.slots.items() if slot}
-        self.ticks = list(self.slots)
-        heapify(self.ticks)
-        self.dead = 0
+    def push(self, entry: Entry) -> None:
+        heap = self.heap
+        heappush(heap, entry)
+        if heap[0] is entry:
+            self.arm()
+
+    def unfile(self, job: Any) -> None:
+        job._entry[CONTENT] = None
+        job._entry = None
+        self._count_empty()
+
+    def first(self) -> Entry | None:
+        heap, unswept = self.heap, self.unswept
+        if unswept and (not heap or unswept[0] < heap[0]):
+            heappush(heap, heappop(unswept))
+        return heap[0] if heap else None
+
+    def next_due(self) -> float:
+        entry = self.first()
+        return inf if entry is None else entry[DUE]
+
+    def _count_empty(self) -> None:
+        self.live -= 1
+        if not self.unswept and len(self.heap) > 3 * self.live + self.spare:
+            self.unswept, self.heap = self.heap, []
+        unswept = self.unswept
+        for _ in range(min(len(unswept), SWEPT_PER_CALL)) if unswept else ():
+            if (entry := unswept.pop())[CONTENT]:
+                heappush(self.heap, entry)
+        if not self.live:
+            self.arm()
+
+
+class BaseQueue(Queue):
+    """The queue at the top of a tree. It is the one that gets flushed, and it knows the date."""
+
+    def __init__(self, on_sooner: Callable[[], object]) -> None:
+        super().__init__(self)
+        self.parked: list[Entry] = []  # due at once, but filed by the flush that is under way
+        self.to_arm: list[Any] = []  # see `Branch.arm`
+        self._on_sooner = on_sooner
+
+    def utc(self) -> int:
+        """Microseconds since 1970."""
+        raise NotImplementedError
+
+    def time_of(self, utc: int) -> float:
+        """What this clock will show at that moment."""
+        raise NotImplementedError
+
+    def check_date(self) -> None:
+        """For a clock that keeps a date of its own: catch up with a step of the system's."""
+
+    def time_to_check(self, utc: int) -> float:
+        """When to look whether that moment has come."""
+        return self.time_of(utc)
+
+    def arm(self) -> None:
+        if not self.flushing:  # whoever flushes looks at the first entry afterwards
+            self._on_sooner()
+
+    def park(self, entry: Entry) -> None:
+        self.parked.append(entry)
+
+    def _release_parked(self) -> list[Entry]:
+        parked, self.parked = self.parked, []
+        for entry in parked:
+            entry[QUEUE].push(entry)
+        return parked

@@ -2,103 +2,91 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from asyncio import Task
+from collections.abc import Callable
 from math import floor, inf
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from jobserver.timer import _checks
-from jobserver.timer._checks import Seconds
-from jobserver.timer._job import JOB_ERRORS, KeyedJob
-
-if TYPE_CHECKING:
-    from asyncio import Task
-
-    from jobserver.timer._core import TimerCore
+from jobserver.timer._driver import Run
+from jobserver.timer._job import OwnedJob
+from jobserver.timer._queue import Queue, next_order
 
 Missed: TypeAlias = Literal["skip", "burst", "delay"]
 
 
-class Repeat(KeyedJob):
-    __slots__ = ("_condition", "_interval", "_left", "_missed", "_origin", "_stride", "_task")
+class Repeat(OwnedJob):
+    __slots__ = ("_condition", "_interval", "_left", "_missed", "_origin", "_stride")
+    _repeats = True
     _origin: float
-    # What a `JobTimer` may simply add to `_due`, skipping `_run`: a whole number of ticks, as those add up
-    # exactly. It is -inf whenever there is more to do than that.
-    _stride: float
 
-    def __init__(self, interval: float, key: Hashable | None) -> None:
-        super().__init__(None, (), key)
+    def __init__(self, interval: float) -> None:
         self._interval = interval
-        self._task: Task[Any] | None = None
 
-    def _configure(
-        self,
-        fn: Callable[..., object],
-        args: tuple[Any, ...],
-        times: int | None,
-        condition: Callable[[], object] | None,
-        missed: Missed,
-    ) -> None:
-        self._fn, self._args = fn, args
+    def _configure(self, times: int | None, condition: Callable[[], object] | None, missed: Missed) -> None:
         self._left, self._condition, self._missed = times, condition, missed
         self._stride = -inf
 
+    def _begin(self) -> Repeat:
+        self._origin = self._due
+        self._find_stride()
+        return self
+
+    def _find_stride(self) -> None:
+        """A steady repeat only needs `_stride` added to `_due`. A `JobTimer` does that for its own, without `_run`."""
+        plain = self._left is None and self._condition is None and self._interval.is_integer()  # which adds up exactly
+        if plain and (timer := self._timer) and timer._parent is None and not (timer._unfinished and self._held_back()):
+            self._stride = self._interval
+
     def cancel(self) -> bool:
-        self._condition = self._task = None
+        self._condition = None
         return super().cancel()
 
-    def reschedule(self, delay: Seconds) -> None:
-        super().reschedule(delay)
-        assert self._slot is not None
-        timer = self._slot.timer
-        self._origin = timer._ticks() + _checks.delay("delay", delay) * timer._rate
-        self._stride = -inf
+    def _move(self, delay: float) -> None:
+        super()._move(delay)
+        self._origin, self._stride = self._due, -inf
 
-    def _run(self, timer: TimerCore) -> None:
-        # The next run is filed first, so the function sees it and may change it.
-        self._file_next_beat(timer)
-        self._set_stride()
-        if self._task is not None and not self._task.done():
+    def _await(self, timer: Any, task: Task[Any] | None) -> None:
+        super()._await(timer, task)
+        if task is not None:
+            self._stride = -inf
+
+    def _run(self) -> None:
+        timer = self._timer
+        self._file_next_beat(timer._queue)  # first, so the function sees it and may change it
+        if timer._unfinished and self._held_back():
             return
-        if self._condition is not None and not self._allowed(timer, self._condition):
+        if self._condition is not None and not self._allowed(self._condition):
             return
         if self._left is not None:
             self._left -= 1
+        elif timer._parent is None:
+            self._find_stride()
         try:
-            self._await(timer._call(self, self._fn, self._args))
+            super()._run()
         finally:
             if self._left == 0:
                 self.cancel()
 
-    def _set_stride(self) -> None:
-        """For when `_due` lies on the beat."""
-        if self._task is None and self._left is None and self._condition is None and self._interval.is_integer():
-            self._stride = self._interval
+    def _file_next_beat(self, queue: Queue) -> None:
+        origin, interval = self._origin, self._interval
+        due = origin + (round((self._due - origin) / interval) + 1) * interval
+        if self._missed != "burst" and due < (now := queue.now()) + 0.5:
+            if self._missed == "skip":
+                due = origin + (floor((now + 0.5 - origin) / interval) + 1) * interval
+            else:
+                origin, due = now, now + interval
+        self._origin, self._due, self._order = origin, due, next_order()
+        queue.file(self)
 
-    def _await(self, task: Task[Any] | None) -> None:
-        """Skip beats until this task is done."""
-        if task is not None and self._slot is not None:
-            self._task, self._stride = task, -inf
-
-    def _file_next_beat(self, timer: TimerCore) -> None:
-        beat = max(round((self._due - self._origin) / self._interval), 0) + 1
-        if self._missed != "burst":
-            now = timer._ticks()
-            beats_passed = (now + timer._grace - self._origin) / self._interval
-            if beats_passed >= beat:
-                if self._missed == "skip":
-                    beat = floor(beats_passed) + 1
-                else:
-                    self._origin, beat = now, 1
-        self._due = self._origin + beat * self._interval
-        timer._file(self, self._due)
-
-    def _allowed(self, timer: TimerCore, condition: Callable[[], object]) -> bool:
+    def _allowed(self, condition: Callable[[], object]) -> bool:
+        timer = self._timer
         try:
             answer = condition()
             _checks.plain_result("condition", answer)
             if not answer:
                 self.cancel()
-        except JOB_ERRORS as error:
-            timer._report(error, self)
+        except BaseException as error:
+            timer._driver.report(error, Run(self, condition, timer))
             return False
         return self.active

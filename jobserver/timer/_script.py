@@ -2,50 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Generator
+from typing import Any
 
 from jobserver.timer import _checks
-from jobserver.timer._job import JOB_ERRORS, KeyedJob
-
-if TYPE_CHECKING:
-    from jobserver.timer._core import TimerCore
+from jobserver.timer._driver import Run
+from jobserver.timer._job import OwnedJob
 
 
-class Script(KeyedJob):
+class Script(OwnedJob):
     __slots__ = ()
 
+    @property
+    def fn(self) -> Any:
+        return self._fn and self._fn.__wrapped__
+
     def cancel(self) -> bool:
-        slot, generator = self._slot, self._fn
-        if slot is None:
+        timer, generator = self._timer, self.fn
+        if not super().cancel():
             return False
-        super().cancel()
-        if not generator.gi_running:  # else it is cancelling itself, and `_step` closes it
+        if not generator.gi_running:  # else it is cancelling itself, and its step closes it
             try:
                 generator.close()
-            except JOB_ERRORS as error:
-                slot.timer._report(error, self)
+            except BaseException as error:
+                timer._driver.report(error, Run(self, generator, timer))
         return True
 
-    def _run(self, timer: TimerCore) -> None:
-        slot = self._slot
-        try:
-            timer._call(self, self._step, (timer, self._fn))
-        finally:
-            if self._slot is slot:
+    def _stepper(self, generator: Generator[Any, Any, object]) -> Callable[[], None]:
+        def step() -> None:
+            try:
+                wait = _next_wait(generator)
+            except StopIteration:
                 self.cancel()
+                return
+            if not self.active:
+                generator.close()
+            elif self._entry is None:  # else it has rescheduled itself
+                self._move(wait)
 
-    def _step(self, timer: TimerCore, generator: Generator[Any, None, object]) -> None:
-        slot = self._slot
-        try:
-            wait = _next_wait(generator)
-        except StopIteration:
-            self.cancel()
-            return
-        if self._slot is slot:
-            timer._place(self, wait * timer._rate)
-        elif self._slot is None:
-            generator.close()
+        step.__wrapped__ = generator  # type: ignore[attr-defined]  # which is what logs name
+        return step
 
 
 def _next_wait(generator: Generator[Any, None, object]) -> float:

@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 import inspect
+from asyncio import CancelledError
 from collections.abc import Callable, Generator, Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from math import inf
-from typing import Any, get_args
+from operator import attrgetter, methodcaller
+from threading import get_ident
+from typing import Any, Generic, TypeAlias, TypeVar, get_args
+from zoneinfo import ZoneInfo
 
 from jobserver.timer import _checks
+from jobserver.timer._calendar import from_utc, to_utc
 from jobserver.timer._checks import Seconds
-from jobserver.timer._core import TimerCore, Wake
-from jobserver.timer._job import Job, KeyedJob
+from jobserver.timer._cron import checked_schedule
+from jobserver.timer._dated import Cron, Dated
+from jobserver.timer._job import Job, OwnedJob, cooldown
+from jobserver.timer._node import Node
+from jobserver.timer._queue import next_order, whole
 from jobserver.timer._repeat import Missed, Repeat
 from jobserver.timer._script import Script
+from jobserver.timer._sleep import Sleep
+
+T = TypeVar("T")
+ErrorHandler: TypeAlias = Callable[[BaseException, Job], object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,15 +39,24 @@ class TimerStats:
     errors: int
 
 
-def _cooldown() -> None:
-    """The function of a job that only marks time."""
+class _shadowable(Generic[T]):
+    """Like `property`, but a game that keeps its own attribute of this name on a timer can still assign it."""
+
+    def __init__(self, get: Callable[[Any], T]) -> None:
+        self._get, self.__doc__ = get, get.__doc__
+
+    def __get__(self, timer: object, owner: object = None) -> T:
+        return self if timer is None else self._get(timer)  # type: ignore[return-value]
 
 
-class Timer(TimerCore):
+class Timer(Node):
     """The type of a `JobTimer`, a `ManualTimer`, a room's timer and any `child()` of those.
 
     Times are seconds, as a number or a `timedelta`. Only `push` may be called from another thread.
     """
+
+    _paused = False
+    _scale = 1.0
 
     def after(
         self, delay: Seconds, fn: Callable[..., object] | None = None, *args: Any, key: Hashable | None = None
@@ -43,20 +65,29 @@ class Timer(TimerCore):
 
         A job that already has this `key` is cancelled.
         """
+        # Re-arming a key is what games do most. Its last job has passed most checks, so this is just `_start`.
+        old = self._keyed.get(key)
+        if (
+            type(old) is OwnedJob
+            and old._fn == fn
+            and (type(delay) is float or type(delay) is int)
+            and (wait := delay * 1e6) > 0.0
+            and get_ident() == self._driver.thread
+        ):
+            job = self._keyed[key] = OwnedJob()
+            job._timer = self
+            job._fn = fn
+            job._args = args
+            job._key = key
+            job._seat = 0
+            job._order = next_order()
+            self._queue.place(job, wait, old)
+            old._timer = old._args = old._fn = None
+            return job
+
         self._check_usable()
-        ticks = _checks.delay("delay", delay) * self._rate
-        if fn is None and not args:
-            fn = _cooldown
-        else:
-            _checks.function("fn", fn, allow_async=self._root._runs_tasks)
-        if key is not None:
-            keyed = KeyedJob(fn, args, key)
-            self._start(keyed, ticks)
-            return keyed
-        job = Job()
-        job._fn, job._args = fn, args
-        self._add(job, ticks)
-        return job
+        wait = _checks.delay("delay", delay)
+        return self._start(OwnedJob(), self._checked(fn, args), args, key, wait)
 
     def every(
         self,
@@ -78,26 +109,55 @@ class Timer(TimerCore):
         A repeat with the same `key` and interval keeps its beat, and takes the new function and options.
         """
         self._check_usable()
-        period = round(_checks.interval("interval", interval) * self._rate, 12)  # 0.07 s is 70 ms, exactly
-        wait = period if first is None else _checks.delay("first", first) * self._rate
-        _checks.function("fn", fn, allow_async=self._root._runs_tasks)
+        period = round(_checks.interval("interval", interval) * 1e6, 9)  # 0.07 s is 70 ms, exactly
+        wait = period if first is None else _checks.delay("first", first)
+        _checks.function("fn", fn, self._driver.runs_tasks)
         if times is not None:
             _checks.count("times", times)
         if condition is not None:
-            _checks.function("condition", condition, allow_async=False)
+            _checks.function("condition", condition)
         if missed not in get_args(Missed):
             raise ValueError(f"missed must be 'skip', 'burst' or 'delay', not {missed!r}")
 
-        job = self._keys.get(key)
-        if isinstance(job, Repeat) and abs(job._interval - period) < self._rate / 2e6:
-            job._configure(fn, args, times, condition, missed)
+        job = self._keyed.get(key)
+        if isinstance(job, Repeat) and abs(job._interval - period) < 0.5:
+            job._configure(times, condition, missed)
+            job._fn, job._args = fn, args
             return job
-        job = Repeat(period, key)
-        job._configure(fn, args, times, condition, missed)
-        job._origin = self._start(job, wait)
-        if job._due == job._origin:
-            job._set_stride()
-        return job
+        job = Repeat(period)
+        job._configure(times, condition, missed)
+        return self._start(job, fn, args, key, wait)._begin()
+
+    def at(
+        self, when: datetime, fn: Callable[..., object] | None = None, *args: Any, key: Hashable | None = None
+    ) -> Job:
+        """Like `after`, for when `utcnow` reaches `when`, an aware datetime, whatever the scale."""
+        self._check_usable()
+        utc = to_utc(_checks.aware("when", when))
+        return self._start(Dated(utc), self._checked(fn, args), args, key, inf)._begin()
+
+    def cron(
+        self,
+        spec: str,
+        fn: Callable[..., object],
+        *args: Any,
+        tz: str | ZoneInfo | timezone,
+        key: Hashable | None = None,
+    ) -> Job:
+        """Call `fn(*args)` whenever the clocks of the zone `tz` match `spec`, as in "0 5 * * *" for 05:00 each day.
+
+        What fell due in a pause or a stall runs once afterwards. A cron with the same `key`, spec and zone keeps its
+        next run, and takes the new function.
+        """
+        self._check_usable()
+        now = self._queue.base.utc()
+        schedule, first = checked_schedule(spec, tz, from_utc(now))
+        _checks.function("fn", fn, self._driver.runs_tasks)
+        job = self._keyed.get(key)
+        if isinstance(job, Cron) and job._schedule == schedule:
+            job._fn, job._args = fn, args
+            return job
+        return self._start(Cron(schedule, to_utc(first), now), fn, args, key, inf)._begin()
 
     def script(self, generator: Generator[Any, None, object], *, key: Hashable | None = None) -> Job:
         """Step a generator, waiting the seconds that it yields. Cancelling the job closes the generator."""
@@ -107,34 +167,53 @@ class Timer(TimerCore):
                 f"generator must be a generator, not {type(generator).__name__}; "
                 "call a plain def that yields seconds, as in timer.script(countdown())"
             )
-        job = Script(generator, (), key)
-        self._start(job, 0.0)
-        return job
+        job = Script()
+        return self._start(job, job._stepper(generator), (), key, 0.0)
+
+    async def sleep(self, delay: Seconds) -> None:
+        """Wait `delay` of this timer's time, under a `JobTimer`. Raises `CancelledError` if it is cleared or closed."""
+        if not self._driver.runs_tasks:
+            raise RuntimeError("sleep() needs a JobTimer; on a manual or a room's timer, yield the delay in a script")
+        self._driver.check_thread()
+        wait = _checks.delay("delay", delay)
+        if self._closed:
+            raise CancelledError
+        await self._start(Sleep(), cooldown, (), None, wait)._wait_out()
 
     def push(self, fn: Callable[..., object], *args: Any, after: Seconds = 0.0) -> None:
         """Like `after`, from any thread. If the timer closes before the job arrives, the job is dropped."""
-        _checks.function("fn", fn, allow_async=self._root._runs_tasks)
-        delay = _checks.delay("after", after)
-        if self._root._takes_push_directly():
+        _checks.function("fn", fn, self._driver.runs_tasks)
+        delay = _checks.seconds("after", after)
+        if self._driver.takes_push_directly():
             self.after(delay, fn, *args)
         else:
             self._check_open()
-            self._root._hand_over(lambda: self._is_closed() or self.after(delay, fn, *args))
+            self._driver.hand_over(lambda: self._closed or self.after(delay, fn, *args))
 
     def cancel(self, key: Hashable) -> bool:
         """Cancel the job with this key. False if there is none."""
-        job = self._keys.get(key)
+        job: Job | None = self._keyed.get(key)
         return job is not None and job.cancel()
 
     def remaining(self, key: Hashable) -> float:
         """Seconds until the job with this key runs. 0.0 if there is none."""
-        job = self._keys.get(key)
+        job: Job | None = self._keyed.get(key)
         return 0.0 if job is None else job.remaining
 
-    def child(self) -> Timer:
-        """A timer with its own keys, pause and scale, which also pauses, clears and closes with this one."""
+    def jobs(self) -> list[Job]:
+        """The live jobs here and below, soonest first. Those that a pause holds come last."""
+        return sorted(self._jobs_below(), key=methodcaller("_rank"))
+
+    def child(self, name: str | None = None) -> Timer:
+        """A timer with its own keys, pause and scale, which also pauses, clears and closes with this one.
+
+        With a `name`, it is the same child each time, until that is closed.
+        """
         self._check_open()
-        return Timer(self)
+        if not (name is None or isinstance(name, str)):
+            raise TypeError(f"name must be a str, not {type(name).__name__}")
+        child: Timer | None = None if name is None else self._named_children.get(name)
+        return child or Timer(self._driver, self._queue, self._calendar)._attach(self, name)
 
     def pause(self) -> None:
         """Stop time here and below, until `resume`."""
@@ -147,25 +226,37 @@ class Timer(TimerCore):
     def clear(self) -> None:
         """Cancel every job here and below. The timers stay usable."""
         self._check_owned("clear")
-        self._root._collect()
+        self._driver.collect()
+        jobs = self._jobs_below()
         # Scripts go last: closing one runs its `finally`, which may raise or schedule.
         with ExitStack() as scripts:
-            for job in _jobs_below(self):
-                if isinstance(job, Script):
-                    scripts.callback(job.cancel)
-                else:
+            for script in sorted((job for job in jobs if isinstance(job, Script)), key=attrgetter("_order")):
+                scripts.callback(script.cancel)
+            for job in jobs:
+                if not isinstance(job, Script):
                     job.cancel()
 
     def close(self) -> None:
         """Cancel every job here and below, for good: scheduling then raises `RuntimeError`."""
         self._check_owned("close")
-        self._closed = True
+        for timer in self._family():
+            timer._shut()
         self.clear()
+
+    @_shadowable
+    def name(self) -> str | None:
+        """What `child` was given."""
+        return self._child_name
+
+    @_shadowable
+    def utcnow(self) -> datetime:
+        """The date: the system's under a `JobTimer`, and otherwise the running job's own. No pause stops it."""
+        return from_utc(self._queue.base.utc())
 
     @property
     def now(self) -> float:
         """Seconds of this timer's own time since it was made."""
-        return self._seconds(self._ticks())
+        return whole(max(self._queue.now() - self._born, 0.0)) / 1e6
 
     @property
     def paused(self) -> bool:
@@ -187,52 +278,39 @@ class Timer(TimerCore):
     @property
     def pending(self) -> int:
         """Live jobs here and below."""
-        return _count_below(self)
+        return sum(timer._own_count() for timer in self._family())
 
     def stats(self) -> TimerStats:
-        return TimerStats(self.pending, self._fired, self._errors)
+        family = self._family()
+        fired = self._driver.fired if self._parent is None else sum(timer._fired for timer in family)
+        return TimerStats(self.pending, fired, sum(timer._errors for timer in family))
 
-    def _start(self, job: KeyedJob, delay: float) -> float:
-        if job._key is None:
-            return self._add(job, delay)
-        replaced = self._keys.get(job._key)
-        self._keys[job._key] = job
-        due = self._add(job, delay)
-        if replaced is not None:
-            replaced.cancel()
-        return due
+    def _retime(self, paused: bool, scale: float) -> None:
+        if (paused, scale) != (self._paused, self._scale):
+            self._paused, self._scale = paused, scale
+            self._set_speed(0.0 if paused else scale)
 
-    def _is_closed(self) -> bool:
-        timer: TimerCore | None = self
-        while timer is not None and not timer._closed:
-            timer = timer._parent
-        return timer is not None
+    def _jobs_below(self) -> list[Job]:
+        return [job for timer in self._family() for job in timer._own_jobs()]
+
+    def _checked(self, fn: Callable[..., object] | None, args: tuple[Any, ...]) -> Callable[..., object] | None:
+        if fn is None and not args:
+            return cooldown
+        _checks.function("fn", fn, self._driver.runs_tasks)
+        return fn
 
     def _check_open(self) -> None:
-        if self._is_closed():
+        if self._closed:
             raise RuntimeError("this timer is closed; to cancel a timer's jobs and go on using it, use clear()")
 
-    def _check_thread(self) -> None:
-        if not self._root._on_own_thread():
-            raise RuntimeError(
-                "this timer belongs to another thread; keep the timer, and call timer.push(fn, *args) from here"
-            )
-
     def _check_usable(self) -> None:
-        self._check_thread()
-        self._check_open()
+        if self._closed or get_ident() != self._driver.thread:
+            self._driver.check_thread()
+            self._check_open()
+
+    def _check_outside_job(self, call: str) -> None:
+        if self._queue.base.flushing:
+            raise RuntimeError(f"{call}() can't be called inside a job of the same timer")
 
     def _check_owned(self, action: str) -> None:
         """Refuses what would harm other users of a shared timer."""
-
-
-def _jobs_below(timer: TimerCore) -> list[Job]:
-    jobs = [job for job in timer._queue.jobs() if not isinstance(job, Wake)]
-    for child in timer._wakes:
-        jobs += _jobs_below(child)
-    return jobs
-
-
-def _count_below(timer: TimerCore) -> int:
-    children = list(timer._wakes)  # a copy, because metrics count from another thread
-    return timer._queue.live - len(children) + sum(map(_count_below, children))

@@ -1,5 +1,6 @@
 """Child timers and scripts."""
 
+import gc
 import sys
 import weakref
 
@@ -68,6 +69,7 @@ def test_pause_resume_and_scale_take_the_same_steps_however_many_jobs_wait():
             events.append(event)
             return trace
 
+        gc.collect()  # or a collection would trace other tests' finalizers
         before = sys.gettrace()
         sys.settrace(trace)
         child.pause()

@@ -1,0 +1,105 @@
+"""A tree of timers that its owner steps in batches, some way behind another timer. This is a room's clock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from threading import get_ident
+
+from jobserver.timer._calendar import Calendar, to_utc
+from jobserver.timer._driver import Driver
+from jobserver.timer._queue import Queue, whole
+from jobserver.timer._stepped import SteppedQueue
+from jobserver.timer._timer import Timer
+
+SMALLEST_STEP = 1000  # microseconds; a smaller step of the system clock is not followed
+
+
+class SteppedClock:
+    """Times are microseconds since `follow`. While `running`, `timer` shows `time`, and otherwise the present.
+
+    `on_sooner()` says that `next_due` has changed. `on_error(error, fn, log_fields)` gets the jobs' errors, and
+    `on_long_job(fn, seconds)` hears of one that ran past a deadline.
+    """
+
+    def __init__(
+        self,
+        start: datetime | None,
+        on_sooner: Callable[[], object],
+        on_error: Callable[[BaseException, object, dict[str, object]], object],
+        on_long_job: Callable[[object, float], object],
+    ) -> None:
+        self.running = False
+        self._queue = queue = _TrailingQueue(self, to_utc(start or datetime.now(UTC)), on_sooner)
+        self._driver = _TrailingDriver(lambda error, run: on_error(error, run.fn, run.names()))
+        queue.on_long_job = on_long_job
+        self._calendar = Calendar(queue)
+        self.timer = Timer(self._driver, queue, self._calendar)
+
+        # The rest of the interface. Bound here, as a room makes these calls for every line.
+        self.present = queue.present
+        self.next_due = queue.next_due
+        self.run_until = queue.run_until
+        self.stop = queue.stop
+        self.on_own_thread = self._driver.on_own_thread
+        self.check_thread = self._driver.check_thread
+        self.hand_over = self._driver.hand_over
+
+    def follow(self, source: Timer) -> float:
+        """Start, and from now on belong to this thread. Returns the source's time."""
+        self._driver.source, self._queue.source, self._queue.began = source, source._queue, source._queue.now()
+        self._driver.thread = get_ident()
+        self.check_date()
+        self._driver.collect()
+        return self._queue.began
+
+    @property
+    def time(self) -> float:
+        """How far it has been run."""
+        return self._queue.time
+
+    @property
+    def handed_over(self) -> int:
+        """How many calls from other threads are on their way."""
+        return len(self._driver.inbox)
+
+    def jump(self, time: float) -> None:
+        """Move on to `time`, and run nothing."""
+        self._queue.time = max(self._queue.time, time)
+
+    def check_date(self) -> None:
+        """Follow the source if its date has stepped. A job that waits for a date does this before it runs."""
+        start = self._queue.start
+        self._queue.check_date()
+        if self._queue.start != start:
+            self._calendar.arm()
+
+
+class _TrailingQueue(SteppedQueue):
+    def __init__(self, clock: SteppedClock, start: int, on_sooner: Callable[[], object]) -> None:
+        super().__init__(start, on_sooner)
+        self._clock = clock
+        self.source: Queue | None = None
+        self.began = 0.0
+
+    def now(self) -> float:
+        return self.time if self._clock.running else self.present()
+
+    def present(self) -> float:
+        return 0.0 if self.source is None else self.source.now() - self.began
+
+    def check_date(self) -> None:
+        assert self.source is not None
+        # Between two readings of the time, so that being held up here doesn't look like a step.
+        before, utc, after = self.present(), self.source.base.utc(), self.present()
+        if not utc - after - SMALLEST_STEP < self.start < utc - before + SMALLEST_STEP:
+            self.start = utc - int(whole(after))
+
+
+class _TrailingDriver(Driver):
+    source: Timer | None = None
+
+    def hand_over(self, action: Callable[[], object]) -> None:
+        super().hand_over(action)
+        if self.source is not None:
+            self.source.push(self.collect)
