@@ -105,6 +105,7 @@ class Branch(Queue):
 
     def _set_wake(self) -> None:
         first = self._armed_for = self.first() if self.live else None
+        self.unarmed = first is None
         if first is None:
             self._wake.unset()
         elif self._speed and self._strays is None:

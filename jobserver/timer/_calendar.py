@@ -36,10 +36,12 @@ class Calendar(Queue):
         self.push(entry)
 
     def arm(self) -> None:
-        if self.live and (first := self.first()) is not None:
-            self._wake.set(self.base, self.base.time_to_check(first[TICK]), ahead_of_ties=True)
-        else:
+        first = self.first() if self.live else None
+        self.unarmed = first is None
+        if first is None:
             self._wake.unset()
+        else:
+            self._wake.set(self.base, self.base.time_to_check(first[TICK]), ahead_of_ties=True)
 
     def _release_first(self) -> None:
         self.base.check_date()

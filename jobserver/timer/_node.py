@@ -69,15 +69,13 @@ class Node:
         job._key = key
         job._seat = 0
         job._order = next_order()
-        if key is None:
-            replaced, self._unkeyed[job] = None, job
-        else:
-            replaced, self._keyed[key] = self._keyed.get(key), job
+        table, name = (self._unkeyed, job) if key is None else (self._keyed, key)
+        replaced, table[name] = table.get(name), job
+        if len(table) == SPLIT_AT:
+            setattr(self, "_unkeyed" if key is None else "_keyed", split(table))
         self._queue.place(job, delay, replaced)
         if replaced is not None:
             replaced.cancel()
-        elif len(self._keyed) == SPLIT_AT or len(self._unkeyed) == SPLIT_AT:
-            self._keyed, self._unkeyed = split(self._keyed), split(self._unkeyed)
         return job
 
     def _own_jobs(self) -> list[Any]:

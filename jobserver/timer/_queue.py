@@ -43,6 +43,7 @@ class Queue:
     def __init__(self, base: BaseQueue) -> None:
         self.base = base
         self.live = 0
+        self.unarmed = False  # it has had no live job since `arm`, though empty entries may be left
         self.flushing = False  # only ever a base queue
         self.time = 0.0  # of a stepped one: how far it has been run
         self.heap: list[Entry] = []
@@ -75,7 +76,7 @@ class Queue:
             self.base.park(entry)  # what a job schedules waits for the next flush
             return
         heappush(self.heap, entry)
-        if self.heap[0] is entry:
+        if self.heap[0] is entry or self.unarmed:
             self.arm()
 
     def file(self, job: Any) -> None:
@@ -89,9 +90,8 @@ class Queue:
         self.file(job)
 
     def push(self, entry: Entry) -> None:
-        heap = self.heap
-        heappush(heap, entry)
-        if heap[0] is entry:
+        heappush(self.heap, entry)
+        if self.heap[0] is entry or self.unarmed:
             self.arm()
 
     def unfile(self, job: Any) -> None:

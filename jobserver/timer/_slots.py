@@ -21,13 +21,13 @@ from jobserver.timer._driver import SLICE_SECONDS, Driver, Run
 from jobserver.timer._job import Job, ended
 from jobserver.timer._queue import CONTENT, DUE, QUEUE, TICK, BaseQueue, Entry, next_order
 from jobserver.timer._repeat import Repeat
+from jobserver.timer._table import SPLIT_AT, Table, split
 
 # A slot's further fields: how many jobs have left it, and whether one has come in out of turn.
 LEFT, MIXED = 5, 6
 
-# Nothing gets large enough to be slow to grow or to tidy. A millisecond then gets a second slot, behind the first.
+# No slot gets large enough to be slow to tidy. A millisecond then gets a second slot, behind the first.
 MAX_JOBS_IN_SLOT = 4096
-MAX_OPEN_SLOTS = 20_000
 TIDY_AT = 32  # a slot is tidied when all its jobs have left, or this many for each that stays
 
 CLOCK_CHECK_MICROS = 30e6  # how often the system clock is looked at while a date is awaited
@@ -70,7 +70,7 @@ class SlotQueue(BaseQueue):
         super().__init__(on_sooner)
         self.timer, self._driver = timer, driver
         self.gain, self.offset = 1e6, -monotonic() * 1e6  # its time is monotonic() * gain + offset
-        self.open: dict[float, Entry] = {}  # by tick: the slots that take more jobs
+        self.open: Table = {}  # by tick: the slots that take more jobs
         self.bare = 0
         self._running: Entry | None = None
         self._horizon = self._deadline = 0.0  # of the flush under way
@@ -146,14 +146,15 @@ class SlotQueue(BaseQueue):
 
     def _park(self, job: Any) -> None:
         tick = floor(job._due / 1e3)
-        self.open.pop(tick, None)  # so that later jobs get a slot behind this one
+        if self.open.get(tick) is not None:
+            del self.open[tick]  # so that later jobs get a slot behind this one
         job._entry = slot = [tick, next_order(), [job], self, (tick - 1) * 1e3, 0, False]
         self.live += 1
         self.park(slot)
 
     def open_slot(self, tick: float) -> Entry:
-        if len(self.open) >= MAX_OPEN_SLOTS:
-            self.open.clear()
+        if len(self.open) == SPLIT_AT:
+            self.open = split(self.open)
         slot = self.open[tick] = [tick, next_order(), [], self, (tick - 1) * 1e3, 0, False]
         self.live += 1
         heappush(self.heap, slot)

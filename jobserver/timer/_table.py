@@ -1,20 +1,20 @@
-"""A dict for very many jobs. A plain one stops for tens of milliseconds each time that it outgrows its memory."""
+"""A dict for very many entries. A plain one stops for tens of milliseconds each time that it outgrows its memory."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from typing import Any, TypeAlias
 
-SPLIT_AT = 4096
+SPLIT_AT = 16_384
 PARTS = 251
 
 
 class SplitTable:
     def __init__(self, entries: dict[Hashable, Any]) -> None:
         self._parts: list[dict[Hashable, Any]] = [{} for _ in range(PARTS)]
-        self._size = 0
+        self._size = len(entries)
         for key, value in entries.items():
-            self[key] = value
+            self._parts[hash(key) % PARTS][key] = value
 
     def __len__(self) -> int:
         return self._size

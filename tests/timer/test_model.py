@@ -3,17 +3,24 @@
 The model keeps one list of jobs and exact fractions. The order across timers within one moment is left open, so
 the model follows the real timer: each real run must be one that the model allows just then, and after a step
 nothing that the model holds may be overdue.
+
+It is run on a child of a `ManualTimer`, on a `ManualTimer` itself, and on a `JobTimer` with a patched clock.
 """
 
+import asyncio
+from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import count
+from math import inf
+from unittest.mock import patch
 
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from jobserver import ManualTimer
+from jobserver import JobTimer, ManualTimer
+from jobserver.timer import _branch, _node, _queue, _realtime, _slots
 
 index = st.integers(0, 7)
 delay = st.integers(0, 12).map(lambda quarters: Fraction(quarters, 4))
@@ -29,6 +36,7 @@ call = st.one_of(
     plain_call,
     st.tuples(st.just("after"), index, delay, key, plain_call),
     st.tuples(st.just("every"), index, delay.filter(bool), key, st.none() | plain_call, st.integers(1, 4)),
+    st.tuples(st.just("every"), index, delay.filter(bool), key, st.none(), st.none()),
 )
 
 
@@ -60,15 +68,29 @@ class Entry:
 
 
 class Timers(RuleBasedStateMachine):
+    unit = 1  # seconds for each of the model's
+
     def __init__(self):
         super().__init__()
-        self.root = ManualTimer()
         self.time = Fraction(0)
-        self.clocks = [Clock(self.root.child())]
+        self.clocks = [Clock(self.make_top())]
         self.entries, self.orders = [], count()
 
+    def make_top(self):
+        self.root = ManualTimer()
+        return self.root.child()
+
+    def wall(self):
+        return Fraction(self.root.now).limit_denominator(512)
+
+    def seconds(self, span):
+        return span
+
+    def move_on(self, span):
+        self.root.advance(span)
+
     def pass_time(self):
-        now = Fraction(self.root.now).limit_denominator(512)
+        now = self.wall()
         for clock in self.clocks:
             clock.now += (now - self.time) * clock.speed()
         self.time = now
@@ -109,38 +131,122 @@ class Timers(RuleBasedStateMachine):
             assert self.entries.pop(number % len(self.entries)).real.cancel()
         elif name == "reschedule" and self.entries:
             entry = self.entries[number % len(self.entries)]
-            entry.real.reschedule(arguments[0])
+            entry.real.reschedule(self.seconds(arguments[0]))
             entry.due, entry.order = entry.clock.now + arguments[0], None
 
     def schedule(self, clock, repeat, delay, key, inside, times=1):
-        entry = Entry(clock, clock.now + delay, next(self.orders), key, inside, delay if repeat else None, times)
+        entry = Entry(clock, clock.now + delay, next(self.orders), key, inside, delay if repeat else None)
+        entry.left = times or inf
         for old in [other for other in self.entries if key and (other.clock, other.key) == (clock, key)]:
             self.entries.remove(old)
             if repeat and old.interval == delay:
                 entry.due, entry.order = old.due, old.order
         self.entries.append(entry)
         if repeat:
-            entry.real = clock.real.every(delay, self.ran, entry, times=times, key=key)
+            entry.real = clock.real.every(self.seconds(delay), self.ran, entry, times=times, key=key)
         else:
-            entry.real = clock.real.after(delay, self.ran, entry, key=key)
+            entry.real = clock.real.after(self.seconds(delay), self.ran, entry, key=key)
 
     @rule(seconds=delay)
     def advance(self, seconds):
-        self.root.advance(seconds)
+        self.move_on(seconds)
         self.pass_time()
         assert not [entry for entry in self.entries if entry.clock.speed() and entry.due <= entry.clock.now]
 
     @invariant()
     def both_agree(self):
         for clock in self.clocks:
-            assert abs(clock.real.now - clock.now) < 2e-6
+            assert abs(clock.real.now / self.unit - clock.now) < 2e-6
             assert clock.real.pending == sum(entry.clock.within(clock) for entry in self.entries)
         for entry in self.entries:
             assert entry.real.active
-            assert abs(entry.real.remaining - (entry.due - entry.clock.now)) < 2e-6
+            assert abs(entry.real.remaining / self.unit - (entry.due - entry.clock.now)) < 2e-6
             if entry.key:
                 assert entry.clock.real.remaining(entry.key) == entry.real.remaining
 
+    @invariant()
+    def jobs_are_listed_soonest_first(self):
+        def wait(job):
+            (entry,) = job.args
+            return (entry.due - entry.clock.now) / entry.clock.speed() if entry.clock.speed() else inf
 
-TestTimers = Timers.TestCase
-TestTimers.settings = settings(max_examples=150, stateful_step_count=60)
+        for clock in self.clocks:
+            jobs = clock.real.jobs()
+            assert sorted(map(id, jobs)) == sorted(id(each.real) for each in self.entries if each.clock.within(clock))
+            assert all(job.timer is job.args[0].clock.real and job.key == job.args[0].key for job in jobs)
+            assert list(map(wait, jobs)) == sorted(map(wait, jobs))
+
+
+class FastPaths(Timers):
+    """The top timer takes part, delays are floats, and what takes thousands of jobs happens with a few."""
+
+    unit = 2**14  # so that every due time is exact, and on a whole millisecond
+
+    def make_top(self):
+        self.patches = ExitStack()
+        small = [
+            (_node, "SPLIT_AT", 2),
+            (_slots, "SPLIT_AT", 4),
+            (_slots, "TIDY_AT", 1),
+            (_slots.SlotQueue, "spare", 0),
+        ]
+        for where, name, value in [*small, (_queue, "SWEPT_PER_CALL", 1), (_branch, "MOVED_PER_TURN", 1)]:
+            self.patches.enter_context(patch.object(where, name, value))
+        self.root = self.make_root()
+        return self.root
+
+    def make_root(self):
+        self.start = (root := ManualTimer()).utcnow
+        return root
+
+    def wall(self):
+        return Fraction((self.root.utcnow - self.start).total_seconds()) / self.unit
+
+    def seconds(self, span):
+        return float(span * self.unit)
+
+    def move_on(self, span):
+        self.root.advance(self.seconds(span))
+
+    def teardown(self):
+        self.patches.close()
+
+
+class RealClock(FastPaths):
+    def make_root(self):
+        async def make():
+            return JobTimer(on_error=lambda error, job: self.errors.append(error))
+
+        self.monotonic, self.errors = Fraction(0), []
+        for module in (_realtime, _slots):
+            self.patches.enter_context(patch.object(module, "monotonic", lambda: self.seconds(self.monotonic)))
+        return self.patches.enter_context(asyncio.Runner()).run(make())
+
+    def wall(self):
+        return self.monotonic
+
+    def move_on(self, span):
+        until = self.monotonic + span
+        while True:
+            waits = [(e.due - e.clock.now) / e.clock.speed() for e in self.entries if e.clock.speed()]
+            stop = min([until, *(self.monotonic + wait for wait in waits)])
+            if stop > self.monotonic:
+                self.monotonic = stop - Fraction(1, self.unit * 2**14)
+                assert self.flush() == 0
+            self.monotonic = stop
+            self.pass_time()
+            if not self.flush():
+                assert stop == until
+                return
+
+    def flush(self):
+        ran = self.root.flush()
+        if self.errors:
+            raise self.errors[0]
+        return ran
+
+
+TestTimers, TestFastPaths, TestRealClock = Timers.TestCase, FastPaths.TestCase, RealClock.TestCase
+TestTimers.settings = TestFastPaths.settings = TestRealClock.settings = settings(
+    max_examples=150, stateful_step_count=60
+)
