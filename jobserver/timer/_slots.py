@@ -23,8 +23,8 @@ from jobserver.timer._queue import CONTENT, DUE, QUEUE, TICK, BaseQueue, Entry, 
 from jobserver.timer._repeat import Repeat
 from jobserver.timer._table import SPLIT_AT, Table, split
 
-# A slot's further fields: how many jobs have left it, and whether one has come in out of turn.
-LEFT, MIXED = 5, 6
+# A slot's further fields: how many jobs have left it, and those that have come in out of turn.
+LEFT, LATECOMERS = 5, 6
 
 # No slot gets large enough to be slow to tidy. A millisecond then gets a second slot, behind the first.
 MAX_JOBS_IN_SLOT = 4096
@@ -148,14 +148,14 @@ class SlotQueue(BaseQueue):
         tick = floor(job._due / 1e3)
         if self.open.get(tick) is not None:
             del self.open[tick]  # so that later jobs get a slot behind this one
-        job._entry = slot = [tick, next_order(), [job], self, (tick - 1) * 1e3, 0, False]
+        job._entry = slot = [tick, next_order(), [job], self, (tick - 1) * 1e3, 0, None]
         self.live += 1
         self.park(slot)
 
     def open_slot(self, tick: float) -> Entry:
         if len(self.open) == SPLIT_AT:
             self.open = split(self.open)
-        slot = self.open[tick] = [tick, next_order(), [], self, (tick - 1) * 1e3, 0, False]
+        slot = self.open[tick] = [tick, next_order(), [], self, (tick - 1) * 1e3, 0, None]
         self.live += 1
         heappush(self.heap, slot)
         if not self.flushing and self.heap[0] is slot:
@@ -172,7 +172,9 @@ class SlotQueue(BaseQueue):
         if slot is not self._running:
             jobs = slot[CONTENT]
             slot[CONTENT], slot[LEFT] = _still_in(slot, jobs) if slot[LEFT] < len(jobs) else (), 0
-            if not slot[CONTENT]:
+            if slot[CONTENT]:
+                slot[LATECOMERS] = _still_in(slot, slot[LATECOMERS] or ())
+            else:
                 if self.open.get(slot[TICK]) is slot:
                     del self.open[slot[TICK]]
                 self._count_empty()
@@ -211,8 +213,10 @@ class SlotQueue(BaseQueue):
 
     def _run_slot(self, slot: Entry, closes: float, now: float) -> None:
         """Run its jobs that are due by `closes`. Those that the slice has no time for stay first in line."""
-        if slot[MIXED]:
-            slot[CONTENT].sort(key=self._turn)
+        for job in slot[LATECOMERS] or ():
+            if job._entry is slot:  # most have been replaced again by now
+                slot[CONTENT].sort(key=self._turn)
+                break
         closes *= 1.000000000000001  # rounding must not send a job back to the slot that it is in
         driver, jobs = self._driver, iter(slot[CONTENT])
         next_slot, next_opens, next_closes = slot, inf, inf
@@ -274,7 +278,8 @@ class SlotQueue(BaseQueue):
         queue = self if job._timer is None else job._timer._queue
         queue.file(job)
         if queue is self and job._timer is not self.timer:
-            job._entry[MIXED] = True
+            latecomers = job._entry[LATECOMERS] = job._entry[LATECOMERS] or []
+            latecomers.append(job)
 
     def _outlast(self, job: Any, slot: Entry, task: Any) -> None:
         """A job has started a task. A bare one stays active until that is done, in a slot that never comes up."""

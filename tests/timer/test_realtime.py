@@ -43,6 +43,21 @@ async def test_equal_delays_run_in_the_order_scheduled():
     assert ran == sorted(ran)
 
 
+@pytest.mark.parametrize("on", ["top", "child"])
+@pytest.mark.parametrize("first_delay", [0.001, 0.019, 0.02])
+async def test_a_key_that_is_pushed_later_gets_the_turn_of_its_last_call(on, first_delay):
+    root, ran = JobTimer(), []
+    timer = root if on == "top" else root.child()
+    root.pause()  # so that equal delays tie
+    timer.after(first_delay, ran.append, "replaced", key="k")
+    timer.after(0.02, ran.append, "a")
+    timer.after(0.02, ran.append, "b", key="k")
+    timer.after(0.02, ran.append, "c")
+    root.resume()
+    await until(lambda: not root.pending)
+    assert ran == ["a", "b", "c"]
+
+
 async def test_repeats_are_never_early_and_keep_their_beat_through_a_stall():
     timer, runs = JobTimer(), [[] for _ in range(50)]
     start = timer.now
