@@ -13,16 +13,16 @@ from scripts.benchmarks import page
 from scripts.benchmarks.cluster import cluster
 from scripts.benchmarks.method import Method
 from scripts.benchmarks.servers import crowds, server
-from scripts.benchmarks.timers import scale, timer, timing
+from scripts.benchmarks.timers import game, scale, timer, timing
 
-PARTS = {part.__name__: part for part in (timer, scale, timing, server, crowds, cluster)}
+PARTS = {part.__name__: part for part in (game, timer, scale, timing, server, crowds, cluster)}
 PAGE = Path("docs/benchmarks.md")
 
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--runs", type=click.IntRange(1), default=5, show_default=True, help="Turns for each side.")
-@click.option("--targets", is_flag=True, help="In timer and server, only the comparisons that have a target.")
+@click.option("--targets", is_flag=True, help="In game, timer and server, only the comparisons that have a target.")
 @click.option("--docs", is_flag=True, help=f"Put the figures and charts in {PAGE}.")
 @click.option("--tiny", is_flag=True, help="One very small run, to see that it all works. Its figures mean nothing.")
 def main(parts: tuple[str, ...], runs: int, targets: bool, docs: bool, tiny: bool) -> None:

@@ -1,11 +1,12 @@
 """One library doing one piece of timer work, in a process of its own: `timer_side WORK SIDE JOBS SECONDS`.
 
-Prints its figures as JSON. The garbage collector is left as Python sets it.
+Prints its figures as JSON. The garbage collector is left as Python sets it, unless the work says otherwise.
 """
 
 from __future__ import annotations
 
 import asyncio
+import gc
 import json
 import random
 import sys
@@ -241,13 +242,35 @@ async def pause(side: CallLater, jobs: int, seconds: float) -> Figures:
     return {"cost": longest * 1e3}
 
 
+async def longest_call(side: CallLater, jobs: int, seconds: float) -> Figures:
+    """In CPU time and with the collector off, as neither a collection nor being descheduled is the call's own."""
+    gc.disable()
+    longest, top = 0.0, JobTimer.instance()
+
+    def timed(call: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        nonlocal longest
+        before = time.thread_time()
+        result = call(*args, **options)
+        longest = max(longest, time.thread_time() - before)
+        return result
+
+    for timer, keys in ((top, [None] * jobs), (top.child(), range(jobs))):
+        waits = delays(jobs, 600, 600 + seconds)
+        handles = [timed(timer.after, wait, print, key=key) for wait, key in zip(waits, keys, strict=True)]
+        for job, wait in zip(handles[::4], waits, strict=False):
+            timed(job.reschedule, wait)
+        for job in handles:
+            timed(job.cancel)
+    return {"cost": longest * 1e3}
+
+
 async def frames(side: CallLater, jobs: int, seconds: float) -> Figures:
     loop = FrameLoop(JobTimer.instance(), fps=60, update=lambda dt: None)
     await asyncio.sleep(seconds)
     return {"cost": loop.stats().updates}
 
 
-WORK = {work.__name__: work for work in (fire, memory, cancel, postpone, repeat, lateness, pause, frames)}
+WORK = {work.__name__: work for work in (fire, memory, cancel, postpone, repeat, lateness, pause, longest_call, frames)}
 SIDES = {
     "jobserver": Jobserver,
     "jobserver on asyncio": Jobserver,

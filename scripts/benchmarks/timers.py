@@ -23,13 +23,22 @@ SPARSE = [
     ("memory per job, 100,000 spread over an hour, bytes", "memory", 100_000, 3600),
     ("schedule and cancel, 50,000 spread over an hour, µs", "cancel", 50_000, 3600),
 ]
+# For each way to keep a game's timers: the most that it may cost beside `call_later` and a dict, by entities.
+GAME_TARGETS = {
+    "under a JobTimer": {500: 1.6, 5000: 1.1},
+    "in a room": {500: 0.67, 5000: 0.9},
+    "under a JobTimer, once paused": {},
+    "in a room, once paused": {},
+}
 PAIR = ("jobserver", "uvloop")
 SLOW_SIDES = {"APScheduler": 100, "pyglet.clock": 10}  # they get this fraction of the jobs
 
 
 def measure(work: str, jobs: int, seconds: float, side: str) -> Figures:
     sizes = [str(max(jobs // SLOW_SIDES.get(side, 1), 10)), str(seconds)]
-    if side == "Node":
+    if work == "game":
+        command = [sys.executable, "-m", "scripts.benchmarks.game_side", side, *sizes]
+    elif side == "Node":
         command = ["node", str(Path(__file__).with_name("timer_side.js")), work, *sizes]
     else:
         command = [sys.executable, "-m", "scripts.benchmarks.timer_side", work, side, *sizes]
@@ -48,6 +57,21 @@ def show(value: float) -> str:
 
 def ratio(found: dict[str, float]) -> float:
     return found["uvloop"] / (found["jobserver"] or float("nan"))
+
+
+def game(method: Method) -> dict[str, Table]:
+    table = Table(
+        ["entities", "their timers", "µs per action", "CPU against by hand", "target"],
+        bar_title="A game's timers: CPU against call_later and a dict (less is better)",
+    )
+    sides = [side for side, targets in GAME_TARGETS.items() if targets or not method.targets_only]
+    for entities in (500, 5000):
+        for side, cost in (found := costs(method, ("by hand", *sides), "game", entities, 5)).items():
+            share, target = cost / found["by hand"], GAME_TARGETS.get(side, {}).get(entities, "")
+            table.rows.append([f"{entities:,}", side, f"{cost:.1f}", f"{share:.2f}", str(target)])
+            if side in sides:
+                table.bars[f"{entities:,} {side}"] = share
+    return {"game": table}
 
 
 def timer(method: Method) -> dict[str, Table]:
@@ -86,6 +110,8 @@ def timing(method: Method) -> dict[str, Table]:
             table.rows.append([f"{label}: {name} lateness, ms", *(f"{found[side][name]:.2f}" for side in sides)])
     pauses = costs(method, sides, "pause", 1_000_000, 0)
     table.rows.append(["longest pause with 1,000,000 due together, ms", *(f"{pauses[side]:,.0f}" for side in sides)])
+    calls = costs(method, sides[:1], "longest_call", 1_000_000, 3600)
+    table.rows.append(["longest call among 1,000,000 jobs, ms", f"{calls['jobserver']:.1f}", *["n/a"] * 3])
     frames = costs(method, sides[:2], "frames", 0, 10)
     table.rows.append(["frames at 60 FPS in 10 s", *(f"{count:.0f}" for count in frames.values()), "n/a", "n/a"])
     return {"timing": table}
