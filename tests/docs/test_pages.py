@@ -54,6 +54,14 @@ def test_a_page_works_when_followed_from_the_top(page, tmp_path):
     assert checks >= 3
 
 
+def test_the_timer_pages_programs_print_what_it_says(tmp_path):
+    page = (ROOT / "docs" / "timer.md").read_text()
+    examples = re.findall(r"^```python\n([^`]*)```\n\n```text\n([^`]*)```", page, re.MULTILINE)
+    assert len(examples) >= 4
+    for program, printed in examples:
+        assert python("-c", program, cwd=tmp_path) == printed
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
