@@ -53,6 +53,7 @@ class Branch(Queue):
         super().__init__(parent.base)
         self.parent = parent
         self._speed, self._offset = 1.0, 0.0
+        self._since = -inf  # the parent's time at the last change
         self._wake = Wake(self._take_first)
         self._armed_for: Entry | None = None
         self._strays: Iterator[Any] | None = None
@@ -65,12 +66,23 @@ class Branch(Queue):
         return gain, offset
 
     def now(self) -> float:
-        gain, offset = self.line()
-        return self.base.now() * gain + offset
+        if self.parent is self.base:
+            return self._time_at(self.base.now())
+        path = [self]
+        while isinstance(parent := path[-1].parent, Branch):
+            path.append(parent)
+        time = parent.now()
+        for branch in reversed(path):
+            time = branch._time_at(time)
+        return time
+
+    def _time_at(self, source: float) -> float:
+        # A room runs jobs from before a change that was made outside a job. Time must not go back for those.
+        return (source if source > self._since else self._since) * self._speed + self._offset
 
     def set_speed(self, speed: float) -> None:
         source = self.parent.now()
-        self._speed, self._offset = speed, self._offset + source * (self._speed - speed)
+        self._speed, self._offset, self._since = speed, self._time_at(source) - source * speed, source
         self.arm()
 
     def gather(self, strays: Iterator[Any]) -> None:
@@ -90,7 +102,7 @@ class Branch(Queue):
                 self._strays = None
                 self.arm()
 
-        Wake(move).set(self.base, self.base.now(), ahead_of_ties=True)
+        Wake(move).set(self.base, self.base.reached(), ahead_of_ties=True)
 
     def arm(self) -> None:
         # Setting the wake may arm the parent in turn, which then waits its turn in this list.

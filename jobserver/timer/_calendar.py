@@ -11,7 +11,7 @@ from heapq import heappop
 from typing import Any
 
 from jobserver.timer._branch import Wake
-from jobserver.timer._queue import CONTENT, TICK, BaseQueue, Queue
+from jobserver.timer._queue import CONTENT, TICK, BaseQueue, Queue, next_order
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -51,5 +51,7 @@ class Calendar(Queue):
             queue = job._timer._queue
             gain, offset = queue.line()
             job._due = min(self.base.time_of(job._when), self.base.now()) * gain + offset
+            if not gain:  # a pause makes all its dates due together, and they must stay in order
+                job._order = next_order()
             queue.file_promptly(job)
         self.arm()

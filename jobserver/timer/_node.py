@@ -46,6 +46,8 @@ class Node:
     def __del__(self) -> None:
         if (parent := getattr(self, "_parent", None)) is not None:  # unset if a constructor has raised
             parent._children.pop(id(self), None)
+            while parent._parent is not None and id(parent) not in parent._parent._children:
+                parent = parent._parent  # it was in the same garbage, and has passed its counts on already
             parent._fired += self._fired
             parent._errors += self._errors
 

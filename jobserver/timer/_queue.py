@@ -130,6 +130,10 @@ class BaseQueue(Queue):
         self.to_arm: list[Any] = []  # see `Branch.arm`
         self._on_sooner = on_sooner
 
+    def reached(self) -> float:
+        """The latest time that the flush under way, or else the next one, is sure to run."""
+        return self.now()
+
     def utc(self) -> int:
         """Microseconds since 1970."""
         raise NotImplementedError

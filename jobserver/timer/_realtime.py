@@ -153,7 +153,7 @@ class JobTimer(Timer):
         if self._closed or self._loop.is_closed():
             return
         if self._flush_task is None or self._flush_task.done():
-            if self._queue.live:
+            if self._queue.first() is not None:  # even an empty slot, as a later one wouldn't call this again
                 self._start_flush_task()
         elif (at := self._queue.next_alarm()) < self._alarm_at:
             self._set_alarm(at)

@@ -80,6 +80,9 @@ class SlotQueue(BaseQueue):
     def now(self) -> float:
         return monotonic() * self.gain + self.offset
 
+    def reached(self) -> float:
+        return self._horizon if self.flushing else self.now()
+
     def set_speed(self, speed: float) -> None:
         self.offset += monotonic() * (self.gain - speed * 1e6)
         self.gain = speed * 1e6
@@ -91,7 +94,7 @@ class SlotQueue(BaseQueue):
         return int(time.time() * 1e6)
 
     def time_of(self, utc: float) -> float:
-        return inf if utc == inf else (utc - self.utc()) * self.gain / 1e6 + self.now()
+        return inf if utc == inf else (utc - self.utc()) * (self.gain / 1e6 or 1.0) + self.now()
 
     def time_to_check(self, utc: float) -> float:
         return self.time_of(min(utc, self.utc() + CLOCK_CHECK_MICROS))
@@ -138,7 +141,7 @@ class SlotQueue(BaseQueue):
             job._seat = seat  # only a hint, as the list may be tidied
 
     def file_promptly(self, job: Any) -> None:
-        due, now = job._due, self._horizon if self.flushing else self.now()
+        due, now = job._due, self.reached()
         if due <= now:
             job._due = min(due, floor(now / 1e3) * 1e3)
         self.file(job)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextvars import Context
 from heapq import heappop
-from math import inf
+from math import floor, inf, nextafter
 from time import monotonic
 
 from jobserver.timer._branch import resolved
-from jobserver.timer._queue import CONTENT, NUDGE, TICK, WHOLE, BaseQueue, Entry, whole
+from jobserver.timer._queue import CONTENT, NUDGE, TICK, WHOLE, BaseQueue, Entry
 
 # A zero-delay chain is endless once it has made this many jobs, plus 100 for each that began it.
 CHAIN_LIMIT = 100_000
@@ -31,10 +31,11 @@ class SteppedQueue(BaseQueue):
         return self.time
 
     def utc(self) -> int:
-        return self.start + int(whole(self.now()))
+        return self.start + floor(self.now() + 0.5 + NUDGE)
 
     def time_of(self, utc: int) -> float:
-        return float(utc - self.start)
+        time = float(utc - self.start)
+        return time if time >= utc - self.start else nextafter(time, inf)  # centuries on, a float skips microseconds
 
     def park(self, entry: Entry) -> None:
         super().park(entry)

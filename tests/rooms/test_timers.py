@@ -55,6 +55,20 @@ def test_a_cron_runs_once_after_a_stall():
         assert sim.rooms["r1"].seen == [START + 72 * HOUR, START + 92 * HOUR]
 
 
+def test_a_resume_from_outside_a_job_does_not_turn_time_back_for_earlier_jobs():
+    with Sim(Room, flush_interval=1) as sim:
+        sim.connect()
+        room, seen = sim.rooms["r1"], []
+        match = room.timer.child()
+        sim.advance(1.1)
+        match.pause()
+        room.push(lambda: seen.append(match.now))
+        sim.advance(0.5)
+        match.resume()
+        sim.advance(1)
+        assert seen == [1.1]
+
+
 @pytest.fixture
 def step_clock(monkeypatch):
     real = time.time

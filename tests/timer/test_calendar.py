@@ -79,6 +79,26 @@ def test_dates_and_delays_share_one_order(scale):
     assert ran == ["first", *"abcd"]
 
 
+def test_dates_that_a_pause_held_run_in_their_order():
+    timer, ran = ManualTimer(start=START), []
+    for hours in (5, 3, 4):
+        timer.at(START + hours * HOUR, ran.append, hours)
+    timer.pause()
+    timer.advance(DAY)
+    timer.resume()
+    timer.flush()
+    assert ran == [3, 4, 5]
+
+
+@pytest.mark.parametrize("years", [200, 500])
+@pytest.mark.parametrize("microseconds", range(4))
+def test_a_date_centuries_away_comes_and_is_not_early(runs, years, microseconds):
+    when = START + years * 365 * DAY + timedelta(microseconds=microseconds)
+    runs.timer.at(when, runs)
+    runs.timer.advance(years * 366 * DAY)
+    assert timedelta(0) <= runs[0] - when <= timedelta(microseconds=2)
+
+
 def test_a_date_that_has_passed_runs_at_the_next_flush(runs):
     runs.timer.at(START - DAY, runs.timer.at, datetime.min.replace(tzinfo=UTC), runs)
     assert [runs.timer.flush() for _ in range(3)] == [1, 1, 0]

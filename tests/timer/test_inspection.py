@@ -74,10 +74,11 @@ async def test_a_job_shows_its_fields_and_lets_go_of_all_but_its_key():
     assert {(job.fn, job.args, job.timer) for job in jobs} == {(None, (), None)}
 
 
-def test_counts_outlive_the_children_that_made_them():
+@pytest.mark.parametrize("name", [None, "buffs"])
+def test_counts_outlive_the_children_that_made_them(name):
     match = ManualTimer(on_error=lambda error, job: None)
     player = match.child()
-    player.child().child().after(1, lambda: 1 / 0)
+    player.child().child(name).child(name).after(1, lambda: 1 / 0)
     match.advance(1)
     gc.collect()
     assert [(timer.stats().fired, timer.stats().errors) for timer in (match, player)] == [(1, 1)] * 2

@@ -300,6 +300,27 @@ async def test_after_every_task_was_cancelled_the_next_call_revives_the_timer():
     await until(lambda: ran)
 
 
+async def test_the_timer_is_revived_even_if_all_its_jobs_had_been_cancelled():
+    timer, ran = JobTimer(), []
+    timer.after(0.001, int).cancel()
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.wait(others)
+    timer.after(0.01, ran.append, 1)
+    await until(lambda: ran)
+
+
+async def test_a_first_scale_moves_many_jobs_within_one_flush():
+    root = JobTimer()
+    child = root.child()
+    for _ in range(5000):
+        child.after(600, int)
+    child.scale = 2
+    child.after(0, int)
+    assert root.flush() == 1
+
+
 @both_loops
 def test_the_timer_follows_its_loop_to_another_thread(loop):
     async def instance():

@@ -97,6 +97,12 @@ async def test_a_paused_top_timer_runs_what_fell_due_once_afterwards(machine):
     assert machine.runs == [NOON + 2.5 * MINUTE, NOON + 3 * MINUTE]
 
 
+async def test_a_paused_top_timer_lists_its_dates_in_order(machine):
+    jobs = [machine.timer.at(NOON + hours * HOUR) for hours in (3, 2, 1)]
+    machine.timer.pause()
+    assert machine.timer.jobs() == jobs[::-1]
+
+
 async def test_an_async_cron_skips_a_run_while_its_last_is_unfinished(machine):
     gate = asyncio.Event()
 
