@@ -24,7 +24,6 @@ LONGEST_PATH = 8
 
 
 class Node:
-    # What every call reads comes first, to share a cache line.
     __slots__ = (
         *("_driver", "_queue", "_keyed", "_closed", "_fired", "_unfinished", "_unkeyed", "_calendar"),
         *("_parent", "_children", "_named_children", "_child_name", "_born", "_errors", "__weakref__"),
