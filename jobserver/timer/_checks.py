@@ -63,11 +63,9 @@ def aware(name: str, value: object) -> datetime:
 def function(name: str, value: Any, allow_async: bool = False) -> None:
     # `inspect` costs more than the rest of scheduling, so what is plainly plain passes first.
     target = value.__func__ if type(value) is MethodType else value
-    if (
-        not target.__code__.co_flags & NOT_PLAIN
-        if type(target) is FunctionType
-        else type(target) is BuiltinFunctionType
-    ):
+    if type(target) is FunctionType and not target.__code__.co_flags & NOT_PLAIN:
+        return
+    if type(target) is BuiltinFunctionType:
         return
     if not callable(value):
         hint = "give a generator to timer.script()" if inspect.isgenerator(value) else "pass it without calling it"

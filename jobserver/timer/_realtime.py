@@ -184,8 +184,10 @@ class JobTimer(Timer):
         if at < inf:
             # Waking early is harmless, as a flush goes by monotonic() and not by the loop's clock.
             wait = at - monotonic()
-            wait = 0.0 if wait <= 0.0 else ceil(wait * 1e3) / 1e3 if wait < LONGEST_SLEEP else LONGEST_SLEEP
-            self._alarm = self._loop.call_later(wait, self._ring, context=Context())  # in whole ms, or uvloop spins
+            if wait > LONGEST_SLEEP:
+                wait = LONGEST_SLEEP
+            wait = ceil(wait * 1e3) / 1e3 if wait > 0.0 else 0.0  # uvloop would round down, or spin
+            self._alarm = self._loop.call_later(wait, self._ring, context=Context())
 
     def _ring(self) -> None:
         self._alarm, task = None, self._flush_task
