@@ -1,8 +1,10 @@
-"""Bytes to messages and back, for telnet lines and for packets. No I/O. Internal to the package."""
+"""Bytes to messages and back, for telnet lines, packets and plain values. No I/O. Internal to the package."""
 
+from jobserver.wire._codec import pack, unpack
 from jobserver.wire._lines import ENCODINGS, LineFormat, line_format
 from jobserver.wire._messages import Decoder, Event, Format, Message, Packet, Problem, Signal, Text
 from jobserver.wire._packets import PACKET_FORMAT, PacketDecoder, game_packet, text_packet
+from jobserver.wire._plain import plain_copy
 from jobserver.wire._telnet import DO_BINARY, LineDecoder
 
 __all__ = [
@@ -22,5 +24,8 @@ __all__ = [
     "Text",
     "game_packet",
     "line_format",
+    "pack",
+    "plain_copy",
     "text_packet",
+    "unpack",
 ]

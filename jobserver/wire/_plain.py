@@ -1,0 +1,79 @@
+"""Plain values: those that can be copied, stored, or sent to another process, and come back as the type they were.
+
+They are exactly None, bool, int, float, str, bytes, date, datetime and timedelta, and lists, tuples, sets, frozensets
+and dicts of those. `_codec` turns them into bytes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from enum import Enum
+from typing import Any
+
+MAX_DEPTH = 32
+
+_ATOMS = frozenset({type(None), bool, int, float, str, bytes, date, datetime, timedelta})
+_CONTAINERS = (list, tuple, set, frozenset)
+_RULE = "use None, bool, int, float, str, bytes, date, datetime, timedelta, or lists, tuples, sets and dicts of them"
+
+# Each takes the value out of a subclass, whatever that has overridden.
+_TO_BASE: dict[type, Callable[[Any], object]] = {
+    int: int.__int__,
+    float: float.__float__,
+    str: str.__str__,
+    bytes: bytes.__bytes__,
+    datetime: lambda value: datetime.combine(datetime.date(value), datetime.timetz(value)),
+    date: lambda value: date(value.year, value.month, value.day),
+    timedelta: timedelta.__pos__,
+}
+
+
+class _NotPlain(Exception):
+    path = ""
+
+
+def plain_copy(name: str, value: object, *, subclasses: bool = False) -> Any:
+    """A deep copy. Raises `TypeError` with the path, from `name`, to a part that isn't plain.
+
+    With `subclasses`, those become their base type, and an int or str enum stays itself.
+    """
+    try:
+        return _copy(value, subclasses, MAX_DEPTH)
+    except _NotPlain as error:
+        path = error.path if len(error.path) < 200 else f"{error.path[:200]}..."
+        raise TypeError(f"{name}{path} {error}") from None
+
+
+def is_plain_enum(value: object) -> bool:
+    return isinstance(value, Enum) and isinstance(value, (int, str))
+
+
+def base_value(value: object) -> object:
+    """An instance of a subclass of an atom, as that atom. None for anything else."""
+    return next((to_base(value) for base, to_base in _TO_BASE.items() if isinstance(value, base)), None)
+
+
+def _copy(value: Any, subclasses: bool, depth_left: int) -> Any:
+    kind: Any = type(value)
+    if kind in _ATOMS:
+        return value
+    if kind is not dict and kind not in _CONTAINERS:
+        if subclasses and is_plain_enum(value):
+            return value
+        if subclasses and (atom := base_value(value)) is not None:
+            return atom
+        kind = next((base for base in (dict, *_CONTAINERS) if subclasses and isinstance(value, base)), None)
+        if kind is None:
+            raise _NotPlain(f"is of the type {type(value).__name__}, which is not plain; {_RULE}")
+    if not depth_left:
+        raise _NotPlain(f"is nested over {MAX_DEPTH} deep, or contains itself")
+    items = []
+    for at, item in value.items() if kind is dict else enumerate(value):
+        try:
+            item = _copy(item, subclasses, depth_left - 1)
+            items.append((_copy(at, subclasses, depth_left - 1), item) if kind is dict else item)
+        except _NotPlain as error:
+            error.path = f"[{at!r}]{error.path}"
+            raise
+    return kind(items)
