@@ -15,9 +15,10 @@ from jobserver.rooms._directory import Directory
 from jobserver.rooms._hub import Hub, OpenRooms, RoomFactory, checked_kinds
 from jobserver.rooms._roles import LeaveReason
 from jobserver.rooms._session import checked_text
+from jobserver.server._intake import Intake
 from jobserver.server._settings import Settings
-from jobserver.timer import ManualTimer, Seconds, checks
-from jobserver.wire import LineDecoder, line_format
+from jobserver.timer import ManualTimer, Seconds, Timer, checks
+from jobserver.wire import Format, LineDecoder, line_format
 
 __all__ = ["Sim"]
 
@@ -94,11 +95,10 @@ class SimClient:
 
     def __init__(self, hub: _SimHub, name: str | None, room: str) -> None:
         self._hub = hub
-        self._link = _SimLink()
+        self._link = _SimLink(hub.timer)
         session_id = hub.directory.new_id().value
         assert isinstance(session_id, int)
-        decoder = LineDecoder(Settings.max_line, line_format("utf-8"))
-        self._client = Client(hub, self._link, decoder, session_id)
+        self._client = self._link.intake.client = Client(hub, self._link, session_id)
         self._client.do(self._arrive, name, room)
 
     async def _arrive(self, name: str | None, room: str) -> None:
@@ -112,7 +112,7 @@ class SimClient:
 
     def send(self, text: str) -> None:
         """Type a line. The room runs it at its next flush. Does nothing once `closed`."""
-        self._client.intake.receive(checked_text("text", text).encode() + b"\n")
+        self._link.intake.receive(checked_text("text", text).encode() + b"\n")
         self._hub.raise_errors()
 
     def read(self) -> list[str]:
@@ -128,7 +128,9 @@ class SimClient:
 
 
 class _SimLink:
-    def __init__(self) -> None:
+    def __init__(self, timer: Timer) -> None:
+        self.intake = Intake(self, LineDecoder(Settings.max_line, line_format("utf-8")), timer)
+        self.format: Format = self.intake.decoder.format
         self.received: list[bytes] = []
         self.closed = False
 
@@ -143,8 +145,17 @@ class _SimLink:
 
     resume_reading = pause_reading
 
+    def use_encoding(self, name: str) -> str:
+        name = self.intake.decoder.use_encoding(name)
+        self.format = self.intake.decoder.format
+        return name
+
+    def resume_input(self) -> None:
+        self.intake.pump()
+
     def close(self, cause: str) -> None:
         self.closed = True
+        self.intake.stop()
 
 
 class _SimHub(Hub):

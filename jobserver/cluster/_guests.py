@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -61,7 +62,7 @@ class Guests:
                 answer = guest.seat.leave(LeaveReason(args[0]))
             elif method in ("settle", "enter", "say", "packet", "echo", "ask", "rename"):
                 if method == "say":
-                    guest.allowance.spend(1, len(args[0]))
+                    guest.allowance.spend(monotonic(), 1, len(args[0]))
                 answer = getattr(guest.seat, method)(*args)
         if question and answer is not None:
             answer.then(lambda value: self.peer.call("answer", question, value))
@@ -87,7 +88,7 @@ class Guest:
         self._guests.peer.call("evicted", self.number, reason, data)
 
     def afford(self, size: int) -> bool:
-        return self.allowance.afford(size)
+        return self.allowance.afford(monotonic(), size)
 
 
 class Relay:

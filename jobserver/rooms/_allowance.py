@@ -1,9 +1,13 @@
-"""How much a session may send: two token buckets, each kept as the time at which its debt is paid."""
+"""How much a session may send: two token buckets, each kept as the time at which its debt is paid.
+
+A client has one on the real clock, which holds its input back. Its room keeps a twin on the room's clock, which
+answers `session.afford`. So that answer follows from the room's records alone.
+"""
 
 from __future__ import annotations
 
 from math import inf
-from time import monotonic
+from typing import Self
 
 BURST_SECONDS = 5.0
 
@@ -11,16 +15,28 @@ BURST_SECONDS = 5.0
 class Allowance:
     __slots__ = ("_bytes_paid", "_lines_paid", "_next_line", "_per_byte", "_per_line")
 
-    def __init__(self, lines_per_second: float, bytes_per_second: float) -> None:
-        """A rate of 0 is no limit."""
-        self._per_line = 1 / (lines_per_second or inf)
-        self._next_line = min(self._per_line, BURST_SECONDS)
-        self._per_byte = 1 / (bytes_per_second or inf)
-        self._lines_paid = self._bytes_paid = -inf
+    def __init__(self, per_line: float, per_byte: float, lines_paid: float = -inf, bytes_paid: float = -inf) -> None:
+        """The costs are in seconds."""
+        self._per_line, self._per_byte = per_line, per_byte
+        self._next_line = min(per_line, BURST_SECONDS)
+        self._lines_paid, self._bytes_paid = lines_paid, bytes_paid
 
-    def spend(self, lines: int, size: int) -> float:
+    @classmethod
+    def of_rates(cls, lines_per_second: float, bytes_per_second: float) -> Self:
+        """A rate of 0 is no limit."""
+        return cls(1 / (lines_per_second or inf), 1 / (bytes_per_second or inf))
+
+    def balance(self, now: float) -> list[float]:
+        """Plain values, for `from_balance` on another clock."""
+        return [self._per_line, self._per_byte, self._lines_paid - now, self._bytes_paid - now]
+
+    @classmethod
+    def from_balance(cls, now: float, balance: list[float]) -> Self:
+        per_line, per_byte, lines_owed, bytes_owed = balance
+        return cls(per_line, per_byte, now + lines_owed, now + bytes_owed)
+
+    def spend(self, now: float, lines: int, size: int) -> float:
         """Charge what was read. Returns the seconds to wait before reading more, which may be negative."""
-        now = monotonic()
         full = now - BURST_SECONDS
         lines_paid, bytes_paid = self._lines_paid, self._bytes_paid
         # No max(): this runs for every line.
@@ -29,9 +45,9 @@ class Allowance:
         lines_paid += self._next_line
         return (lines_paid if lines_paid > bytes_paid else bytes_paid) - now
 
-    def afford(self, size: int) -> bool:
+    def afford(self, now: float, size: int) -> bool:
         """Charge one line, unless it would have to wait."""
-        if self.spend(0, 0) > 0.0:
+        if self.spend(now, 0, 0) > 0.0:
             return False
-        self.spend(1, size)
+        self.spend(now, 1, size)
         return True

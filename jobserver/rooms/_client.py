@@ -8,14 +8,14 @@ step, then leaves. So no procedure sees another's half-done work.
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import _commands, _names
 from jobserver.rooms._allowance import Allowance
 from jobserver.rooms._answer import Answer, start
-from jobserver.rooms._intake import Intake
 from jobserver.rooms._roles import ROOM_GONE, Audience, Data, LeaveReason, Link, Seat
-from jobserver.wire import Decoder, Event, Message, Packet, Problem, Signal, Text
+from jobserver.wire import Event, Message, Packet, Problem, Signal, Text
 
 if TYPE_CHECKING:
     from jobserver.rooms._host import RoomHost
@@ -28,22 +28,18 @@ LINES_PER_RECEIPT = 1024  # a client has at most twice this many lines queued in
 
 class Client:
     __slots__ = (
-        *("_data", "_lines", "_procedures", "_receipt", "busy", "decoder"),
-        *("ending", "hub", "id", "intake", "link", "name", "seat"),
+        *("_data", "_lines", "procedures", "_receipt", "allowance"),
+        *("ending", "hub", "id", "link", "name", "seat"),
     )
 
-    def __init__(
-        self, hub: Hub, link: Link, decoder: Decoder, session_id: int, allowance: Allowance | None = None
-    ) -> None:
-        self.hub, self.link, self.decoder = hub, link, decoder
+    def __init__(self, hub: Hub, link: Link, session_id: int, allowance: Allowance | None = None) -> None:
+        self.hub, self.link, self.allowance = hub, link, allowance
         self.id: int = session_id
         self.name: str = f"guest-{session_id}"
-        self.intake = Intake(self, allowance)
         self.seat: Seat | None = None
-        self.busy = False  # a procedure is running
         self.ending = False  # no more input is taken
         self._data: Data = {}  # `session.data`, while it is between rooms
-        self._procedures: list[tuple[Callable[..., Awaitable[object]], tuple[Any, ...]]] = []
+        self.procedures: list[tuple[Callable[..., Awaitable[object]], tuple[Any, ...]]] = []
         self._lines = 0
         self._receipt: Answer[Data] | None = None
         hub.clients[session_id] = self
@@ -61,8 +57,6 @@ class Client:
             if self.seat is not None:
                 self.seat.packet(*event)
                 self.count_queued()
-        elif isinstance(event, bytes):
-            self.link.reply(event)
         elif isinstance(event, Problem):
             if event.fatal:
                 self.end(LeaveReason.DROPPED, event.code, event.line)
@@ -83,12 +77,12 @@ class Client:
 
     def send_now(self, message: Message) -> None:
         self.hub.tally.lines_out += 1
-        self.link.reply(self.decoder.format.encode(message))
+        self.link.reply(self.link.format.encode(message))
 
     def count_queued(self) -> None:
         """Hold input back if the room is not keeping up. A `Sim` has no such limit, as it has no rate."""
         self._lines += 1
-        if self._lines == LINES_PER_RECEIPT and self.seat is not None and self.intake.allowance:
+        if self._lines == LINES_PER_RECEIPT and self.seat is not None and self.allowance:
             earlier, self._receipt, self._lines = self._receipt, self.seat.settle(), 0
             if earlier is not None:
                 self.do(lambda: earlier)
@@ -96,19 +90,18 @@ class Client:
     # Procedures
 
     def do(self, procedure: Callable[..., Awaitable[object]], *args: Any) -> None:
-        self._procedures.append((procedure, args))
-        if not self.busy:
-            self.busy = True
+        self.procedures.append((procedure, args))
+        if len(self.procedures) == 1:
             start(self._work())
 
     async def _work(self) -> None:
-        while self._procedures:
-            procedure, args = self._procedures.pop(0)
+        while self.procedures:
+            procedure, args = self.procedures[0]
             await procedure(*args)
-            if not self._procedures:
+            if len(self.procedures) == 1:
                 await self.arrive(announce=True)  # if it has lost its room
-        self.busy = False
-        self.intake.pump()
+            del self.procedures[0]
+        self.link.resume_input()
 
     async def settle(self) -> Data:
         return self._data if self.seat is None else await self.seat.settle()
@@ -178,7 +171,6 @@ class Client:
     def end(self, reason: LeaveReason, cause: str, farewell: str = "", *, settle: bool = False) -> None:
         """Take no more input, leave the room behind the lines already queued there, and disconnect."""
         self.ending = True
-        self.intake.stop()
         self.do(self._disconnect, reason, cause, farewell, settle)
 
     async def _disconnect(self, reason: LeaveReason, cause: str, farewell: str, settle: bool) -> None:
@@ -211,7 +203,7 @@ class Client:
             self.do(self.settle)  # `_work` then finds it a room
 
     def moved(self, seat: Seat, target: str) -> None:
-        if len(self._procedures) < MAX_WAITING_MOVES:
+        if len(self.procedures) < MAX_WAITING_MOVES:
             self.do(self._move, seat, target)
 
     async def _move(self, seat: Seat, target: str) -> None:
@@ -219,4 +211,4 @@ class Client:
             await self.join(target)
 
     def afford(self, size: int) -> bool:
-        return self.intake.allowance is None or self.intake.allowance.afford(size)
+        return self.allowance is None or self.allowance.afford(monotonic(), size)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from jobserver.wire import LineDecoder, Problem, Text, line_format
+from jobserver.wire import Problem, Text
 
 if TYPE_CHECKING:
     from jobserver.rooms._client import Client
@@ -48,13 +48,11 @@ async def _name(client: Client, name: str) -> None:
 async def _encoding(client: Client, name: str) -> None:
     await client.settle()
     try:
-        if not isinstance(client.decoder, LineDecoder):
-            raise ValueError("text in packets is always UTF-16LE")
-        client.decoder.format = line_format(name)
+        encoding = client.link.use_encoding(name)
     except ValueError as error:
         client.tell(Problem("bad_encoding", f"{error}").line)
     else:
-        client.tell(f"* Encoding is now {client.decoder.format.encoding}.")
+        client.tell(f"* Encoding is now {encoding}.")
 
 
 async def _rooms(client: Client) -> None:

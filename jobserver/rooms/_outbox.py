@@ -33,7 +33,7 @@ class _Batch:
         return parts
 
     def take(self, member: Client) -> list[bytes]:
-        format = member.decoder.format
+        format = member.link.format
         shared, parts, at = self.encoded(format), [], 0
         for index, edit in self.edits.pop(member, ()):
             parts += shared[at:index]
@@ -85,7 +85,7 @@ class Outbox:
         if batch.broadcasts:
             for member, link in self._members.items():
                 if member not in batch.edits:
-                    alike[member.decoder.format].append(link)
+                    alike[member.link.format].append(link)
         for format, links in alike.items():
             self._tally.lines_out += len(batch.broadcasts) * len(links)
             data = b"".join(batch.encoded(format))

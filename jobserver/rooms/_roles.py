@@ -13,7 +13,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from jobserver.rooms._answer import Answer
-from jobserver.wire import Message, Problem
+from jobserver.wire import Format, Message, Problem
 
 if TYPE_CHECKING:
     from jobserver.rooms._host import RoomHost
@@ -35,14 +35,16 @@ class LeaveReason(StrEnum):
 class Link(Protocol):
     """A connection. No call on it waits."""
 
+    format: Format
+
     def write(self, data: bytes, /) -> None:
         """Send a flush's output. May raise `RuntimeError` if the connection has just closed."""
 
     def reply(self, data: bytes) -> None:
         """Send something between flushes."""
 
-    def pause_reading(self) -> None: ...
-    def resume_reading(self) -> None: ...
+    def use_encoding(self, name: str) -> str: ...
+    def resume_input(self) -> None: ...
     def close(self, cause: str) -> None: ...
 
 

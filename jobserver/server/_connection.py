@@ -1,4 +1,4 @@
-"""One socket. It hands bytes to its client, notices a backlog, and closes without losing the last lines."""
+"""One socket. It owns the codec and the intake, notices a backlog, and closes without losing the last lines."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from time import monotonic
 from typing import Any
 
@@ -15,20 +16,11 @@ from jobserver.rooms._hub import Hub
 from jobserver.rooms._roles import LeaveReason
 from jobserver.server._backlog import Backlogs
 from jobserver.server._gate import Gate
+from jobserver.server._intake import Intake
 from jobserver.server._settings import Settings
 from jobserver.server._sockets import unacknowledged
 from jobserver.timer import Job
-from jobserver.wire import (
-    DO_BINARY,
-    PACKET_FORMAT,
-    Decoder,
-    Format,
-    LineDecoder,
-    PacketDecoder,
-    Problem,
-    Text,
-    line_format,
-)
+from jobserver.wire import DO_BINARY, Decoder, LineDecoder, PacketDecoder, Problem, Text, line_format
 
 HIGH_WATER = 1024  # unsent bytes from which a connection counts as behind
 LINGER_SECONDS = 0.1
@@ -49,8 +41,17 @@ class Shared:
     disconnects: Counter[str] = field(default_factory=Counter)
     stopping: bool = False
 
-    def format(self, packets: bool) -> Format:
-        return PACKET_FORMAT if packets else line_format(self.settings.encoding)
+    def new_decoder(self, packets: bool) -> Decoder:
+        settings = self.settings
+        if packets:
+            return PacketDecoder(settings.max_line)
+        return LineDecoder(settings.max_line, line_format(settings.encoding), negotiated=not settings.no_negotiate)
+
+
+class Phase(Enum):
+    OPENING = auto()  # it has no client yet, and its input waits
+    SERVING = auto()
+    CLOSING = auto()  # it has no client any more, and its input is discarded
 
 
 def _discard(data: bytes) -> None:
@@ -58,20 +59,21 @@ def _discard(data: bytes) -> None:
 
 
 class Connection(asyncio.Protocol):
-    """A session's socket or, if `welcome` is a problem, one that is only told why not."""
+    """A session's socket or, with a `refusal`, one that is only told why not."""
 
     __slots__ = (
-        *("_behind", "_cause", "_client", "_discarded", "_group", "_packets"),
-        *("_replied", "_seated", "_send", "_shared", "_timeout", "_transport", "welcome", "write"),
+        *("_behind", "_cause", "_discarded", "_group", "_intake", "_refusal", "_replied"),
+        *("_send", "_shared", "_timeout", "_transport", "format", "phase", "write"),
     )
-    welcome: int | Problem  # the session's id
     _transport: Any
     _send: Callable[[bytes], None]
 
-    def __init__(self, shared: Shared, group: str | None, *, packets: bool, seated: bool) -> None:
-        self._shared, self._group, self._packets, self._seated = shared, group, packets, seated
+    def __init__(self, shared: Shared, group: str | None, refusal: Problem | None, *, packets: bool) -> None:
+        self._shared, self._group, self._refusal = shared, group, refusal
+        self.phase = Phase.OPENING
+        self._intake = Intake(self, shared.new_decoder(packets), shared.hub.timer)
+        self.format = self._intake.decoder.format
         self._transport = None
-        self._client: Client | None = None
         self._timeout: Job | None = None  # for idling, and later for closing
         self._cause: str | None = None  # why it is closing
         self._behind = False
@@ -84,46 +86,45 @@ class Connection(asyncio.Protocol):
     # From the transport
 
     def connection_made(self, transport: Any) -> None:
-        shared, settings = self._shared, self._shared.settings
         self._transport = transport
         self.write = self._send = transport.write if transport.can_write_eof() else self._send_in_pieces
-        transport.set_write_buffer_limits(min(HIGH_WATER, settings.max_backlog))
-        format = shared.format(self._packets)
-        if isinstance(self.welcome, Problem):
-            self.reply(format.encode(Text(self.welcome.line)))
-            self.close(self.welcome.code)
-            return
-        decoder: Decoder
-        if self._packets:
-            decoder = PacketDecoder(settings.max_line)
+        transport.set_write_buffer_limits(min(HIGH_WATER, self._shared.settings.max_backlog))
+        if self._refusal is None:
+            self._shared.hub.directory.new_id().then(self._serve)
         else:
-            decoder = LineDecoder(
-                settings.max_line, line_format(settings.encoding), negotiated=not settings.no_negotiate
-            )
-            greeting = Text(f"* Welcome, guest-{self.welcome}. You are in the lobby; type /help for commands.")
-            self.reply((b"" if settings.no_negotiate else DO_BINARY) + format.encode(greeting))
-        client = self._client = Client(shared.hub, self, decoder, self.welcome, settings.new_allowance())
+            self.turn_away(self._refusal.code, self._refusal.line)
+
+    def _serve(self, session_id: int | Problem) -> None:
+        if self.phase is not Phase.OPENING:
+            return
+        if isinstance(session_id, Problem):
+            self.turn_away(session_id.code, session_id.line)
+            return
+        hub, settings = self._shared.hub, self._shared.settings
+        self.phase = Phase.SERVING
+        client = self._intake.client = Client(hub, self, session_id, settings.new_allowance())
+        if isinstance(self._intake.decoder, LineDecoder):
+            greeting = Text(f"* Welcome, {client.name}. You are in the lobby; type /help for commands.")
+            self.reply((b"" if settings.no_negotiate else DO_BINARY) + self.format.encode(greeting))
         if settings.idle_timeout:
-            self._timeout = shared.hub.timer.after(settings.idle_timeout, self._idle)
+            self._timeout = hub.timer.after(settings.idle_timeout, self._idle)
         client.do(client.arrive)
 
     def data_received(self, data: bytes) -> None:
-        client = self._client
-        if client is None or client.ending or self._shared.stopping:
+        client = self._intake.client
+        if (client.ending if client else self.phase is Phase.CLOSING) or self._shared.stopping:
             self._discarded += len(data)
             if self._discarded > MAX_DISCARDED:
                 self.pause_reading()
             return
         if self._timeout is not None:
             self._timeout.reschedule(self._shared.settings.idle_timeout or 0.0)
-        client.intake.receive(data)
+        self._intake.receive(data)
 
     def eof_received(self) -> bool:
-        if self._client is None:
-            return False
-        self._client.intake.end_of_input()
+        self._intake.end_of_input()
         # Stay open for the answers to what it sent. TLS has no half-closed state.
-        return self._client is not None and bool(self._transport.can_write_eof())
+        return self.phase is not Phase.CLOSING and bool(self._transport.can_write_eof())
 
     def pause_writing(self) -> None:
         self._behind, self._replied = True, 0
@@ -138,7 +139,7 @@ class Connection(asyncio.Protocol):
         self._shared.backlogs.forget(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        client = self._client
+        client = self._intake.client
         self.finish("dropped")
         if client is not None and not client.ending:
             client.end(LeaveReason.DROPPED, "dropped")
@@ -146,7 +147,7 @@ class Connection(asyncio.Protocol):
     # From the client
 
     def reply(self, data: bytes) -> None:
-        if self._cause is not None or self._transport.is_closing():
+        if self.phase is Phase.CLOSING or self._transport.is_closing():
             return
         try:
             # One large flush is no backlog yet, so a reply just after it must not cut the client off.
@@ -159,6 +160,14 @@ class Connection(asyncio.Protocol):
         except RuntimeError:
             pass  # uvloop, for a TLS connection that was reset a moment ago
 
+    def use_encoding(self, name: str) -> str:
+        name = self._intake.decoder.use_encoding(name)
+        self.format = self._intake.decoder.format
+        return name
+
+    def resume_input(self) -> None:
+        self._intake.pump()
+
     def pause_reading(self) -> None:
         if not self._transport.is_closing():
             self._transport.pause_reading()
@@ -169,16 +178,16 @@ class Connection(asyncio.Protocol):
 
     def close(self, cause: str) -> None:
         """Send what is left, then close. Abort if that can't finish."""
-        if self._cause is not None:
+        if self.phase is Phase.CLOSING:
             return
         self._stop(cause)
-        client, self._client = self._client, None
+        self._intake.stop()
         transport = self._transport
         give_up = monotonic() + max(CLOSE_SECONDS, self._shared.settings.shutdown_timeout)
         self._timeout = self._shared.hub.timer.every(LINGER_SECONDS, self._linger, give_up)
         if transport.is_closing():
             return
-        if client and client.decoder.ended:
+        if self._intake.decoder.ended:
             transport.close()
             return
         # Input that meets a closed socket resets it, and what has not been delivered is lost. So read on.
@@ -188,6 +197,10 @@ class Connection(asyncio.Protocol):
                 transport.write_eof()
 
     # From the server
+
+    def turn_away(self, cause: str, line: str) -> None:
+        self.reply(self.format.encode(Text(line)))
+        self.close(cause)
 
     def unsent(self) -> int:
         return int(self._transport.get_write_buffer_size())
@@ -201,7 +214,8 @@ class Connection(asyncio.Protocol):
     def finish(self, cause: str) -> None:
         """The socket is gone."""
         self._stop(cause)
-        self._client, self._send = None, _discard
+        self._intake.stop()
+        self._send = _discard
         if self in self._shared.connections:
             self._shared.connections.remove(self)
             self._shared.gate.sockets -= 1
@@ -212,11 +226,11 @@ class Connection(asyncio.Protocol):
         if self._timeout is not None:
             self._timeout.cancel()
             self._timeout = None
-        if self._cause is None:
-            self._cause = cause
-            if self._seated:
+        if self.phase is not Phase.CLOSING:
+            self.phase, self._cause = Phase.CLOSING, cause
+            if self._refusal is None:
                 self._shared.gate.release(self._group)
-            count_disconnect(self._shared, cause, self._client)
+            count_disconnect(self._shared, cause, self._intake.client)
 
     def _linger(self, give_up: float) -> None:
         transport = self._transport
@@ -243,9 +257,9 @@ class Connection(asyncio.Protocol):
             self._shared.backlogs.update(self)
 
     def _idle(self) -> None:
-        client, seconds = self._client, self._shared.settings.idle_timeout
+        client, seconds = self._intake.client, self._shared.settings.idle_timeout
         assert client is not None and seconds and self._timeout is not None
-        if client.busy or client.intake.paused:  # it is waiting for us
+        if client.procedures or self._intake.paused:  # it is waiting for us
             self._timeout.reschedule(seconds)
         else:
             problem = Problem("idle_timeout", f"nothing came from you for {seconds:g} s; send /ping to stay")

@@ -62,7 +62,7 @@ class Listener:
         if refusal and not gate.has_socket_to_spare:
             self._turn_away_now(sock, refusal)
             return
-        connection = Connection(self._shared, group, packets=self._packets, seated=refusal is None)
+        connection = Connection(self._shared, group, refusal, packets=self._packets)
         task = asyncio.create_task(self._connect(sock, connection, refusal))
         self._tasks.add(task)
 
@@ -77,7 +77,6 @@ class Listener:
 
     async def _connect(self, sock: socket.socket, connection: Connection, refusal: Problem | None) -> None:
         tune(sock)
-        connection.welcome = refusal or await self._shared.hub.directory.new_id().as_future()
         patience = REFUSAL_HANDSHAKE_SECONDS if refusal else HANDSHAKE_SECONDS
         await self._loop.connect_accepted_socket(
             lambda: connection, sock, ssl=self._tls, ssl_handshake_timeout=patience if self._tls else None
@@ -89,7 +88,7 @@ class Listener:
         with sock, suppress(OSError):
             sock.setblocking(False)
             if self._tls is None:
-                sock.send(self._shared.format(self._packets).encode(Text(refusal.line)))
+                sock.send(self._shared.new_decoder(self._packets).format.encode(Text(refusal.line)))
                 sock.shutdown(socket.SHUT_WR)
                 sock.recv(65536)  # unread input would turn the close into a reset
 

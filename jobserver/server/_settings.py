@@ -81,7 +81,7 @@ class Settings:
             raise SettingError("reuse_port", "needs --cluster, or each process would have rooms of its own")
 
     def new_allowance(self) -> Allowance:
-        return Allowance(self.max_rate, self.max_byte_rate)
+        return Allowance.of_rates(self.max_rate, self.max_byte_rate)
 
 
 def _checked(name: str, value: Any, kind: Any, low: float, high: float) -> Any:

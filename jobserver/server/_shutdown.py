@@ -48,7 +48,7 @@ async def _run_queued_jobs(hub: Hub, patience: float) -> None:
     # Lines that wait behind a command follow once it is done, hence the rounds.
     give_up = hub.timer.now + patience
     while True:
-        waiting = any(client.busy for client in hub.clients.values())
+        waiting = any(client.procedures for client in hub.clients.values())
         await asyncio.gather(*[host.runner.rush().as_future() for host in list(hub.hosts.values())])
         if not waiting or hub.timer.now > give_up:
             return

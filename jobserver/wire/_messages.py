@@ -78,6 +78,10 @@ class Decoder(ABC):
         self._data = self._data[self._at :] + data if self._data else data
         self._at = 0
 
+    def use_encoding(self, name: str) -> str:
+        """Change `format`, and return the encoding's usual name. Raises `ValueError` if it can't be used."""
+        raise ValueError("text in packets is always UTF-16LE")
+
     def plain_line(self, data: bytes) -> str | None:
         """A short cut for `feed` and `next`, if these bytes are just one line that needs no more work."""
         return None

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import re
 
-from jobserver.wire._lines import LineFormat
+from jobserver.wire._lines import LineFormat, line_format
 from jobserver.wire._messages import Decoder, Event, Problem, Signal
 from jobserver.wire._text import clean
 
@@ -43,6 +43,10 @@ class LineDecoder(Decoder):
         self._binary = negotiated
         self._state = OPENING
         self._line: bytes | None = b""  # None while the rest of a long line is dropped
+
+    def use_encoding(self, name: str) -> str:
+        self.format = line_format(name)
+        return self.format.encoding
 
     def plain_line(self, data: bytes) -> str | None:
         if self._state == TEXT and self._line == self._data == b"" and len(data) <= self._max_line:

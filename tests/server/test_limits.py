@@ -121,12 +121,12 @@ async def test_unread_replies_are_a_backlog_too(request_bytes):
 async def test_a_flood_waits_with_its_sender(flood):
     async with serving() as net:
         ann, flooder = await net.connect("ann"), await net.connect("bad")
-        client = net.server._shared.hub.clients[2]
+        intake = net.server._shared.hub.clients[2].link._intake
         started = time.monotonic()
         flooder.writer.write(flood * (30_000_000 // len(flood)))
-        await until(lambda: client.intake.paused)
+        await until(lambda: intake.paused)
         await hears_itself(ann)
-        assert len(client.decoder._data) <= 2 * ONE_READ
+        assert len(intake.decoder._data) <= 2 * ONE_READ
         assert flooder.writer.transport.get_write_buffer_size() > 15_000_000
         assert net.server._shared.hub.tally.lines_in <= 14 + 101 + 20 * (time.monotonic() - started)
 
@@ -145,7 +145,7 @@ async def test_with_no_rate_a_rooms_queue_is_still_bounded():
         flooder = await net.connect()
         client = net.server._shared.hub.clients[1]
         flooder.writer.write(b"x\n" * 10_000)
-        await until(lambda: client.busy)
+        await until(lambda: client.procedures)
         assert len(net.server.rooms["r1"]._room_host.runner.queue) == 2048
 
 
