@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
+from itertools import count
 from math import inf
 from typing import Any, Self
 
+from jobserver.clients import Client, Directory, Hub, OpenRooms, checked_kinds
 from jobserver.games import Chat
-from jobserver.rooms import Room, Session
-from jobserver.rooms._client import Client
-from jobserver.rooms._directory import Directory
-from jobserver.rooms._hub import Hub, OpenRooms, RoomFactory, checked_kinds
-from jobserver.rooms._roles import LeaveReason
-from jobserver.rooms._session import checked_text
-from jobserver.server._intake import Intake
-from jobserver.server._settings import Settings
+from jobserver.rooms import Host, Room, RoomFactory, Session, checked_text, records
+from jobserver.server import Intake, Settings
 from jobserver.timer import ManualTimer, Seconds, Timer, checks
 from jobserver.wire import Format, LineDecoder, line_format
 
@@ -43,7 +39,7 @@ class Sim:
     @property
     def rooms(self) -> Mapping[str, Room]:
         """The open rooms, by name."""
-        return OpenRooms(self._hub.hosts)
+        return OpenRooms(self._hub.rooms)
 
     def connect(self, name: str | None = None, room: str = "r1") -> SimClient:
         """A client that is in `room` (or `kind:room`) at once, with no lobby or greeting.
@@ -64,8 +60,8 @@ class Sim:
         hub = self._hub
         while True:
             self._timer.flush()
-            for host in list(hub.hosts.values()):
-                host.runner.hurry()
+            for host, _ in list(hub.rooms.values()):
+                host.post(records.CatchUp())
             hub.raise_errors()
             while hub.unstarted:
                 Hub.spawn(hub, *hub.unstarted.pop(0))
@@ -79,13 +75,11 @@ class Sim:
     def __exit__(self, exc_type: object, *exc_info: object) -> None:
         hub = self._hub
         for client in list(hub.clients.values()):
-            client.end(LeaveReason.CLOSED, "shutdown")
-        for host in list(hub.hosts.values()):
-            host.runner.post(host.end, "")
-            host.runner.hurry()
-        for awaitable, _ in hub.unstarted:
-            if asyncio.iscoroutine(awaitable):
-                awaitable.close()
+            client.end(records.LeaveReason.CLOSED, "shutdown")
+        hub.close_rooms()
+        for _, record in hub.unstarted:
+            if asyncio.iscoroutine(record.awaitable):
+                record.awaitable.close()
         if exc_type is None:
             hub.raise_errors()
 
@@ -96,14 +90,12 @@ class SimClient:
     def __init__(self, hub: _SimHub, name: str | None, room: str) -> None:
         self._hub = hub
         self._link = _SimLink(hub.timer)
-        session_id = hub.directory.new_id().value
-        assert isinstance(session_id, int)
-        self._client = self._link.intake.client = Client(hub, self._link, session_id)
+        self._client = self._link.intake.client = Client(hub, self._link, next(hub.session_ids))
         self._client.do(self._arrive, name, room)
 
     async def _arrive(self, name: str | None, room: str) -> None:
         if name is not None and (problem := await self._client.rename(name)):
-            self._client.end(LeaveReason.DROPPED, "refused", problem.line)
+            self._client.end(records.LeaveReason.DROPPED, "refused", problem.line)
         await self._client.arrive(room)
 
     @property
@@ -122,8 +114,8 @@ class SimClient:
 
     def close(self) -> None:
         """Drop the connection."""
-        self._link.closed = True
-        self._client.end(LeaveReason.DROPPED, "dropped")
+        self._link.close("dropped")
+        self._client.disconnected()
         self._hub.raise_errors()
 
 
@@ -163,18 +155,22 @@ class _SimHub(Hub):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
+        self.session_ids = count(1)
         self.errors: list[BaseException] = []
-        self.unstarted: list[tuple[Awaitable[Any], Callable[[asyncio.Task[Any]], None]]] = []
+        self.unstarted: list[tuple[Host, records.Spawn]] = []
 
-    def spawn(self, awaitable: Awaitable[Any], done: Callable[[asyncio.Task[Any]], None]) -> None:
+    def spawn(self, host: Host, record: records.Spawn) -> None:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
-            self.unstarted.append((awaitable, done))
+            self.unstarted.append((host, record))
         else:
-            super().spawn(awaitable, done)
+            super().spawn(host, record)
 
     def report(self, error: BaseException, room: str, fn: object, session: Session | None, **names: Any) -> None:
+        self.errors.append(error)
+
+    def report_fault(self, error: BaseException) -> None:
         self.errors.append(error)
 
     def raise_errors(self) -> None:

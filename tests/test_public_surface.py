@@ -24,7 +24,8 @@ SURFACE = {
     "call(fn, *args); close(reason=''); flush_interval; help; max_sessions; name; on_admit(session); on_close(); "
     "on_flush(); on_join(session); on_leave(session, reason); on_message(session, text); "
     "on_packet(session, packet_id, payload); push(fn, *args); sessions; spawn(awaitable, then=None); timer",
-    jobserver.Session: "data; id; kick(reason=''); move(target); name; send(text); send_packet(packet_id, payload)",
+    jobserver.Session: "afford(text); data; id; kick(reason=''); move(target); name; send(text); "
+    "send_packet(packet_id, payload)",
     jobserver.Server: "__init__(rooms=None, **settings); metrics_port; packet_port; port; rooms; serve_forever()",
     testing.Sim: "__init__(rooms, *, flush_interval=0.25, start=None); advance(seconds); "
     "connect(name=None, room='r1'); rooms; settle()",

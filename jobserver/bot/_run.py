@@ -14,7 +14,7 @@ from time import monotonic
 from jobserver.bot._ledger import Verdict
 from jobserver.bot._player import BotRoom, Player
 from jobserver.bot._report import Report
-from jobserver.server._gate import raise_descriptor_limit
+from jobserver.server import raise_descriptor_limit
 
 JOINS_AT_ONCE = 200
 JOIN_SECONDS = 15.0

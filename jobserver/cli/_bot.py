@@ -14,7 +14,7 @@ import click
 from jobserver.bot import BotError, Plan
 from jobserver.bot import run as run_bot
 from jobserver.cli._loop import run
-from jobserver.server._settings import Settings
+from jobserver.server import Settings
 
 _POSITIVE = click.FloatRange(0, inf, min_open=True, max_open=True)
 

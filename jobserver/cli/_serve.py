@@ -14,9 +14,7 @@ import click
 
 from jobserver._log import adopt_asyncio_log, log
 from jobserver.cli._loop import run
-from jobserver.server import Server
-from jobserver.server._settings import SettingError, Settings
-from jobserver.server._threads import start_daemon
+from jobserver.server import Server, SettingError, Settings, start_daemon
 
 
 def _flag(name: str) -> str:

@@ -1,60 +1,54 @@
-"""What nodes send each other: msgpack of `[version, sender, number, calls]`, each call `[name, *arguments]`.
+"""What nodes send each other. An entry is the plain value `[VERSION, sender, number, items]`.
 
-Extension types keep `session.data` exactly as it would travel within one process.
+An item is a word from one node to the other, or `[address, to_room, record's name, *fields]`: a room's own record, on
+its way in or out. So a change to those records' fields needs a new `VERSION`.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
-import msgpack
+from jobserver.rooms import records
+from jobserver.wire import Packet, Problem, Text, pack, unpack
 
-from jobserver.wire import Message, Packet, Text
+VERSION = 2
 
-VERSION = 1
-_CONTAINERS: dict[int, Any] = {1: tuple, 2: set, 3: frozenset}
-_BIG_INT = 4
-
-
-def pack_entry(sender: str, number: int, calls: list[list[Any]]) -> bytes:
-    return _pack([VERSION, sender, number, calls])
+_TO_ROOM = get_args(records.Question | records.Said | records.Rename)
+_FROM_ROOM = get_args(records.ForSeat | records.Reply | records.Broadcast | records.Write)
+_RECORDS = {(True, kind.__name__): kind for kind in _TO_ROOM} | {(False, kind.__name__): kind for kind in _FROM_ROOM}
 
 
-def unpack_entry(entry: bytes) -> tuple[str, int, list[list[Any]]]:
-    """Raises `ValueError` for anything but an entry of this version."""
-    try:
-        version, *rest = _unpack(entry)
-    except (TypeError, KeyError, msgpack.UnpackException) as error:
-        raise ValueError("not an entry") from error
+class Parcel(NamedTuple):
+    address: str  # of the room
+    to_room: bool
+    record: Any
+
+
+def pack_entry(sender: str, number: int, items: list[Parcel | str]) -> bytes:
+    return pack([VERSION, sender, number, [item if isinstance(item, str) else _fields(item) for item in items]])
+
+
+def unpack_entry(entry: bytes) -> tuple[str, int, list[Any]]:
+    """Raises for anything but an entry of this version. Items that aren't words are left for `as_parcel`."""
+    version, *rest = unpack(entry)
     if version != VERSION:
         raise ValueError(f"version {version!r}, and this node speaks {VERSION}")
-    sender, number, calls = rest
-    return sender, number, calls
+    sender, number, items = rest
+    return sender, number, items
 
 
-def as_message(fields: list[Any]) -> Message:
-    """The reverse of `list(message)`."""
-    return Text(*fields) if isinstance(fields[0], str) else Packet(*fields)
+def as_parcel(item: list[Any]) -> Parcel:
+    address, to_room, name, *fields = item
+    kind = _RECORDS[to_room, name]
+    if kind is records.Broadcast or kind is records.Send:
+        at = kind._fields.index("message")
+        fields[at] = Text(*fields[at]) if isinstance(fields[at][0], str) else Packet(*fields[at])
+    elif kind is records.Reply and fields[-1] is not None:
+        fields[-1] = Problem(*fields[-1])
+    return Parcel(address, to_room, kind(*fields))
 
 
-def _pack(value: Any) -> bytes:
-    return bytes(msgpack.packb(value, default=_extend, strict_types=True, unicode_errors="surrogatepass"))
-
-
-def _unpack(data: bytes) -> Any:
-    return msgpack.unpackb(data, ext_hook=_restore, strict_map_key=False, unicode_errors="surrogatepass")
-
-
-def _extend(value: Any) -> Any:
-    for code, container in _CONTAINERS.items():
-        if isinstance(value, container):
-            return msgpack.ExtType(code, _pack(list(value)))
-    if isinstance(value, int):
-        return msgpack.ExtType(_BIG_INT, hex(value).encode())
-    if isinstance(value, str):  # a subclass, such as an enum
-        return str.__str__(value)
-    return float(value) if isinstance(value, float) else bytes(value)
-
-
-def _restore(code: int, data: bytes) -> Any:
-    return int(data, 16) if code == _BIG_INT else _CONTAINERS[code](_unpack(data))
+def _fields(parcel: Parcel) -> list[Any]:
+    address, to_room, record = parcel
+    fields = [list(field) if type(field) in (Text, Packet, Problem) else field for field in record]
+    return [address, to_room, type(record).__name__, *fields]

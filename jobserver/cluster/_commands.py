@@ -20,6 +20,7 @@ NODE, INBOX, ROOM, NAME = (f"jobserver:{kind}:" for kind in ("node", "inbox", "r
 IDS_PER_BLOCK = 1000
 ID_MARGIN = 100 * IDS_PER_BLOCK  # more than a cluster can take between two heartbeats
 MAX_STREAM_ENTRIES = 50_000
+ENTRIES_PER_READ = 512
 
 _KEEP = """
 local function keep(key, ms)
@@ -149,7 +150,7 @@ def keep_inbox(node: str, lease_ms: int) -> Command:
 
 
 def read(node: str, after: str, block_ms: int) -> Command:
-    return ("XREAD", "COUNT", 64, "BLOCK", block_ms, "STREAMS", INBOX + node, after)
+    return ("XREAD", "COUNT", ENTRIES_PER_READ, "BLOCK", block_ms, "STREAMS", INBOX + node, after)
 
 
 def trim(node: str, last_read: str) -> Command:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from math import inf
@@ -12,20 +11,16 @@ from time import monotonic
 from typing import Any
 
 from jobserver._log import log
+from jobserver._tasks import keep_running
+from jobserver.clients import ROOM_LOST, Answer, Directory, Hub, Named, Place, name_taken, names, room_entry, start
 from jobserver.cluster import _commands
 from jobserver.cluster._commands import IDS_PER_BLOCK, NAME, ROOM, Command
 from jobserver.cluster._engine import START_SECONDS, Engine
 from jobserver.cluster._heartbeat import Heartbeat, period
-from jobserver.cluster._lease import ROOM_LOST, UNAVAILABLE, Lease
+from jobserver.cluster._lease import UNAVAILABLE, Lease
 from jobserver.cluster._node import Node
-from jobserver.rooms import _names
-from jobserver.rooms._allowance import Allowance
-from jobserver.rooms._answer import Answer, start
-from jobserver.rooms._client import Client
-from jobserver.rooms._directory import Directory, name_taken, room_entry
-from jobserver.rooms._host import RoomHost
-from jobserver.rooms._hub import Hub
-from jobserver.rooms._roles import Place
+from jobserver.cluster._peer import GOODBYE
+from jobserver.rooms import Host, records
 from jobserver.wire import Problem
 
 MAX_ID = 2**31 - 1  # a packet's sender id is an i32
@@ -37,9 +32,9 @@ class ClusterDirectory(Directory):
     hub: Hub
     node: Node
 
-    def __init__(self, url: str, lease: float, new_allowance: Callable[[], Allowance]) -> None:
+    def __init__(self, url: str, lease: float) -> None:
         super().__init__()
-        self._lease, self._new_allowance = lease, new_allowance
+        self._lease = lease
         self.engine = Engine(url, patience=lease / 4, block=period(lease))
         self._heartbeat = Heartbeat(self, lease)
         self._tasks: list[asyncio.Task[None]] = []
@@ -52,22 +47,22 @@ class ClusterDirectory(Directory):
     # Its life
 
     async def start(self, hub: Hub) -> None:
-        self.hub = hub
+        self.hub, hub.scheduler.before_slice = hub, self.check_leases
         await self.engine.connect()
-        self.node = Node(hub, self.engine, self._find_host, self._new_allowance)
-        self.engine.before_batch = lambda: self.node.post_calls(self._heartbeat.lease_ms)
-        self._tasks.append(asyncio.create_task(self.engine.write_forever()))
+        self.node = Node(hub, self.engine, self._find_host)
+        self.engine.before_batch = lambda: self.node.post_entries(self._heartbeat.lease_ms)
+        self._tasks.append(keep_running("writer", self.engine.write_forever))
         try:
             async with asyncio.timeout(START_SECONDS):
                 await self._heartbeat.beat()
                 found_empty = self._heartbeat.found_engine_empty
-                self._tasks.append(asyncio.create_task(self._heartbeat.beat_forever()))
+                self._tasks.append(keep_running("heartbeat", self._heartbeat.beat_forever))
                 if found_empty:  # it may have lost its data: let any surviving nodes say so first
                     await asyncio.sleep(SURVIVORS_SECONDS)
                 while not self._heartbeat.healthy:  # until the reader is through, too
                     self._heartbeat.beat_soon()
                     await asyncio.sleep(0.01)
-                await start(self._take_ids()).as_future()
+                await start(self._take_ids(), self.hub.report_fault).as_future()
         except TimeoutError:
             raise ConnectionError(
                 "can't use the cluster's engine: it refuses writes, scripts or a second connection"
@@ -75,7 +70,9 @@ class ClusterDirectory(Directory):
 
     async def stop(self) -> None:
         if self._tasks:
-            self.node.post_calls(self._heartbeat.lease_ms)
+            for peer in self.node.peers.values():
+                peer.send(GOODBYE)
+            self.node.post_entries(self._heartbeat.lease_ms)
             with suppress(TimeoutError):
                 async with asyncio.timeout(GOODBYE_SECONDS):
                     # Not at once: peers should read its last entries before they take it for dead.
@@ -92,22 +89,26 @@ class ClusterDirectory(Directory):
         return None if self._heartbeat.healthy else "the cluster's engine can't be reached"
 
     def check_leases(self) -> None:
+        """Called before a room runs any job: the last chance to stop rooms that are no longer this node's."""
         if monotonic() >= self._heartbeat.valid_until:
             self.lose_everything()
 
     def lose_everything(self) -> None:
         log("error", "this node's lease has run out; stopping its rooms", rooms=len(self._leases))
         self._heartbeat.valid_until = inf
-        for answer in self.engine.abandon():
-            self.hub.later(answer.give, None)
-        for key, lease in self.held_rooms().items():
-            self.lose_room(key, lease)
-        self.engine.send(_commands.retire(self.node.id, 1))
-        self.node.end()
-        self.node = Node(self.hub, self.engine, self._find_host, self._new_allowance)
+        self.hub.scheduler.before_all(self._start_anew)
+
+    def _start_anew(self) -> None:
+        abandoned, old = self.engine.abandon(), self.node
+        self.engine.send(_commands.retire(old.id, 1))
+        self.node = Node(self.hub, self.engine, self._find_host)
         self.node.start_reading(self._heartbeat.beat_soon)
         self._heartbeat.beat_soon()
-        self.hub.timer.after(0, self.hub.deliver)
+        for key, lease in self.held_rooms().items():
+            self.lose_room(key, lease)
+        old.end()
+        for answer in abandoned:
+            answer.give(None)
 
     def _ask(self, command: Command) -> Answer[Any]:
         """The reply, or None if none comes within half a lease."""
@@ -121,12 +122,9 @@ class ClusterDirectory(Directory):
 
     # Ids, taken in blocks so that connecting needs no round trip
 
-    def new_id(self) -> Answer[int | Problem]:
-        return start(self._new_id())
-
-    async def _new_id(self) -> int | Problem:
+    async def new_id(self) -> int | Problem:
         if len(self._free_ids) < IDS_PER_BLOCK / 2 and self._refill.given:
-            self._refill = start(self._take_ids())
+            self._refill = start(self._take_ids(), self.hub.report_fault)
         if not self._free_ids:
             await self._refill
         return self._free_ids.popleft() if self._free_ids else UNAVAILABLE
@@ -138,11 +136,8 @@ class ClusterDirectory(Directory):
 
     # Names
 
-    def claim_name(self, name: str, client: Client) -> Answer[Problem | None]:
-        return start(self._claim_name(name, client))
-
-    async def _claim_name(self, name: str, client: Client) -> Problem | None:
-        key = _names.key(name)
+    async def claim_name(self, name: str, client: Named) -> Problem | None:
+        key = names.key(name)
         if not self._heartbeat.healthy:
             return UNAVAILABLE
         if problem := await super().claim_name(name, client):
@@ -153,34 +148,37 @@ class ClusterDirectory(Directory):
         self.release_name(name, client)  # in case the claim lands late
         return name_taken(name) if lost else UNAVAILABLE
 
-    def release_name(self, name: str, client: Client) -> None:
-        if self._names.get(key := _names.key(name)) is client:
-            del self._names[key]
+    def release_name(self, name: str, client: Named) -> None:
+        if self.names.get(key := names.key(name)) is client:
+            del self.names[key]
             if self._heartbeat.healthy:  # else it expires
                 self.engine.send(_commands.release(NAME, key, str(client.id)))
 
     def held_names(self) -> dict[str, str]:
-        return {key: str(client.id) for key, client in self._names.items()}
+        return {key: str(client.id) for key, client in self.names.items()}
 
     def lose_name(self, key: str, holder: str) -> None:
         """Someone took it while this node was away."""
-        client = self._names.get(key)
-        if client is not None and str(client.id) == holder and _names.key(client.name) == key:
-            del self._names[key]
+        client = self.names.get(key)
+        if client is not None and str(client.id) == holder and names.key(client.name) == key:
+            del self.names[key]
             problem = name_taken(client.name)
             client.set_name(f"guest-{client.id}")
             client.tell(f"{problem.line}. You are now {client.name}.")
 
     # Rooms
 
-    def claim_room(self, key: str, name: str, kind: str) -> Answer[Place | Problem | None]:
+    async def claim_room(self, key: str, name: str, kind: str) -> Place | Problem | None:
         if key in self._claims:
-            return self._claims[key]
-        answer = start(self._claim_room(key, Lease(self.node.id, str(next(self._epochs)), kind, name)))
-        if not answer.given:
-            self._claims[key] = answer
-            answer.then(lambda _: self._claims.pop(key))
-        return answer
+            return await self._claims[key]
+        claim = self._claim_room(key, Lease(self.node.id, str(next(self._epochs)), kind, name))
+        answer = self._claims[key] = start(claim, self._claim_failed)
+        answer.then(lambda _: self._claims.pop(key))
+        return await answer
+
+    def _claim_failed(self, error: BaseException) -> Problem:
+        self.hub.report_fault(error)
+        return UNAVAILABLE
 
     async def _claim_room(self, key: str, mine: Lease) -> Place | Problem | None:
         if not self._heartbeat.healthy:
@@ -192,7 +190,7 @@ class ClusterDirectory(Directory):
             return UNAVAILABLE
         lease = Lease.parse(stored)
         if lease.node != self.node.id:
-            return self.node.peer(lease.node).visits.room(key, lease)
+            return self.node.peer(lease.node).place(lease.address(key), lease.name, lease.kind)
         if lease == mine:
             self._leases[key] = lease
         else:  # left by a claim that was sent twice
@@ -212,24 +210,22 @@ class ClusterDirectory(Directory):
     def lose_room(self, key: str, lease: str) -> None:
         if str(self._leases.get(key)) == lease:
             self.release_room(key)
-            self.hub.hosts[key].end(ROOM_LOST.line)
+            self.hub.rooms[key].host.post(records.Stop(ROOM_LOST.line, halt=True))
 
-    def list_rooms(self, most: int) -> Answer[tuple[int, list[str]] | Problem]:
-        return start(self._list_rooms(most))
-
-    async def _list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
+    async def list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
         reply = await self._ask(_commands.list_rooms(most))
         if reply is None:
             return UNAVAILABLE
         return reply[0], sorted(room_entry(lease.name, lease.kind) for lease in map(Lease.parse, reply[1]))
 
-    def _find_host(self, key: str, epoch: str) -> Answer[RoomHost | None]:
+    def _find_host(self, address: str) -> Answer[Host | None]:
         """For another node's join, which may come before this node has heard that it won the room."""
-        answer: Answer[RoomHost | None] = Answer()
+        answer: Answer[Host | None] = Answer()
+        key = address.partition(" ")[2]
 
         def look(_: object) -> None:
-            lease = self._leases.get(key)
-            answer.give(self.hub.hosts.get(key) if lease and lease.epoch == epoch else None)
+            lease, room = self._leases.get(key), self.hub.rooms.get(key)
+            answer.give(room.host if room and lease and lease.address(key) == address else None)
 
         self._claims.get(key, Answer.of(None)).then(look)
         return answer

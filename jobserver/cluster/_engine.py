@@ -7,7 +7,7 @@ resumes from the last entry it read.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from math import inf
 from time import monotonic
 from typing import Any
@@ -20,9 +20,9 @@ from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
 from jobserver._log import LimitedLog
+from jobserver.clients import Answer
 from jobserver.cluster import _commands
 from jobserver.cluster._commands import Command
-from jobserver.rooms._answer import Answer
 
 RETRY_SECONDS = 0.05
 GATHER_SECONDS = 0.002  # the pause after a batch, in which the next one grows
@@ -104,7 +104,7 @@ class Engine:
             await asyncio.sleep(GATHER_SECONDS)
 
     async def read_forever(
-        self, node: str, on_entry: Callable[[str, bytes], None], on_failure: Callable[[], None]
+        self, node: str, on_entries: Callable[[str, list[bytes]], Awaitable[None]], on_failure: Callable[[], None]
     ) -> None:
         connection, last_id = self._connection(), "0-0"
         try:
@@ -118,9 +118,9 @@ class Engine:
                     await self._back_off(error)
                     continue
                 self.read_at = monotonic()
-                for entry_id, fields in reply[0][1] if reply else ():
-                    last_id = entry_id.decode()
-                    on_entry(last_id, fields[1])
+                if entries := reply[0][1] if reply else []:
+                    last_id = entries[-1][0].decode()
+                    await on_entries(last_id, [fields[1] for _, fields in entries])
         finally:
             await connection.disconnect(nowait=True)
 

@@ -1,119 +1,69 @@
-"""Another node's clients in this node's rooms. Each has an ordinary seat; a `Guest` stands in for the client."""
+"""Forwards between one room on this node and another node's clients. `Visit` is the other end."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from time import monotonic
-from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from jobserver.rooms._host import RoomHost
-from jobserver.rooms._roles import ROOM_GONE, Audience, Data, LeaveReason, Seat
-from jobserver.wire import Message, Problem
-
-if TYPE_CHECKING:
-    from jobserver.cluster._peer import Peer
+from jobserver.clients import LOST, UNREACHABLE
+from jobserver.rooms import Host, records
 
 
 class Guests:
-    """All of one peer's seats on this node. The `on_` methods are the calls that it makes."""
+    """It listens to the room for as long as that node has a seat or a question there, and then calls `on_empty`."""
 
-    def __init__(self, peer: Peer) -> None:
-        self.peer = peer
-        self.by_number: dict[int, Guest] = {}
-        self._relays: WeakValueDictionary[str, Relay] = WeakValueDictionary()
+    def __init__(self, host: Host, send: Callable[[Any], None], on_empty: Callable[[], object]) -> None:
+        self._host, self._send, self._on_empty = host, send, on_empty
+        self._seats: dict[int, None] = {}
+        self._questions: dict[int, records.Question] = {}
+        self._unwritten = False
+        host.listeners.append(self._listen)
+
+    def post(self, record: Any) -> None:
+        if isinstance(record, records.Question):
+            self._questions[record.question] = record
+        if isinstance(record, records.Admit):
+            self._seats[record.seat] = None
+        self._host.post(record)
 
     def sever(self) -> None:
-        guests, self.by_number = self.by_number, {}
-        for number, guest in guests.items():
-            self.peer.call("lost", number)
-            if guest.seat is not None:
-                self.peer.hub.later(guest.seat.leave, LeaveReason.DROPPED)
+        """The other node is gone, or can't be trusted to have heard everything."""
+        seats, questions, self._seats, self._questions = self._seats, self._questions, {}, {}
+        self._close()
+        for seat in seats:
+            self._send(records.Evicted(seat, LOST, None))
+            self._host.post(records.Leave(0, seat, records.LeaveReason.DROPPED))
+        for question in questions:
+            self._send(records.Reply(question, None, UNREACHABLE))
 
-    def on_reserve(
-        self, number: int, question: int, key: str, epoch: str, session_id: int, name: str, data: Data
-    ) -> None:
-        guest = self.by_number[number] = Guest(self, number, self._relays.setdefault(epoch, Relay(self.peer, epoch)))
+    def _listen(self, output: list[records.Output]) -> Iterator[None]:
+        for record in output:
+            if self._is_theirs(record):
+                self._send(record)
+        if not self._seats and not self._questions:
+            self._close()
+        return iter(())
 
-        def on_room(host: RoomHost | None) -> None:
-            if host is None:
-                on_seat(ROOM_GONE)
-            else:
-                host.reserve(guest, session_id, name, data).then(on_seat)
+    def _is_theirs(self, record: records.Output) -> bool:
+        match record:
+            case records.Broadcast():
+                theirs = bool(self._seats)
+            case records.Write():
+                theirs, self._unwritten = self._unwritten, False
+                return theirs
+            case records.Reply():
+                asked = self._questions.pop(record.question, None)
+                if isinstance(asked, records.Leave) or (isinstance(asked, records.Admit) and record.problem):
+                    self._seats.pop(asked.seat, None)
+                return asked is not None
+            case records.Spawn() | records.Outcome() | records.Closed():
+                return False
+            case _:
+                theirs = record.seat in self._seats
+        self._unwritten |= theirs and isinstance(record, records.Broadcast | records.Send)
+        return theirs
 
-        def on_seat(seat: Seat | Problem) -> None:
-            if isinstance(seat, Problem):
-                self.by_number.pop(number, None)
-                self.peer.call("answer", question, list(seat))
-            elif number in self.by_number:
-                guest.seat = seat
-                self.peer.call("answer", question, [])
-            else:
-                seat.leave(LeaveReason.DROPPED)
-
-        self.peer.node.find_host(key, epoch).then(on_room)
-
-    def on_seat(self, number: int, question: int, method: str, *args: Any) -> None:
-        guest = self.by_number.get(number)
-        answer = None
-        if guest is not None and guest.seat is not None:
-            if method == "leave":
-                del self.by_number[number]
-                answer = guest.seat.leave(LeaveReason(args[0]))
-            elif method in ("settle", "enter", "say", "packet", "echo", "ask", "rename"):
-                if method == "say":
-                    guest.allowance.spend(monotonic(), 1, len(args[0]))
-                answer = getattr(guest.seat, method)(*args)
-        if question and answer is not None:
-            answer.then(lambda value: self.peer.call("answer", question, value))
-        elif question:
-            self.peer.call("answer", question, None)
-
-
-class Guest:
-    def __init__(self, guests: Guests, number: int, relay: Relay) -> None:
-        self._guests, self.number, self._relay = guests, number, relay
-        self.seat: Seat | None = None
-        # Its own node limits its lines. This copy leaves its timers what the lines don't use.
-        self.allowance = guests.peer.node.new_allowance()
-
-    def audience_in(self, host: RoomHost) -> Audience:
-        return self._relay
-
-    def moved(self, seat: Seat, target: str) -> None:
-        self._guests.peer.call("moved", self.number, target)
-
-    def evicted(self, seat: Seat, reason: LeaveReason, data: Data | None) -> None:
-        self._guests.by_number.pop(self.number, None)
-        self._guests.peer.call("evicted", self.number, reason, data)
-
-    def afford(self, size: int) -> bool:
-        return self.allowance.afford(monotonic(), size)
-
-
-class Relay:
-    """One room's audience on one peer: each call is made again on that peer's `Outbox`."""
-
-    def __init__(self, peer: Peer, epoch: str) -> None:
-        self._peer, self._epoch = peer, epoch
-        self._unwritten = False
-
-    def add(self, member: Guest) -> None:
-        self._peer.call("add", member.number)
-
-    def remove(self, member: Guest) -> None:
-        self._peer.call("remove", member.number)
-
-    def send(self, member: Guest, message: Message) -> None:
-        self._unwritten = True
-        self._peer.call("send", member.number, list(message))
-
-    def broadcast(self, message: Message, skip: Guest | None) -> None:
-        self._unwritten = True
-        self._peer.call("broadcast", self._epoch, list(message), skip.number if skip else 0)
-
-    def flush(self) -> Iterable[None]:
-        if self._unwritten:
-            self._unwritten = False
-            self._peer.call("flush", self._epoch)
-        return ()
+    def _close(self) -> None:
+        if self._listen in self._host.listeners:
+            self._host.listeners.remove(self._listen)
+            self._on_empty()

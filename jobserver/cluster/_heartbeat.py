@@ -87,8 +87,8 @@ class Heartbeat:
             if self.generation:
                 log("warning", "the engine has lost its data; registering anew")
                 self._renew_names()
-                for peer in node.peers.values():
-                    peer.confirm(again=True)
+                for peer in list(node.peers.values()):
+                    peer.tidy(confirm_again=True)
             self.generation = generation.decode()
             node.start_reading(self.beat_soon)
         elif (deaf or not was_alive) and self.valid_until < inf:
@@ -103,7 +103,6 @@ class Heartbeat:
             for peer_id, alive in zip(peers, last.value, strict=True):
                 if not alive:
                     node.bury(peer_id)
-            directory.hub.deliver()
 
     def _renew_names(self) -> None:
         self._names_renewed = monotonic()

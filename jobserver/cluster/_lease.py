@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from jobserver.wire import Problem
 
-ROOM_LOST = Problem("room_lost", "the server that held your room is gone; /join it anew")
 UNAVAILABLE = Problem("unavailable", "the cluster can't do that at the moment; try again shortly")
 
 
@@ -21,6 +20,10 @@ class Lease(NamedTuple):
     @classmethod
     def parse(cls, stored: bytes) -> Lease:
         return cls(*stored.decode().split(" "))
+
+    def address(self, key: str) -> str:
+        """What messages call the room. A former owner's match nothing."""
+        return f"{self.epoch} {key}"
 
     def __str__(self) -> str:
         return " ".join(self)

@@ -7,35 +7,28 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+from jobserver._tasks import keep_running
+from jobserver.clients import Answer, Hub
 from jobserver.cluster import _commands
 from jobserver.cluster._codec import unpack_entry
 from jobserver.cluster._engine import Engine
 from jobserver.cluster._peer import Peer
-from jobserver.rooms._allowance import Allowance
-from jobserver.rooms._answer import Answer
-from jobserver.rooms._host import RoomHost
-from jobserver.rooms._hub import Hub
+from jobserver.rooms import Host
 
 
 class Node:
-    def __init__(
-        self,
-        hub: Hub,
-        engine: Engine,
-        find_host: Callable[[str, str], Answer[RoomHost | None]],
-        new_allowance: Callable[[], Allowance],
-    ) -> None:
+    def __init__(self, hub: Hub, engine: Engine, find_host: Callable[[str], Answer[Host | None]]) -> None:
         self.id = secrets.token_hex(8)
-        self.hub, self.engine, self.find_host, self.new_allowance = hub, engine, find_host, new_allowance
+        self._hub, self._engine, self._find_host = hub, engine, find_host
         self.peers: dict[str, Peer] = {}
         self.reader: asyncio.Task[None] | None = None
         self._untrimmed: str | None = None
 
     def peer(self, peer_id: str) -> Peer:
         if peer_id not in self.peers:
-            self.peers[peer_id] = Peer(self, peer_id)
+            self.peers[peer_id] = Peer(self._hub, peer_id, self._find_host, self._engine.wake)
         return self.peers[peer_id]
 
     def start_reading(self, on_failure: Callable[[], None]) -> None:
@@ -43,43 +36,49 @@ class Node:
         if self.reader is not None:
             self.reader.cancel()
         self._untrimmed = None
-        self.reader = asyncio.create_task(self.engine.read_forever(self.id, self._receive, on_failure))
+        self.reader = keep_running("reader", lambda: self._engine.read_forever(self.id, self._receive, on_failure))
 
-    def post_calls(self, lease_ms: int) -> None:
+    def post_entries(self, lease_ms: int) -> None:
         for peer in self.peers.values():
-            for entry in peer.entries():
-                self.engine.send(_commands.post(peer.id, entry))
-                self.engine.send(_commands.keep_inbox(peer.id, lease_ms))  # it may have died
+            for entry in peer.entries(self.id):
+                self._engine.send(_commands.post(peer.id, entry))
+                self._engine.send(_commands.keep_inbox(peer.id, lease_ms))  # it may have died
 
     def tidy(self) -> None:
         if self._untrimmed is not None:
-            self.engine.send(_commands.trim(self.id, self._untrimmed))
+            self._engine.send(_commands.trim(self.id, self._untrimmed))
             self._untrimmed = None
         for peer in self.peers.values():
-            peer.confirm()
+            peer.tidy()
 
     def bury(self, peer_id: str) -> None:
         if peer := self.peers.pop(peer_id, None):
-            if peer.visits.seats or peer.guests.by_number:
-                self.hub.log("warning", "node lost", node=peer_id)
+            if peer.in_use:
+                self._hub.log("warning", "node lost", node=peer_id)
             peer.close()
 
     def end(self) -> None:
         if self.reader is not None:
             self.reader.cancel()
-        peers, self.peers = self.peers, {}
+        peers, self.peers, self.id = self.peers, {}, ""
         for peer in peers.values():
             peer.close()
-        self.id = ""
 
-    def _receive(self, entry_id: str, entry: bytes) -> None:
-        self._untrimmed = entry_id
-        self.hub.directory.check_leases()
-        if not self.id:
-            return
-        try:
-            sender, number, calls = unpack_entry(entry)
-            self.peer(sender).receive(number, calls)
-        except Exception as error:  # one bad entry must not end the reader
-            self.hub.log("error", "unreadable entry from another node", exc_info=error)
-        self.hub.deliver()
+    async def _receive(self, last_id: str, entries: list[bytes]) -> None:
+        """In line with the rooms' work, so that reading can't starve that, and output that piles up is merged."""
+        self._untrimmed = last_id
+        done: Answer[None] = Answer()
+        self._hub.scheduler.run(self._take(entries, done))
+        await done.as_future()
+
+    def _take(self, entries: list[bytes], done: Answer[None]) -> Iterator[None]:
+        for entry in entries:
+            try:
+                sender, number, items = unpack_entry(entry)
+                if self.id:
+                    yield from self.peer(sender).receive(number, items)
+                if sender in self.peers and self.peers[sender].closed:
+                    del self.peers[sender]
+            except Exception as error:  # one bad entry must not cost the others
+                self._hub.log("error", "unreadable entry from another node", exc_info=error)
+        done.give(None)

@@ -1,79 +1,135 @@
-"""The calls between this node and one other, in order and once each.
+"""What passes between this node and one other, in order and once each. It does no I/O.
 
-Calls gather until the writer's next batch, and go out as one numbered entry of the peer's stream. A number that
+Items gather until the writer's next batch, and go out as one numbered entry of the peer's stream. A number that
 comes again is a resend, and is dropped. A number that never comes is a gap: what the two nodes believe of each
-other can't be trusted then, so every seat between them is given up, and its client told.
+other can't be trusted then, so every seat between them is given up, and every open question gets an error.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
-from jobserver.cluster._codec import pack_entry
+from jobserver.clients import Answer, Hub, Place
+from jobserver.cluster._codec import Parcel, as_parcel, pack_entry
 from jobserver.cluster._guests import Guests
-from jobserver.cluster._remote import Visits
+from jobserver.cluster._visit import Visit
+from jobserver.rooms import Host, attempt, records
 
-if TYPE_CHECKING:
-    from jobserver.cluster._node import Node
+MAX_WAITING_ITEMS = 500_000  # past this they are dropped, which the peer sees as a gap
+ITEMS_PER_ENTRY = 10_000
 
-MAX_WAITING_CALLS = 500_000  # past this they are dropped, which the peer sees as a gap
-CALLS_PER_ENTRY = 10_000
+NOTHING, RESET, GOODBYE = "nothing", "reset", "goodbye"
 
 
 class Peer:
-    def __init__(self, node: Node, peer_id: str) -> None:
-        self.node, self.hub, self.id = node, node.hub, peer_id
+    def __init__(
+        self, hub: Hub, peer_id: str, find_host: Callable[[str], Answer[Host | None]], wake: Callable[[], None]
+    ) -> None:
+        """`find_host` gives this node's room at an address, and `wake` says that there are `entries`."""
+        self._hub, self.id, self._find_host, self._wake = hub, peer_id, find_host, wake
         self.closed = False
-        self.visits, self.guests = Visits(self), Guests(self)
-        self._calls: list[list[Any]] = []
+        self._visits: dict[str, Visit] = {}  # to its rooms, by address
+        self._guests: dict[str, Guests] = {}  # in ours
+        self._items: list[Parcel | str] = []
         self._sent = self._received = self._confirmed = 0
-        self._handlers: dict[str, Callable[..., None]] = {"reset": self._sever} | {
-            name.removeprefix("on_"): getattr(side, name)
-            for side in (self.visits, self.guests)
-            for name in dir(side)
-            if name.startswith("on_")
-        }
 
-    def call(self, *call: Any) -> None:
-        if self.closed:
-            return
-        if not self._calls:
-            self.node.engine.wake()
-        elif len(self._calls) >= MAX_WAITING_CALLS:
-            self._calls.clear()
-            self._sent += 1
-        self._calls.append(list(call))
+    @property
+    def in_use(self) -> bool:
+        return bool(self._guests) or any(visit.in_use for visit in self._visits.values())
 
-    def confirm(self, *, again: bool = False) -> None:
-        """Follow the last entry with one more, so that its loss would show as a gap."""
-        if again or self._confirmed != self._sent:
+    def place(self, address: str, name: str, kind: str) -> Place:
+        """One of its rooms. Unless it is used at once, `tidy` forgets it."""
+        if address not in self._visits:
+            self._visits[address] = Visit(self._hub, name, kind, partial(self._forward, address, True))
+        return self._visits[address].place
+
+    def tidy(self, *, confirm_again: bool = False) -> None:
+        self._visits = {address: visit for address, visit in self._visits.items() if visit.in_use}
+        if confirm_again or self._confirmed != self._sent:  # one more entry, so that the last one's loss would show
             self._confirmed = self._sent + 1
-            self.call("nothing")
-
-    def entries(self) -> Iterator[bytes]:
-        calls, self._calls = self._calls, []
-        for start in range(0, len(calls), CALLS_PER_ENTRY):
-            self._sent += 1
-            yield pack_entry(self.node.id, self._sent, calls[start : start + CALLS_PER_ENTRY])
-
-    def receive(self, number: int, calls: list[list[Any]]) -> None:
-        if number <= self._received:
-            return
-        if missing := number - self._received - 1:
-            self.hub.log("error", "gap in a node's messages", node=self.id, missing=missing)
-            self._sever()
-            self.call("reset")
-        self._received = number
-        for name, *args in calls:
-            if handler := self._handlers.get(name):
-                handler(*args)
+            self.send(NOTHING)
 
     def close(self) -> None:
-        """One of the two nodes has died."""
+        """One of the two nodes has ended."""
         self.closed = True
         self._sever()
 
+    # Out
+
+    def send(self, item: Parcel | str) -> None:
+        if self.closed:
+            return
+        if not self._items:
+            self._wake()
+        elif len(self._items) >= MAX_WAITING_ITEMS:
+            self._items.clear()
+            self._sent += 1
+        self._items.append(item)
+
+    def entries(self, sender: str) -> Iterator[bytes]:
+        items, self._items = self._items, []
+        for start in range(0, len(items), ITEMS_PER_ENTRY):
+            self._sent += 1
+            entry, error = attempt(pack_entry, sender, self._sent, items[start : start + ITEMS_PER_ENTRY])
+            if error is None:
+                yield entry
+            else:  # the peer will see a gap
+                self._hub.report_fault(error)
+
+    def _forward(self, address: str, to_room: bool, record: Any) -> None:
+        self.send(Parcel(address, to_room, record))
+
+    # In
+
+    def receive(self, number: int, items: list[Any]) -> Iterator[None]:
+        if number <= self._received:
+            return
+        if missing := number - self._received - 1:
+            self._hub.log("error", "gap in a node's messages", node=self.id, missing=missing)
+            self._reset()
+        self._received = number
+        failed = False
+        for item in items:
+            if not self.closed and (error := attempt(self._take, item)[1]) is not None:
+                self._hub.log("error", "unreadable message from another node", node=self.id, exc_info=error)
+                failed = True
+            yield
+        if failed:  # someone may be waiting for it
+            self._reset()
+
+    def _take(self, item: Any) -> None:
+        if item == RESET:
+            self._sever()
+        elif item == GOODBYE:
+            self.close()
+        elif item != NOTHING:
+            address, to_room, record = as_parcel(item)
+            if not to_room:
+                if visit := self._visits.get(address):
+                    visit.receive(record)
+            elif guests := self._guests.get(address):
+                guests.post(record)
+            elif isinstance(record, records.Question):
+                self._find_host(address).then(partial(self._first_question, address, record))
+
+    def _first_question(self, address: str, record: records.Question, host: Host | None) -> None:
+        send = partial(self._forward, address, False)
+        if host is None or self.closed:
+            send(records.Reply(record.question, None, records.ROOM_GONE))
+            return
+        if address not in self._guests:
+            self._guests[address] = Guests(host, send, lambda: self._guests.pop(address))
+        self._guests[address].post(record)
+
+    def _reset(self) -> None:
+        self._sever()
+        self.send(RESET)
+
     def _sever(self) -> None:
-        self.visits.sever()
-        self.guests.sever()
+        visits, self._visits = self._visits, {}
+        for guests in list(self._guests.values()):
+            guests.sever()
+        for visit in visits.values():
+            visit.sever()

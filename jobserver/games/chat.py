@@ -98,12 +98,12 @@ class Chat(Room):
     # What a timer says counts against its owner's rate. Over it, a repeat skips a beat and a single line waits.
 
     def _repeat_due(self, session: Session, text: str) -> None:
-        if session._afford(text):
+        if session.afford(text):
             self._say(session, text)
 
     def _once_due(self, session: Session, text: str, timer_id: int) -> None:
         running = self._timers[session].running
-        if session._afford(text):
+        if session.afford(text):
             del running[timer_id]
             self._say(session, text)
         else:

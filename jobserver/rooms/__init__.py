@@ -1,6 +1,17 @@
-"""Rooms, sessions and the built-in commands. No sockets: the server and `Sim` both plug in here."""
+"""One room: what enters it, when that runs, and what comes out. It knows no client, hub or socket.
 
-from jobserver.rooms._room import Room
-from jobserver.rooms._session import Session
+The names on the first line of `__all__` are public, as `jobserver` exports them. The others are for `clients`.
+"""
+
+from jobserver.rooms import _records as records
+from jobserver.rooms._allowance import Allowance
+from jobserver.rooms._core import MAX_LISTED, listing
+from jobserver.rooms._host import Host
+from jobserver.rooms._jobs import attempt
+from jobserver.rooms._room import Room, RoomFactory, open_room
+from jobserver.rooms._scheduler import Scheduler
+from jobserver.rooms._session import Session, checked_text
 
 __all__ = ["Room", "Session"]
+__all__ += ["MAX_LISTED", "Allowance", "Host", "RoomFactory", "Scheduler"]
+__all__ += ["attempt", "checked_text", "listing", "open_room", "records"]

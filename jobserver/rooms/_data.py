@@ -1,36 +1,25 @@
-"""Copies `session.data` for its next room, which may be in another process."""
+"""How `session.data` gets from one room to the next, which may be in another process."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from jobserver.rooms._roles import Data
+from jobserver.rooms._records import Data
+from jobserver.wire import plain_copy
 
-MAX_DEPTH = 32
 
-
-def plain_copy(data: Data) -> tuple[Data, list[str]]:
-    """A deep copy of the plain entries, and a complaint about each of the others."""
+def travelling_copy(data: Data) -> tuple[Data, list[str]]:
+    """A deep copy of the entries that can travel, and a complaint about each of the others."""
     copy, complaints = {}, []
     for key, value in data.items():
         try:
-            copy[_copy(key, 0)] = _copy(value, 0)
-        except TypeError as error:
+            copy[plain_copy("its key", key, subclasses=True)] = plain_copy("its value", value, subclasses=True)
+        except Exception as error:
             complaints.append(f"session.data[{key!r}] was left behind: {error}")
     return copy, complaints
 
 
-def _copy(value: Any, depth: int) -> Any:
-    if value is None or isinstance(value, (str, int, float, bytes)):
-        return value
-    if depth == MAX_DEPTH:
-        raise TypeError(f"it is nested over {MAX_DEPTH} deep")
-    if isinstance(value, dict):
-        return {_copy(key, depth + 1): _copy(item, depth + 1) for key, item in value.items()}
-    for container in (list, tuple, set, frozenset):
-        if isinstance(value, container):
-            return container([_copy(item, depth + 1) for item in value])
-    raise TypeError(
-        f"a {type(value).__name__} can't travel between rooms; use None, numbers, str, bytes, "
-        "and lists, tuples, sets or dicts of them"
-    )
+def merged(arrived: Data, admitted: Any, left: Data) -> Data:
+    """What `on_join` sees: the data as the old room's `on_leave` `left` it, with what `on_admit` wrote on top."""
+    written = {key: value for key, value in admitted.items() if key not in arrived or arrived[key] != value}
+    return {key: value for key, value in left.items() if key in admitted or key not in arrived} | written

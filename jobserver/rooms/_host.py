@@ -1,169 +1,233 @@
-"""Keeps one room: who is in it, where its output goes, and when it closes.
+"""A room's one gate. `post` takes every record and decides when it runs, and `_drain` hands on all that comes out.
 
-The host owns the room's state. Everyone else queues a job with its runner.
+A record is stamped with the time at which it was posted, and waits in the inbox for a *turn*. A turn steps the room's
+clock through the inbox, so that each record and each timer sees its own time, however late it is run. Most records
+wait for a turn on the grid, which is a flush. A prompt one gets a turn at once, which writes nothing.
+
+Times here are microseconds since the room opened.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from datetime import datetime
+from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
-from jobserver.rooms import _names
-from jobserver.rooms._answer import Answer
-from jobserver.rooms._errands import Errands
-from jobserver.rooms._outbox import Outbox
-from jobserver.rooms._roles import ROOM_GONE, Audience, Data, LeaveReason, Occupant, Seat
-from jobserver.rooms._runner import Runner
-from jobserver.rooms._seat import LocalSeat
-from jobserver.rooms._session import Session
-from jobserver.timer import FATAL, checks
-from jobserver.wire import Message, Problem
+from jobserver.rooms import _records as records
+from jobserver.rooms._core import CLOSED, Core
+from jobserver.rooms._grid import Grid
+from jobserver.rooms._jobs import Jobs, Reporter
+from jobserver.rooms._records import Input, Output
+from jobserver.rooms._scheduler import Scheduler
+from jobserver.timer import FATAL, Timer
 
 if TYPE_CHECKING:
-    from jobserver.rooms._hub import Hub
     from jobserver.rooms._room import Room
 
-INTERNAL_ERROR = Problem("internal_error", "the room failed at that; the server's log has the cause")
-FAILED = object()
+STALL_MICROS = 2e6
+MAX_QUEUED = 1_000_000
+
+# Takes what concerns it from a turn's output. It is a generator, so that a long delivery can be paused.
+Listener: TypeAlias = Callable[[list[Output]], Iterator[None]]
+
+# Set while a factory runs, as a room may use `utcnow`, `at` and `cron` before it has opened.
+OPENING_DATE: ContextVar[datetime | None] = ContextVar("opening_date", default=None)
+
+_FLUSH, _CATCH_UP = records.Flush(), records.CatchUp()
 
 
-class RoomHost:
-    hub: Hub
-    kind: str
-    key: str
-    outbox: Outbox
+class World(Reporter, Protocol):
+    """What a room needs of the server or the `Sim` that it is in."""
+
+    timer: Timer
+    scheduler: Scheduler
+    flush_interval: float
+    stopping: bool  # flush at once for whoever waits, and no longer for timers
+    observe_flush: Callable[[float, float], None]  # its lateness and its duration, in seconds
+
+    def next_phase(self) -> float:
+        """The share of its interval by which a new room's grid is shifted."""
+
+
+class Host:
+    world: World
+    _grid: Grid
 
     def __init__(self, room: Room, name: str) -> None:
-        self.room, self.name = room, name
-        self.key = ""
-        self.seats: dict[LocalSeat, None] = {}  # the members' and those of joins under way
-        self.members: dict[Session, LocalSeat] = {}
-        self.audiences: dict[Audience, int] = {}  # with how many members each has
-        self.closing = False  # none of the game's jobs run any more, only `on_leave` and `on_close`
-        self.closed = False
-        self.runner = Runner(self)
-        self.errands = Errands(self)
+        self.jobs = Jobs(name, OPENING_DATE.get(), self._book, partial(self.post, records.TimerChanged()))
+        self.clock, self.core = self.jobs.clock, Core(room, self.jobs, self.post)
+        self.listeners: list[Listener] = []
+        self._inbox: deque[tuple[float, Input]] = deque()
+        self._unanswered: set[int] = set()  # the seats that have said something since the last flush began
+        self._after_flush: list[records.Settle] = []
+        self._wants_flush = self._wants_turn = False
+        self._busy = True  # with a turn, which looks at those two as it ends; or not open yet
 
-    def open(self, hub: Hub, name: str, kind: str, *, every_beat: bool) -> None:
-        if self.runner.hub is not None:
-            raise ValueError("a room factory must make a new Room each time")
-        if self.room.flush_interval is None:
-            self.room.flush_interval = hub.flush_interval
-        interval = checks.interval("flush_interval", self.room.flush_interval)
-        if self.room.max_sessions is not None:
-            checks.number("max_sessions", self.room.max_sessions)
-        self.hub, self.name, self.kind, self.key = hub, name, kind, _names.key(name)
-        self.outbox = Outbox(hub.tally)
-        self.runner.timers_held = self.key != _names.LOBBY
-        self.runner.open(hub, interval, every_beat=every_beat)
+    def open(self, world: World, interval: float) -> None:
+        self.world = self.jobs.reporter = world
+        offset = world.next_phase() * interval * 1e6 - self.clock.follow(world.timer)
+        self._grid = Grid(world.timer, interval * 1e6, offset, self._want_turn)
+        self._busy = False
+        self._book()
 
-    def run(self, fn: Callable[..., object], args: tuple[Any, ...], session: Session | None = None) -> object:
-        """Call the game's code. Returns `FAILED` if it raised."""
+    @property
+    def is_open(self) -> bool:
+        """Or has been."""
+        return self.jobs.reporter is not None
+
+    @property
+    def pending(self) -> int:
+        """Queued jobs and live timers. Any thread may ask."""
+        queued = sum(type(record) is not records.TimerChanged for _, record in self._inbox.copy())
+        return queued + self.clock.timer.pending
+
+    @property
+    def awaits_flush(self) -> bool:
+        return self._wants_flush or self.core.every_beat
+
+    def post(self, record: Input) -> None:
+        prompt = False
+        match record:
+            case records.Line() | records.GamePacket() | records.Who() | records.Help():
+                self._unanswered.add(record.seat)
+            case records.Echo() | records.Settle() | records.Leave() if self._must_wait(record.seat):
+                if isinstance(record, records.Settle):
+                    self._after_flush.append(record)
+                    self._want_flush()
+                    return
+            case records.Echo():
+                record, prompt = record._replace(at_once=True), True
+            case records.Admit() | records.Enter() | records.Settle() | records.Leave() | records.Rename():
+                prompt = True
+            case records.Stop(halt=True):
+                self.jobs.interrupt(partial(self.core.apply, record))
+                record, prompt = _CATCH_UP, True
+            case records.Flush():
+                self._grid.book(now := self.clock.present(), now)
+                record, prompt = _CATCH_UP, True
+            case records.Stop() | records.CatchUp():
+                prompt = True
+            case records.Spawn() if self.is_open:  # it must neither wait, nor run jobs under its caller
+                self.world.scheduler.run(self._drain([record]))
+                return
+            case records.TimerChanged():  # the clock itself says if that needs a flush
+                if self.is_open and not (self._inbox and self._inbox[-1][1] is record):
+                    self._inbox.append((self.clock.present(), record))
+                return
+        self._inbox.append((self.clock.present(), record))
+        if prompt or self.core.state is CLOSED:
+            self._want_turn()
+        elif not self._wants_flush:
+            self._want_flush()
+
+    def push(self, record: records.Push) -> None:
+        """The way to the gate from any thread."""
+        if len(self._inbox) + self.clock.handed_over >= MAX_QUEUED:
+            raise RuntimeError(f"room {self.jobs.room_name} has {MAX_QUEUED} jobs waiting, and takes no more")
+        if self.clock.on_own_thread():
+            self.core.act(record)
+        else:
+            self.clock.hand_over(partial(self.post, record))
+
+    def _must_wait(self, seat: int) -> bool:
+        return seat in self._unanswered and seat in self.core.stays
+
+    # When turns come
+
+    def _want_turn(self) -> None:
+        self._wants_turn = True
+        if not self._busy:
+            self._busy = True
+            self.world.scheduler.run(self._turn())
+
+    def _want_flush(self) -> None:
+        self._wants_flush = True
+        self._book()
+
+    def _book(self, since: float | None = None) -> None:
+        """Set the alarm for the first flush after `since`, by default the present, that has work."""
+        if self._busy:
+            return
+        now, grid = self.clock.present(), self._grid
+        since = now if since is None else since
+        if self.core.state is CLOSED or (self.world.stopping and not self._wants_flush):
+            grid.clear()
+        elif self.world.stopping:
+            grid.book(now, now)
+        elif self.awaits_flush:
+            grid.book(grid.after(since), now)
+        else:
+            grid.book(grid.after(max(since, self.clock.next_due() - 1.0)), now)
+
+    # A turn
+
+    def _turn(self) -> Iterator[None]:
+        now, started = self.clock.present(), monotonic()
+        lateness = now - self._grid.flush_at
+        flushing = lateness > -1.5  # the alarm is only as exact as a microsecond
         try:
-            result = self.runner.timed(fn, args)
-            if result is not None:
-                checks.plain_result("a room's job", result)
-        except FATAL:
+            yield from self._run_inbox(now, lateness, flushing)
+            if flushing:
+                self.core.write()
+            yield from self._drain_output(flushing)
+        except GeneratorExit:  # dropped with its server
             raise
-        except BaseException as error:
-            self.report(error, fn, session)
-            if session is not None:
-                session.send(INTERNAL_ERROR.line)
-            return FAILED
-        return result
+        except BaseException as error:  # whatever a game has done to our own code, the room must go on
+            self.clock.rest()
+            self._wants_flush = True
+            if isinstance(error, FATAL):
+                self._end_turn(now)
+                raise
+            self.jobs.report(error)
+        if flushing:
+            self.world.observe_flush(max(lateness, 0.0) / 1e6, monotonic() - started)
+        self._end_turn(now)
 
-    def report(self, error: BaseException, fn: object, session: Session | None = None, **names: Any) -> None:
-        if self.runner.hub is None:
-            raise error
-        self.hub.report(error, self.name, fn, session, **names)
+    def _run_inbox(self, now: float, lateness: float, flushing: bool) -> Iterator[None]:
+        inbox, core, clock, scheduler = self._inbox, self.core, self.clock, self.world.scheduler
+        self._wants_turn = False
+        if flushing:
+            self._grid.clear()
+            self._wants_flush = False
+            self._unanswered.clear()
+        inbox.append((now, _FLUSH if flushing else _CATCH_UP))
+        if self._after_flush and (flushing or core.state is CLOSED):
+            inbox += [(now, record) for record in self._after_flush]
+            self._after_flush.clear()
+        left = len(inbox)
 
-    def broadcast(self, message: Message, skip: Session | None) -> None:
-        skipped = self.members.get(skip) if skip else None
-        for audience in self.audiences:
-            audience.broadcast(message, skipped.occupant if skipped and skipped.audience is audience else None)
-            self.runner.want_flush()
+        clock.wake()
+        if (start := clock.date_step(now)) is not None:
+            core.apply(records.DateStep(start))
+        if lateness > STALL_MICROS:
+            core.apply(records.Jump(now))
+        while left or self.jobs.waiting:
+            if core.advance(inbox[0][0] if left else now, scheduler.deadline):
+                left -= 1
+                core.apply(inbox.popleft()[1])
+            if monotonic() > scheduler.deadline:
+                clock.rest()
+                yield
+                clock.wake()
+        clock.rest()
 
-    # Seats
+    def _drain_output(self, flushed: bool) -> Iterator[None]:
+        output, self.core.output = self.core.output, []
+        if not flushed:  # a move waits for a flush, so two rooms that pass a session back and forth can't spin
+            self._unanswered.update(record.seat for record in output if type(record) is records.Move)
+        return self._drain(output)
 
-    def reserve(self, occupant: Occupant, session_id: int, name: str, data: Data) -> Answer[Seat | Problem]:
-        answer: Answer[Seat | Problem] = Answer()
-        self.runner.post(self._admit, LocalSeat(self, occupant, session_id, name, data), answer)
-        self.runner.hurry()
-        return answer
+    def _drain(self, output: list[Output]) -> Iterator[None]:
+        for listener in self.listeners.copy() if output else ():
+            yield from listener(output)
 
-    def _admit(self, seat: LocalSeat, answer: Answer[Seat | Problem]) -> None:
-        refusal = self._refusal(seat)
-        if refusal is None:
-            self.seats[seat] = None
-        else:
-            seat.discard()
-            self.vacate(seat)
-        self.hub.later(answer.give, refusal or seat)
-
-    def _refusal(self, seat: LocalSeat) -> Problem | None:
-        if self.closing:
-            return ROOM_GONE
-        limit = self.room.max_sessions
-        if limit is not None and len(self.seats) >= limit and self.key != _names.LOBBY:
-            return Problem("room_full", f"{self.name} is full at {limit}; try another room")
-        verdict = self.run(self._ask_to_admit, (seat.session,), seat.session)
-        if verdict is FAILED:
-            return INTERNAL_ERROR
-        if verdict is not None:
-            return Problem("refused", str(verdict))
-        return ROOM_GONE if self.closing else None
-
-    def _ask_to_admit(self, session: Session) -> str | None:
-        verdict = self.room.on_admit(session)
-        if verdict is not None and not isinstance(verdict, str):
-            checks.plain_result("on_admit", verdict)
-            raise TypeError(f"on_admit must return a reason to refuse or None, not {verdict!r}")
-        return verdict
-
-    def add_member(self, seat: LocalSeat) -> None:
-        self.runner.timers_held = False
-        self.members[seat.session] = seat
-        self.audiences[seat.audience] = self.audiences.get(seat.audience, 0) + 1
-        seat.audience.add(seat.occupant)
-
-    def remove_member(self, seat: LocalSeat) -> None:
-        del self.members[seat.session]
-        self.audiences[seat.audience] -= 1
-        if not self.audiences[seat.audience]:
-            del self.audiences[seat.audience]
-        seat.audience.remove(seat.occupant)
-
-    def vacate(self, seat: LocalSeat) -> None:
-        self.seats.pop(seat, None)
-        if not self.seats and self.key != _names.LOBBY:
-            self.end("")
-
-    # Closing
-
-    def close(self, reason: str) -> None:
-        if self.key == _names.LOBBY:
-            raise RuntimeError("the lobby can't be closed; kick or move its members instead")
-        notice = f"* Room {self.name} closed: {reason}" if reason else f"* Room {self.name} closed."
-        if self.runner.running:
-            self.end(notice)
-        else:
-            self.runner.post(self.end, notice)
-
-    def end(self, notice: str) -> None:
-        """Run no more of the game's jobs, and close as soon as the running one returns."""
-        if not self.closing:
-            self.closing = True
-            self.runner.follow_up(self._finish, notice)
-            self.runner.timer.clear()
-            self.runner.book()
-
-    def _finish(self, notice: str) -> None:
-        for seat in list(self.members.values()):
-            seat.stand_up()
-        for seat in list(self.seats):
-            seat.evict(LeaveReason.CLOSED, notice)
-        self.run(self.room.on_close, ())
-        self.closed = True
-        self.runner.timer.close()
-        self.runner.finish()
-        self.hub.forget_room(self)
+    def _end_turn(self, began: float) -> None:
+        self._busy = False
+        self._wants_flush |= self.core.unwritten
+        self._book(began)  # after a turn that overran, the next flush is late, and is seen to be
+        if self._wants_turn or (self.core.state is CLOSED and (self._inbox or self._after_flush)):
+            self._want_turn()

@@ -6,9 +6,12 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from contextvars import copy_context
+from typing import Any, TypeAlias, TypeVar
 
-from jobserver.rooms._host import RoomHost
+from jobserver.rooms import _records as records
+from jobserver.rooms._core import closed_error
+from jobserver.rooms._host import OPENING_DATE, Host, World
 from jobserver.rooms._session import Session, checked_text
 from jobserver.timer import Timer, checks
 from jobserver.wire import Text, game_packet
@@ -39,16 +42,16 @@ class Room:
 
     def __init__(self, name: str) -> None:
         # A long name, because `_host` is one that games use themselves.
-        self._room_host = RoomHost(self, checked_text("name", name))
+        self._room_host = Host(self, checked_text("name", name))
 
     @property
     def name(self) -> str:
-        return self._room_host.name
+        return self._room_host.jobs.room_name
 
     @property
     def timer(self) -> Timer:
         """The room's clock. Inside a job, `now` is that job's own time, whenever the flush came."""
-        return self._room_host.runner.timer
+        return self._room_host.clock.timer
 
     @property
     def sessions(self) -> Sequence[Session]:
@@ -89,22 +92,25 @@ class Room:
             message = Text(text)
         else:
             raise TypeError(f"sender must be a Session, not {type(sender).__name__}")
-        self._room_host.broadcast(message, skip)
+        self._room_host.core.act(records.Broadcast(message, skip._seat.seat if skip and skip._seat else None))
 
     def broadcast_packet(self, packet_id: int, payload: bytes) -> None:
         """Send a packet to every member on the packet port, with the next flush."""
-        self._room_host.broadcast(game_packet(packet_id, payload), None)
+        self._room_host.core.act(records.Broadcast(game_packet(packet_id, payload), None))
 
     def push(self, fn: Callable[..., object], *args: Any) -> None:
         """Run `fn(*args)` as a job of this room. Any thread may call it. A closed room drops the job."""
         checks.function("fn", fn)
-        self._room_host.errands.push(fn, args)
+        if not self._room_host.core.ended:
+            self._room_host.push(records.Push(fn, args, None))
 
     async def call(self, fn: Callable[..., T], *args: Any) -> T:
         """Like `push`, for the result or the error. Raises `RuntimeError` if the room closes first."""
         checks.function("fn", fn)
+        if self._room_host.core.ended:
+            raise closed_error(self._room_host.jobs.room_name)
         result: Future[T] = Future()
-        self._room_host.errands.call(fn, args, result)
+        self._room_host.push(records.Push(fn, args, result))
         return await asyncio.wrap_future(result)
 
     def spawn(self, awaitable: Awaitable[T], then: Callable[[asyncio.Task[T]], object] | None = None) -> None:
@@ -119,18 +125,51 @@ class Room:
             )
         if then is not None:
             checks.function("then", then)
-        self._room_host.errands.spawn(awaitable, then)
+        self._room_host.clock.check_thread()
+        self._room_host.core.act(records.Spawn(awaitable, then, copy_context()))
 
     def close(self, reason: str = "") -> None:
         """Deliver pending output and the reason, move the members to the lobby, and end the room's timers."""
-        self._room_host.close(checked_text("reason", reason))
+        core, name = self._room_host.core, self._room_host.jobs.room_name
+        notice = f"* Room {name} closed: {reason}" if checked_text("reason", reason) else f"* Room {name} closed."
+        if core.is_lobby:
+            raise RuntimeError("the lobby can't be closed; kick or move its members instead")
+        core.act(records.Close(notice))
+
+
+RoomFactory: TypeAlias = Callable[[str], Room]
+
+
+def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool) -> Host:
+    """Call a game's factory, check what it gives, and start its clock."""
+    opening = OPENING_DATE.set(world.timer.utcnow)
+    try:
+        room = factory(name)
+    finally:
+        OPENING_DATE.reset(opening)
+    if not isinstance(room, Room):
+        raise TypeError(f"a room factory must return a Room, not {type(room).__name__}")
+    if "_room_host" not in vars(room):
+        raise TypeError(f"{type(room).__name__}.__init__ must call super().__init__(name)")
+    host = room._room_host
+    if host.is_open:
+        raise ValueError("a room factory must make a new Room each time")
+    if room.flush_interval is None:
+        room.flush_interval = world.flush_interval
+    interval = checks.interval("flush_interval", room.flush_interval)
+    if room.max_sessions is not None:
+        checks.number("max_sessions", room.max_sessions)
+    host.jobs.room_name = name
+    host.core.open(is_lobby=is_lobby, every_beat=getattr(room.on_flush, "__func__", None) is not Room.on_flush)
+    host.open(world, interval)
+    return host
 
 
 class _Members(Sequence[Session]):
     """A view, so that `len(room.sessions)` costs nothing in a lobby of thousands."""
 
-    def __init__(self, host: RoomHost) -> None:
-        self._members = host.members
+    def __init__(self, host: Host) -> None:
+        self._members = host.core.members
 
     def __len__(self) -> int:
         return len(self._members)

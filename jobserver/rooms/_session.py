@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from jobserver.rooms._records import Act, Kick, Move, Send
 from jobserver.wire import Text, game_packet
 
-if TYPE_CHECKING:
-    from jobserver.rooms._seat import LocalSeat
+
+class Stay(Protocol):
+    seat: int
+
+    def act(self, record: Act) -> None: ...
+    def afford(self, size: int) -> bool: ...
 
 
 class Session:
@@ -16,8 +21,8 @@ class Session:
     `data` is a dict of plain values that travels with the client to its next room.
     """
 
-    def __init__(self, seat: LocalSeat, session_id: int, name: str, data: dict[Any, Any]) -> None:
-        self._seat: LocalSeat | None = seat
+    def __init__(self, stay: Stay, session_id: int, name: str, data: dict[Any, Any]) -> None:
+        self._seat: Stay | None = stay
         self._id = session_id
         self._name = name
         self._data = data
@@ -44,30 +49,31 @@ class Session:
     def send(self, text: str) -> None:
         """Send a line with the room's next flush."""
         message = Text(checked_text("text", text))
-        if self._seat is not None:
-            self._seat.send(message)
+        if stay := self._seat:
+            stay.act(Send(stay.seat, message))
 
     def send_packet(self, packet_id: int, payload: bytes) -> None:
         """Send a packet with the room's next flush. Line clients don't get it."""
         packet = game_packet(packet_id, payload)
-        if self._seat is not None:
-            self._seat.send(packet)
+        if stay := self._seat:
+            stay.act(Send(stay.seat, packet))
 
     def kick(self, reason: str = "") -> None:
         """Deliver its pending output and the reason, then disconnect it. `on_leave` follows the running job."""
         checked_text("reason", reason)
-        if self._seat is not None:
-            self._seat.kick(reason)
+        if stay := self._seat:
+            stay.act(Kick(stay.seat, reason))
 
     def move(self, target: str) -> None:
         """Act as if it had sent `/join target`. If that is refused, it is told and stays."""
         checked_text("target", target)
-        if self._seat is not None:
-            self._seat.move(target)
+        if stay := self._seat:
+            stay.act(Move(stay.seat, target))
 
-    def _afford(self, text: str) -> bool:
-        """Charge a line that a timer says for this session to its rate, if there is room."""
-        return self._seat is not None and self._seat.occupant.afford(len(text.encode()))
+    def afford(self, text: str) -> bool:
+        """Charge `text` to this session's rate limit, as if it had sent it. False, at no charge, if it is over."""
+        size = len(checked_text("text", text).encode(errors="replace"))
+        return self._seat is not None and self._seat.afford(size)
 
     def __repr__(self) -> str:
         return f"<Session {self._name}#{self._id}>"

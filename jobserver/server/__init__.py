@@ -1,5 +1,13 @@
-"""Listeners, limits, shutdown and metrics: what puts the rooms on a network."""
+"""Listeners, limits, shutdown and metrics: what puts the rooms on a network.
 
+`Server` is public, as `jobserver` exports it. The other names are for the command line, the bot and `Sim`.
+"""
+
+from jobserver.server._gate import raise_descriptor_limit
+from jobserver.server._intake import Intake
 from jobserver.server._server import Server
+from jobserver.server._settings import SettingError, Settings
+from jobserver.server._threads import start_daemon
 
 __all__ = ["Server"]
+__all__ += ["Intake", "SettingError", "Settings", "raise_descriptor_limit", "start_daemon"]

@@ -11,9 +11,8 @@ from enum import Enum, auto
 from time import monotonic
 from typing import Any
 
-from jobserver.rooms._client import Client
-from jobserver.rooms._hub import Hub
-from jobserver.rooms._roles import LeaveReason
+from jobserver.clients import Client, Hub, start
+from jobserver.rooms import records
 from jobserver.server._backlog import Backlogs
 from jobserver.server._gate import Gate
 from jobserver.server._intake import Intake
@@ -90,11 +89,12 @@ class Connection(asyncio.Protocol):
         self.write = self._send = transport.write if transport.can_write_eof() else self._send_in_pieces
         transport.set_write_buffer_limits(min(HIGH_WATER, self._shared.settings.max_backlog))
         if self._refusal is None:
-            self._shared.hub.directory.new_id().then(self._serve)
+            start(self._serve(), self._fail)
         else:
             self.turn_away(self._refusal.code, self._refusal.line)
 
-    def _serve(self, session_id: int | Problem) -> None:
+    async def _serve(self) -> None:
+        session_id = await self._shared.hub.directory.new_id()
         if self.phase is not Phase.OPENING:
             return
         if isinstance(session_id, Problem):
@@ -109,6 +109,10 @@ class Connection(asyncio.Protocol):
         if settings.idle_timeout:
             self._timeout = hub.timer.after(settings.idle_timeout, self._idle)
         client.do(client.arrive)
+
+    def _fail(self, error: BaseException) -> None:
+        self._shared.hub.report_fault(error)
+        self.abort("dropped")
 
     def data_received(self, data: bytes) -> None:
         client = self._intake.client
@@ -141,8 +145,8 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         client = self._intake.client
         self.finish("dropped")
-        if client is not None and not client.ending:
-            client.end(LeaveReason.DROPPED, "dropped")
+        if client is not None:
+            client.disconnected()
 
     # From the client
 
@@ -251,8 +255,8 @@ class Connection(asyncio.Protocol):
 
     def _send_in_pieces(self, data: bytes) -> None:
         """For TLS, which would pass one large write whole to a buffer beneath it that `unsent` can't see."""
-        for start in range(0, len(data), TLS_PIECE):
-            self._transport.write(data[start : start + TLS_PIECE])
+        for at in range(0, len(data), TLS_PIECE):
+            self._transport.write(data[at : at + TLS_PIECE])
         if self._behind:
             self._shared.backlogs.update(self)
 
@@ -263,7 +267,7 @@ class Connection(asyncio.Protocol):
             self._timeout.reschedule(seconds)
         else:
             problem = Problem("idle_timeout", f"nothing came from you for {seconds:g} s; send /ping to stay")
-            client.end(LeaveReason.DROPPED, problem.code, problem.line)
+            client.end(records.LeaveReason.DROPPED, problem.code, problem.line)
 
 
 def count_disconnect(shared: Shared, cause: str, client: Client | None = None) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from time import monotonic
 from typing import Protocol
 
-from jobserver.rooms._client import Client
+from jobserver.clients import Client
 from jobserver.timer import Job, Timer
 from jobserver.wire import Decoder, Packet, Problem
 

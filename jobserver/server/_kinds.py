@@ -9,8 +9,8 @@ import traceback
 from collections.abc import Sequence
 from functools import reduce
 
-from jobserver.rooms import Room
-from jobserver.rooms._hub import RoomFactory, checked_kinds
+from jobserver.clients import checked_kinds
+from jobserver.rooms import Room, RoomFactory
 from jobserver.server._settings import SettingError
 
 

@@ -14,6 +14,7 @@ import ssl
 from contextlib import suppress
 from typing import Any
 
+from jobserver._tasks import keep_running
 from jobserver.server._connection import Connection, Shared, count_disconnect
 from jobserver.server._gate import SERVER_FULL, address_group
 from jobserver.server._sockets import tune
@@ -31,7 +32,8 @@ class Listener:
         self._loop = asyncio.get_running_loop()
         self._reserve = _open_reserve()
         sock.setblocking(False)
-        self._tasks = {asyncio.create_task(self._accept_forever())}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks.add(keep_running("listener", self._accept_forever))
 
     async def close(self) -> None:
         for task in self._tasks:

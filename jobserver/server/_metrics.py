@@ -34,10 +34,10 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         shared, tally = self._shared, self._shared.hub.tally
-        runners = [host.runner for host in list(shared.hub.hosts.values())]
-        pending = sum(len(runner.queue) + runner.timer.pending for runner in runners)
+        hosts = [host for host, _ in list(shared.hub.rooms.values())]
+        pending = sum(host.pending for host in hosts)
         yield GaugeMetricFamily("jobserver_sessions", "Connected sessions", shared.gate.sessions)
-        yield GaugeMetricFamily("jobserver_rooms", "Open rooms, the lobby included", len(runners))
+        yield GaugeMetricFamily("jobserver_rooms", "Open rooms, the lobby included", len(hosts))
         yield GaugeMetricFamily("jobserver_pending_jobs", "Rooms' queued jobs and live timers", pending)
         yield GaugeMetricFamily("jobserver_backlog_bytes", "Output that clients have not read", shared.backlogs.total)
         yield CounterMetricFamily("jobserver_lines_in", "Lines and packets from clients", tally.lines_in)

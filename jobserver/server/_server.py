@@ -7,13 +7,12 @@ import socket
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import fields
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from jobserver import _log
+from jobserver.clients import Directory, Hub, OpenRooms, checked_kinds
 from jobserver.games import Arena, Chat
-from jobserver.rooms import Room
-from jobserver.rooms._directory import Directory
-from jobserver.rooms._hub import Hub, OpenRooms, RoomFactory, checked_kinds
+from jobserver.rooms import Room, RoomFactory
 from jobserver.server._backlog import Backlogs
 from jobserver.server._connection import Shared
 from jobserver.server._gate import Gate
@@ -23,6 +22,9 @@ from jobserver.server._settings import SettingError, Settings
 from jobserver.server._shutdown import shut_down
 from jobserver.server._sockets import listen, tls_context
 from jobserver.timer import JobTimer
+
+if TYPE_CHECKING:
+    from jobserver.cluster import ClusterDirectory
 
 
 class Server:
@@ -63,7 +65,7 @@ class Server:
     @property
     def rooms(self) -> Mapping[str, Room]:
         """This process's open rooms, by name."""
-        return OpenRooms(self._shared.hub.hosts if self._shared else {})
+        return OpenRooms(self._shared.hub.rooms if self._shared else {})
 
     async def serve_forever(self) -> None:
         """Serve until cancelled. Outside `async with`, it starts the server and shuts it down itself."""
@@ -104,17 +106,19 @@ class Server:
         metrics = self._listen(parts, "metrics_port", settings.metrics_host)
 
         kinds = self._kinds or {"chat": Chat, "arena": Arena}
-        hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, _directory(settings))
+        cluster = _cluster(settings)
+        hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, cluster or Directory())
         shared = self._shared = Shared(settings, hub, Gate(settings), Backlogs(settings.max_total_backlog))
         if metrics:
             from jobserver.server._monitor import Monitor
 
             parts.push_async_callback(Monitor(shared, metrics).close)
         parts.callback(hub.timer.script(hub.watch_date()).cancel)
-        parts.push_async_callback(hub.directory.stop)
-        await hub.directory.start(hub)
+        if cluster:
+            parts.push_async_callback(cluster.stop)
+            await cluster.start(hub)
         parts.push_async_callback(shut_down, shared)
-        hub.lobby()
+        hub.open_lobby()
         for sock in lines + packets:
             parts.push_async_callback(Listener(shared, sock, tls, packets=sock in packets).close)
         _log.log("info", "listening", host=settings.host, **self._ports, tls=bool(tls), loop=running)
@@ -128,9 +132,9 @@ class Server:
         return sockets
 
 
-def _directory(settings: Settings) -> Directory:
+def _cluster(settings: Settings) -> ClusterDirectory | None:
     if not settings.cluster:
-        return Directory()
+        return None
     try:
         from jobserver.cluster import ClusterDirectory
     except ModuleNotFoundError as error:
@@ -138,6 +142,6 @@ def _directory(settings: Settings) -> Directory:
             "cluster", f'needs the extra "cluster" ({error.name} is missing); in a clone, run pip install ".[cluster]"'
         ) from error
     try:
-        return ClusterDirectory(settings.cluster, settings.lease, settings.new_allowance)
+        return ClusterDirectory(settings.cluster, settings.lease)
     except ValueError as error:
         raise SettingError("cluster", str(error)) from None

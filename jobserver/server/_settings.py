@@ -9,7 +9,7 @@ from datetime import timedelta
 from math import inf
 from typing import Any
 
-from jobserver.rooms._allowance import Allowance
+from jobserver.rooms import Allowance
 from jobserver.timer import checks
 from jobserver.wire import line_format
 

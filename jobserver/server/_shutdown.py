@@ -14,12 +14,13 @@ import asyncio
 from collections.abc import Callable
 
 from jobserver._log import log
-from jobserver.rooms._hub import Hub
-from jobserver.rooms._roles import LeaveReason
+from jobserver.clients import Hub
+from jobserver.rooms import records
 from jobserver.server._connection import Shared
 from jobserver.wire import Text
 
 NOTICE = "* Server is shutting down."
+ROOM_NOTICE = "* Room {room} closed: its server is shutting down."
 POLL_SECONDS = 0.005
 CLIENTS_PER_TURN = 256
 EXIT_SECONDS = 0.3  # kept back from the timeout, so that the process is gone within it
@@ -31,33 +32,31 @@ async def shut_down(shared: Shared) -> None:
         async with asyncio.timeout(timeout - min(EXIT_SECONDS, timeout / 5)):
             await _run_queued_jobs(hub, patience=timeout / 5)
             await _dismiss_clients(hub, patience=timeout / 3)
-            _close_rooms(hub)
-            await _until(lambda: not (hub.hosts or hub.tasks or shared.connections))
+            hub.close_rooms(ROOM_NOTICE)
+            await _until(lambda: not (hub.rooms or hub.tasks or shared.connections))
     except TimeoutError:
         log("warning", "shutdown timed out", connections=len(shared.connections), tasks=len(hub.tasks))
     finally:
         for connection in list(shared.connections):
             connection.abort("shutdown")
-        _close_rooms(hub)
+        hub.scheduler.finish()
+        hub.close_rooms(ROOM_NOTICE)
         for task in hub.tasks:
             task.cancel()
         await asyncio.sleep(POLL_SECONDS)  # for the aborts and cancellations to land
 
 
 async def _run_queued_jobs(hub: Hub, patience: float) -> None:
-    # Lines that wait behind a command follow once it is done, hence the rounds.
-    give_up = hub.timer.now + patience
-    while True:
-        waiting = any(client.procedures for client in hub.clients.values())
-        await asyncio.gather(*[host.runner.rush().as_future() for host in list(hub.hosts.values())])
-        if not waiting or hub.timer.now > give_up:
-            return
-        await asyncio.sleep(POLL_SECONDS)
+    hub.stopping, give_up = True, hub.timer.now + patience
+    for host, _ in list(hub.rooms.values()):
+        host.post(records.Flush())
+    # Lines that wait behind a command follow once it is done.
+    await _until(lambda: not any(client.procedures for client in hub.clients.values()) or hub.timer.now > give_up)
 
 
 async def _dismiss_clients(hub: Hub, patience: float) -> None:
     for count, client in enumerate(list(hub.clients.values()), 1):
-        client.end(LeaveReason.CLOSED, "shutdown", NOTICE, settle=True)
+        client.end(records.LeaveReason.CLOSED, "shutdown", NOTICE, settle=True)
         if count % CLIENTS_PER_TURN == 0:
             await asyncio.sleep(0)
     give_up = hub.timer.now + patience
@@ -65,12 +64,6 @@ async def _dismiss_clients(hub: Hub, patience: float) -> None:
     for client in list(hub.clients.values()):  # its room's node doesn't answer
         client.send_now(Text(NOTICE))
         client.link.close("shutdown")
-
-
-def _close_rooms(hub: Hub) -> None:
-    for host in list(hub.hosts.values()):
-        host.runner.post(host.end, f"* Room {host.name} closed: its server is shutting down.")
-        host.runner.hurry()
 
 
 async def _until(done: Callable[[], bool]) -> None:

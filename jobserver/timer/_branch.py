@@ -81,6 +81,8 @@ class Branch(Queue):
         return (source if source > self._since else self._since) * self._speed + self._offset
 
     def set_speed(self, speed: float) -> None:
+        if self.base.on_change is not None:
+            self.base.on_change()
         source = self.parent.now()
         self._speed, self._offset, self._since = speed, self._time_at(source) - source * speed, source
         self.arm()

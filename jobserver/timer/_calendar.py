@@ -44,7 +44,6 @@ class Calendar(Queue):
             self._wake.set(self.base, self.base.time_to_check(first[TICK]), ahead_of_ties=True)
 
     def _release_first(self) -> None:
-        self.base.check_date()
         first = self.first()
         if first is not None and first[TICK] <= self.base.utc() and (job := heappop(self.heap)[CONTENT]):
             self.live -= 1

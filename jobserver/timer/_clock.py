@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from operator import attrgetter
 from threading import get_ident
 
 from jobserver.timer._calendar import Calendar, to_utc
 from jobserver.timer._driver import Driver
 from jobserver.timer._queue import Queue, whole
+from jobserver.timer._script import Script
 from jobserver.timer._stepped import SteppedQueue
 from jobserver.timer._timer import Timer
 
@@ -16,16 +18,18 @@ SMALLEST_STEP = 1000  # microseconds; a smaller step of the system clock is not 
 
 
 class SteppedClock:
-    """Times are microseconds since `follow`. While `running`, `timer` shows `time`, and otherwise the present.
+    """Times are microseconds since `follow`. From `wake` to `rest`, `timer` shows `time`, and otherwise the present.
 
-    `on_sooner()` says that `next_due` has changed. `on_error(error, fn, log_fields)` gets the jobs' errors, and
-    `on_long_job(fn, seconds)` hears of one that ran past a deadline.
+    `on_sooner()` says that `next_due` has changed, and `on_change()` that a timer is changed while the clock rests.
+    `on_error(error, fn, log_fields)` gets the jobs' errors, and `on_long_job(fn, seconds)` hears of one that ran past
+    a deadline.
     """
 
     def __init__(
         self,
         start: datetime | None,
         on_sooner: Callable[[], object],
+        on_change: Callable[[], object],
         on_error: Callable[[BaseException, object, dict[str, object]], object],
         on_long_job: Callable[[object, float], object],
     ) -> None:
@@ -33,10 +37,12 @@ class SteppedClock:
         self._queue = queue = _TrailingQueue(self, to_utc(start or datetime.now(UTC)), on_sooner)
         self._driver = _TrailingDriver(lambda error, run: on_error(error, run.fn, run.names()))
         queue.on_long_job = on_long_job
+        queue.on_change = self._on_change = on_change
         self._calendar = Calendar(queue)
         self.timer = Timer(self._driver, queue, self._calendar)
 
         # The rest of the interface. Bound here, as a room makes these calls for every line.
+        self.now = queue.now
         self.present = queue.present
         self.next_due = queue.next_due
         self.run_until = queue.run_until
@@ -49,9 +55,18 @@ class SteppedClock:
         """Start, and from now on belong to this thread. Returns the source's time."""
         self._driver.source, self._queue.source, self._queue.began = source, source._queue, source._queue.now()
         self._driver.thread = get_ident()
-        self.check_date()
+        self.wake()
+        if (start := self.date_step(self.present())) is not None:
+            self.set_date(start)
+        self.rest()
         self._driver.collect()
         return self._queue.began
+
+    def wake(self) -> None:
+        self.running, self._queue.on_change = True, None
+
+    def rest(self) -> None:
+        self.running, self._queue.on_change = False, self._on_change
 
     @property
     def time(self) -> float:
@@ -67,12 +82,26 @@ class SteppedClock:
         """Move on to `time`, and run nothing."""
         self._queue.time = max(self._queue.time, time)
 
-    def check_date(self) -> None:
-        """Follow the source if its date has stepped. A job that waits for a date does this before it runs."""
-        start = self._queue.start
-        self._queue.check_date()
-        if self._queue.start != start:
-            self._calendar.arm()
+    def date_step(self, present: float) -> int | None:
+        """If the source's date has stepped, what to give to `set_date`. `present` is a recent reading."""
+        assert self._queue.source is not None
+        # Between two readings of the time, so that being held up here doesn't look like a step.
+        utc, start = self._queue.source.base.utc(), self._queue.start
+        if abs(utc - present - start) < SMALLEST_STEP:
+            return None
+        after = self.present()
+        return None if utc - after - SMALLEST_STEP < start < utc - present + SMALLEST_STEP else utc - int(whole(after))
+
+    def set_date(self, start: int) -> None:
+        self._queue.start = start
+        self._calendar.arm()
+
+    def end_scripts(self) -> None:
+        """For a clock that will run no more: close the scripts' generators, and leave every job to be looked at."""
+        scripts = [job for job in self.timer._jobs_below() if isinstance(job, Script)]
+        for script in sorted(scripts, key=attrgetter("_order")):
+            if script.active:
+                script._close(script.fn, script._timer)
 
 
 class _TrailingQueue(SteppedQueue):
@@ -87,13 +116,6 @@ class _TrailingQueue(SteppedQueue):
 
     def present(self) -> float:
         return 0.0 if self.source is None else self.source.now() - self.began
-
-    def check_date(self) -> None:
-        assert self.source is not None
-        # Between two readings of the time, so that being held up here doesn't look like a step.
-        before, utc, after = self.present(), self.source.base.utc(), self.present()
-        if not utc - after - SMALLEST_STEP < self.start < utc - before + SMALLEST_STEP:
-            self.start = utc - int(whole(after))
 
 
 class _TrailingDriver(Driver):

@@ -62,6 +62,8 @@ class Queue:
 
     def place(self, job: Any, delay: float, old: Any) -> None:
         """File a job `delay` from now, in place of `old`: itself, the last holder of its key, or None."""
+        if self.base.on_change is not None:
+            self.base.on_change()
         due = job._due = (self.time if self.flushing else self.now()) + delay
         if old is not None and (entry := old._entry) is not None:
             if entry[QUEUE] is self and due >= entry[DUE] and delay >= 1.0:
@@ -95,6 +97,8 @@ class Queue:
             self.arm()
 
     def unfile(self, job: Any) -> None:
+        if self.base.on_change is not None:
+            self.base.on_change()
         job._entry[CONTENT] = None
         job._entry = None
         self._count_empty()
@@ -128,6 +132,7 @@ class BaseQueue(Queue):
         super().__init__(self)
         self.parked: list[Entry] = []  # due at once, but filed by the flush that is under way
         self.to_arm: list[Any] = []  # see `Branch.arm`
+        self.on_change: Callable[[], object] | None = None  # hears of each schedule, cancel and change of speed
         self._on_sooner = on_sooner
 
     def reached(self) -> float:
@@ -141,9 +146,6 @@ class BaseQueue(Queue):
     def time_of(self, utc: int) -> float:
         """What this clock will show at that moment."""
         raise NotImplementedError
-
-    def check_date(self) -> None:
-        """For a clock that keeps a date of its own: catch up with a step of the system's."""
 
     def time_to_check(self, utc: int) -> float:
         """When to look whether that moment has come."""

@@ -21,12 +21,15 @@ class Script(OwnedJob):
         timer, generator = self._timer, self.fn
         if not super().cancel():
             return False
+        self._close(generator, timer)
+        return True
+
+    def _close(self, generator: Any, timer: Any) -> None:
         if not generator.gi_running:  # else it is cancelling itself, and its step closes it
             try:
                 generator.close()
             except BaseException as error:
                 timer._driver.report(error, Run(self, generator, timer))
-        return True
 
     def _stepper(self, generator: Generator[Any, Any, object]) -> Callable[[], None]:
         def step() -> None:

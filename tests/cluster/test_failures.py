@@ -146,7 +146,7 @@ def test_entries_lost_with_the_engine_are_noticed_and_a_waiting_join_is_answered
     time.sleep(1.2)  # its last blocking read runs out
     bob.send("lost"), cy.send("/join r1")
     wait_until(
-        lambda: re.search(rb"reserve.*\xa2cy.*nothing", b"".join(f[b"m"] for _, f in cluster.redis.xrange(inbox)), re.S)
+        lambda: re.search(rb"Admit.*\xa2cy.*nothing", b"".join(f[b"m"] for _, f in cluster.redis.xrange(inbox)), re.S)
     )
     cluster.kill_engine()
     cluster.start_engine()

@@ -3,7 +3,8 @@
 import json
 from contextlib import closing
 
-from jobserver.cluster._codec import pack_entry
+from jobserver.cluster._codec import Parcel, pack_entry
+from jobserver.rooms import records
 from jobserver.wire import PACKET_FORMAT, Text, text_packet
 from tests.support import Terminal, metric, run, wait_until
 
@@ -116,18 +117,19 @@ def test_a_repeated_entry_is_dropped_and_a_gap_is_reported(cluster):
     def post(entry):
         cluster.redis.xadd(f"jobserver:inbox:{node}", {"m": entry})
 
+    def post_records(number, *records, epoch=epoch):
+        post(pack_entry("fake", number, [Parcel(f"{epoch} r1", True, record) for record in records]))
+
     post(b"not msgpack")
-    post(
-        pack_entry("fake", 1, [["reserve", 9, 9, "r1", "old epoch", 98, "ghost", {}], ["seat", 9, 0, "enter", {}, ""]])
-    )
-    post(pack_entry("fake", 2, [["reserve", 1, 1, "r1", epoch, 99, "bob", {}]]))
+    post_records(1, records.Admit(1, 9, 98, "ghost", {}), records.Enter(2, 9, "ghost", {}, "", None), epoch="old")
+    post_records(2, records.Admit(3, 1, 99, "bob", {}))
     wait_until(lambda: cluster.redis.xlen("jobserver:inbox:fake"))
     ann.ask("sync", "sync")
-    post(pack_entry("fake", 3, [["seat", 1, 0, "enter", {}, ""]]))
+    post_records(3, records.Enter(4, 1, "bob", {}, "", None))
     for number, text in ((4, "once"), (4, "once"), (5, "next")):
-        post(pack_entry("fake", number, [["seat", 1, 0, "say", text]]))
+        post_records(number, records.Line(1, text))
     assert ann.through("next") == ["* bob joined.", "<bob> once", "<bob> next"]
-    post(pack_entry("fake", 7, [["seat", 1, 0, "say", "after the gap"]]))
+    post_records(7, records.Line(1, "after the gap"))
     assert ann.line() == "* bob left."
     assert [entry["missing"] for entry in one.logs() if "gap" in entry["event"]] == [1]
 

@@ -146,7 +146,7 @@ async def test_with_no_rate_a_rooms_queue_is_still_bounded():
         client = net.server._shared.hub.clients[1]
         flooder.writer.write(b"x\n" * 10_000)
         await until(lambda: client.procedures)
-        assert len(net.server.rooms["r1"]._room_host.runner.queue) == 2048
+        assert len(net.server.rooms["r1"]._room_host._inbox) == 2048
 
 
 async def test_what_timers_say_counts_against_their_owners_rate():

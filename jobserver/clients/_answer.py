@@ -11,6 +11,8 @@ from collections.abc import Callable, Coroutine, Generator
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from jobserver.rooms import attempt
+
 T = TypeVar("T")
 
 
@@ -54,19 +56,18 @@ class Answer(Generic[T]):
         return self.value
 
 
-def start(steps: Coroutine[Any, None, T]) -> Answer[T]:
-    """Run a coroutine that awaits only answers."""
+def start(steps: Coroutine[Any, None, T], on_error: Callable[[BaseException], T]) -> Answer[T]:
+    """Run a coroutine that awaits only answers. If it raises, what `on_error` returns is its answer."""
     result: Answer[T] = Answer()
-    _resume(steps, result, None)
+    _resume(steps, on_error, result, None)
     return result
 
 
-def _resume(steps: Coroutine[Any, None, T], result: Answer[T], _: object) -> None:
-    try:
-        awaited = steps.send(None)
-    except StopIteration as stop:
-        value = stop.value
+def _resume(
+    steps: Coroutine[Any, None, T], on_error: Callable[[BaseException], T], result: Answer[T], _: object
+) -> None:
+    awaited, error = attempt(steps.send, None)
+    if error is None:
+        awaited.then(partial(_resume, steps, on_error, result))
     else:
-        awaited.then(partial(_resume, steps, result))
-        return
-    result.give(value)
+        result.give(error.value if isinstance(error, StopIteration) else on_error(error))

@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from jobserver.rooms import MAX_LISTED, listing, records
 from jobserver.wire import Problem, Text
 
 if TYPE_CHECKING:
-    from jobserver.rooms._client import Client
+    from jobserver.clients._client import Client
 
-MAX_LISTED = 100
-HELP = (
-    "/name NAME          change your name",
-    "/join [KIND:]ROOM   go to a room, opening it if need be",
-    "/who, /rooms        who is here; which rooms are open",
-    "/encoding NAME      your terminal's encoding, such as cp949",
-    "/whoami, /ping, /help, /quit",
-)
+HELP = """\
+/name NAME          change your name
+/join [KIND:]ROOM   go to a room, opening it if need be
+/who, /rooms        who is here; which rooms are open
+/encoding NAME      your terminal's encoding, such as cp949
+/whoami, /ping, /help, /quit"""
 _RESERVED = ("/login", "/resume", "/leave", "/match")
 
 
@@ -32,11 +31,6 @@ def run(client: Client, line: str) -> bool:
     else:
         return False
     return True
-
-
-def listing(title: str, entries: list[str], total: int) -> str:
-    more = f", and {total - len(entries)} more" if total > len(entries) else ""
-    return f"* {title}: {', '.join(entries)}{more}"
 
 
 async def _name(client: Client, name: str) -> None:
@@ -65,12 +59,6 @@ async def _rooms(client: Client) -> None:
     client.tell(listing(f"{total + 1} room{'s' if total else ''}", [lobby, *entries], total + 1))
 
 
-def _ask_room(client: Client, question: str) -> None:
-    if client.seat is not None:
-        client.seat.ask(question)
-        client.count_queued()
-
-
 _COMMANDS: dict[str, Callable[[Client, str], None]] = {
     "/name": lambda client, name: client.do(_name, client, name),
     "/join": lambda client, target: client.do(client.join, target),
@@ -78,7 +66,7 @@ _COMMANDS: dict[str, Callable[[Client, str], None]] = {
     "/rooms": lambda client, _: client.do(_rooms, client),
     "/ping": lambda client, word: client.send_now(Text(f"* pong {word}".rstrip())),
     "/whoami": lambda client, _: client.tell(f"* You are {client.name}#{client.id}."),
-    "/who": lambda client, _: _ask_room(client, "who"),
-    "/help": lambda client, _: _ask_room(client, "help"),
+    "/who": lambda client, _: client.say(records.Who),
+    "/help": lambda client, _: client.say(records.Help, HELP),
     "/quit": lambda client, _: client.quit(),
 }

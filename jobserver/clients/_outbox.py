@@ -8,23 +8,26 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from jobserver.rooms._roles import Link
-from jobserver.rooms._tally import Tally
+from jobserver.clients._link import Link
+from jobserver.clients._tally import Tally
 from jobserver.wire import Format, Message
 
-if TYPE_CHECKING:
-    from jobserver.rooms._client import Client
-
 WRITES_PER_STEP = 64
+
+
+class Member(Protocol):
+    link: Link
+
+    def send_now(self, message: Message) -> None: ...
 
 
 class _Batch:
     def __init__(self) -> None:
         self.broadcasts: list[Message] = []
         # How a member's output differs: at this broadcast, insert a message, or skip so many broadcasts.
-        self.edits: dict[Client, list[tuple[int, Message | int]]] = {}
+        self.edits: dict[Member, list[tuple[int, Message | int]]] = {}
         self._encoded: dict[Format, list[bytes]] = {}
 
     def encoded(self, format: Format) -> list[bytes]:
@@ -32,7 +35,7 @@ class _Batch:
         parts += map(format.encode, self.broadcasts[len(parts) :])
         return parts
 
-    def take(self, member: Client) -> list[bytes]:
+    def take(self, member: Member) -> list[bytes]:
         format = member.link.format
         shared, parts, at = self.encoded(format), [], 0
         for index, edit in self.edits.pop(member, ()):
@@ -48,15 +51,18 @@ class _Batch:
 class Outbox:
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
-        self._members: dict[Client, Link] = {}
+        self._members: dict[Member, None] = {}
         self._batch = _Batch()
 
-    def add(self, member: Client) -> None:
-        self._members[member] = member.link
+    def add(self, member: Member) -> None:
+        self._members[member] = None
         if self._batch.broadcasts:
             self._batch.edits[member] = [(0, len(self._batch.broadcasts))]
 
-    def remove(self, member: Client) -> None:
+    def remove(self, member: Member) -> None:
+        """What it has not been written yet goes out now."""
+        if member not in self._members:
+            return
         del self._members[member]
         if parts := self._batch.take(member):
             self._tally.lines_out += len(parts)
@@ -64,15 +70,17 @@ class Outbox:
         if not self._members:
             self._batch = _Batch()
 
-    def send(self, member: Client, message: Message) -> None:
-        if member in self._members:
+    def send(self, member: Member, message: Message, *, at_once: bool) -> None:
+        if member in self._members and not at_once:
             self._batch.edits.setdefault(member, []).append((len(self._batch.broadcasts), message))
         else:
             member.send_now(message)
 
-    def broadcast(self, message: Message, skip: Client | None) -> None:
+    def broadcast(self, message: Message, skip: Member | None) -> None:
+        if not self._members:
+            return
         batch = self._batch
-        if skip is not None:
+        if skip is not None and skip in self._members:
             batch.edits.setdefault(skip, []).append((len(batch.broadcasts), 1))
         batch.broadcasts.append(message)
 
@@ -83,9 +91,9 @@ class Outbox:
         self._batch = _Batch()
         alike: dict[Format, list[Link]] = defaultdict(list)
         if batch.broadcasts:
-            for member, link in self._members.items():
+            for member in self._members:
                 if member not in batch.edits:
-                    alike[member.link.format].append(link)
+                    alike[member.link.format].append(member.link)
         for format, links in alike.items():
             self._tally.lines_out += len(batch.broadcasts) * len(links)
             data = b"".join(batch.encoded(format))

@@ -1,0 +1,28 @@
+"""For the tasks that a server can't do without."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from jobserver._log import LimitedLog
+
+RESTART_SECONDS = 0.1
+
+
+def keep_running(name: str, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
+    """Run `work()` until the task is cancelled. If it dies, that is logged, and it starts again."""
+
+    async def run() -> None:
+        log, task = LimitedLog(), asyncio.current_task()
+        assert task is not None
+        while True:
+            try:
+                await work()
+            except (Exception, asyncio.CancelledError) as error:
+                if task.cancelling():
+                    raise
+                log("error", "task died; starting it again", task=name, exc_info=error)
+            await asyncio.sleep(RESTART_SECONDS)
+
+    return asyncio.create_task(run(), name=name)

@@ -1,0 +1,64 @@
+"""Who has which name and which room.
+
+`Directory` is the in-process form, which answers at once. A cluster's subclass answers when its engine does.
+"""
+
+from __future__ import annotations
+
+from itertools import count, islice
+from typing import Protocol
+
+from jobserver.clients import _names
+from jobserver.clients._place import Place
+from jobserver.wire import Problem
+
+
+class Named(Protocol):
+    id: int
+    name: str
+
+    def set_name(self, name: str) -> None: ...
+    def tell(self, text: str) -> None: ...
+
+
+class Directory:
+    def __init__(self) -> None:
+        self.names: dict[str, Named] = {}  # those of this process
+        self._ids = count(1)
+        self._rooms: dict[str, str] = {}  # how /rooms lists each room that this process holds
+
+    async def new_id(self) -> int | Problem:
+        return next(self._ids)
+
+    async def claim_name(self, name: str, client: Named) -> Problem | None:
+        return None if self.names.setdefault(_names.key(name), client) is client else name_taken(name)
+
+    def release_name(self, name: str, client: Named) -> None:
+        if self.names.get(key := _names.key(name)) is client:
+            del self.names[key]
+
+    async def claim_room(self, key: str, name: str, kind: str) -> Place | Problem | None:
+        """Gives the room if it is open on another node. After None, see whether this one `holds` it."""
+        self._rooms[key] = room_entry(name, kind)
+        return None
+
+    def holds(self, key: str) -> bool:
+        return key in self._rooms
+
+    def release_room(self, key: str) -> None:
+        self._rooms.pop(key, None)
+
+    async def list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
+        return len(self._rooms), list(islice(self._rooms.values(), most))
+
+    def trouble(self) -> str | None:
+        """Why it can't answer at the moment, if it can't. Any thread may ask."""
+        return None
+
+
+def name_taken(name: str) -> Problem:
+    return Problem("name_taken", f"someone else is {name}; pick another name")
+
+
+def room_entry(name: str, kind: str) -> str:
+    return f"{name} ({kind})"

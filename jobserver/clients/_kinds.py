@@ -1,0 +1,23 @@
+"""The kinds of room that a server offers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from jobserver.clients import _names
+from jobserver.rooms import RoomFactory
+
+
+def checked_kinds(rooms: RoomFactory | Mapping[str, RoomFactory]) -> dict[str, RoomFactory]:
+    """Kinds by name. A lone factory's kind is its own name, in lower case."""
+    if not isinstance(rooms, Mapping):
+        name = getattr(rooms, "__name__", "")
+        rooms = {name if _names.is_valid(name) and _names.key(name) != _names.LOBBY else "room": rooms}
+    if not rooms:
+        raise ValueError("rooms must name at least one kind")
+    for kind, factory in rooms.items():
+        if not isinstance(kind, str) or not _names.is_valid(kind):
+            raise ValueError(f"the name of a kind is {_names.RULE}, not {kind!r}")
+        if not callable(factory):
+            raise TypeError(f"rooms must be Room classes or factories, not {type(factory).__name__}")
+    return {_names.key(kind): factory for kind, factory in rooms.items()}

@@ -1,0 +1,114 @@
+"""Runs a room's game code: one job at a time, on the room's clock, and whatever it raises.
+
+Times here are microseconds since the room opened.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from datetime import datetime
+from time import monotonic
+from typing import Any, Protocol
+
+from jobserver.rooms._records import INTERNAL_ERROR
+from jobserver.rooms._session import Session
+from jobserver.timer import FATAL, EndlessChain, SteppedClock, checks
+
+SLOW_JOB_SECONDS = 0.05
+# Past this many at one moment, what a job pushes must wait, so a job that pushes itself can't stop a flush.
+MAX_FOLLOW_UPS = 10_000
+FAILED = object()
+
+
+class Reporter(Protocol):
+    def report(self, error: BaseException, room: str, fn: object, session: Session | None, **names: Any) -> None: ...
+    def report_slow(self, room: str, fn: object, seconds: float) -> None: ...
+
+
+def attempt(fn: Callable[..., Any], *args: Any) -> tuple[Any, BaseException | None]:
+    """A call's result or its error. A game may raise anything, `CancelledError` included."""
+    try:
+        return fn(*args), None
+    except FATAL:
+        raise
+    except BaseException as error:
+        return None, error
+
+
+class Jobs:
+    def __init__(
+        self, room_name: str, date: datetime | None, on_sooner: Callable[[], None], on_change: Callable[[], None]
+    ) -> None:
+        self.room_name = room_name
+        self.reporter: Reporter | None = None  # until the room opens
+        self.clock = SteppedClock(date, on_sooner, on_change, self._report_timer, self._report_slow)
+        self.waiting: deque[Callable[[], object]] = deque()  # to run before the clock moves on
+        self._interruptions = 0  # how many at the front of those are such
+        self._moment, self._follow_ups = 0.0, 0
+
+    def run(self, fn: Callable[..., object], args: tuple[Any, ...], session: Session | None = None) -> object:
+        """Call the game's code. If it raises, that is reported, the session is told, and the result is `FAILED`."""
+        value, error = self.call(fn, args)
+        if error is None:
+            return value
+        self.report(error, fn, session)
+        if session is not None:
+            session.send(INTERNAL_ERROR.line)
+        return FAILED
+
+    def call(self, fn: Callable[..., object], args: tuple[Any, ...]) -> tuple[object, BaseException | None]:
+        """Call the game's code, for its result or its error."""
+        started = monotonic()
+        value, error = attempt(fn, *args)
+        if (took := monotonic() - started) > SLOW_JOB_SECONDS:
+            self._report_slow(fn, took)
+        if value is not None:
+            error = attempt(checks.plain_result, "a room's job", value)[1]
+        return value, error
+
+    def interrupt(self, action: Callable[[], object]) -> None:
+        """Do this as soon as the running job returns, ahead of follow-ups and of timers."""
+        self.waiting.insert(self._interruptions, action)
+        self._interruptions += 1
+        self.clock.stop(finish_moment=False)
+
+    def follow_up(self, action: Callable[[], object]) -> bool:
+        """Do this before the clock moves on. False if this moment has had too many."""
+        if self._moment != self.clock.time:
+            self._moment, self._follow_ups = self.clock.time, 0
+        if self._follow_ups == MAX_FOLLOW_UPS:
+            return False
+        self._follow_ups += 1
+        self.waiting.append(action)
+        self.clock.stop(finish_moment=True)
+        return True
+
+    def close_with(self, action: Callable[[], object]) -> None:
+        """Do this after all that waits, and before any further timer."""
+        self.waiting.append(action)
+        self.clock.stop(finish_moment=False)
+
+    def run_waiting(self) -> None:
+        self._interruptions = max(self._interruptions - 1, 0)
+        self.waiting.popleft()()
+
+    def run_timers(self, until: float, deadline: float) -> bool:
+        """True once the clock is at `until`, with nothing waiting."""
+        try:
+            return self.clock.run_until(until, deadline) and not self.waiting
+        except EndlessChain as error:
+            self.report(error)
+            return False
+
+    def report(self, error: BaseException, fn: object = None, session: Session | None = None, **names: Any) -> None:
+        if self.reporter is None:
+            raise error
+        self.reporter.report(error, self.room_name, fn, session, **names)
+
+    def _report_timer(self, error: BaseException, fn: object, names: dict[str, object]) -> None:
+        self.report(error, fn, None, **names)
+
+    def _report_slow(self, fn: object, seconds: float) -> None:
+        if seconds > SLOW_JOB_SECONDS and self.reporter is not None:
+            self.reporter.report_slow(self.room_name, fn, seconds)

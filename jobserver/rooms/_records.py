@@ -1,0 +1,247 @@
+"""All that enters a room, and all that leaves it.
+
+A *seat* is the number of one stay of one client. A record with a `question` number gets exactly one `Reply` with that
+number, whatever becomes of the room. What passes between a client and a room holds only plain values and messages,
+so it can cross to another node as it is.
+"""
+
+from __future__ import annotations
+
+from asyncio import Task
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextvars import Context
+from enum import StrEnum
+from typing import Any, NamedTuple, TypeAlias
+
+from jobserver.wire import Message, Problem
+
+Data: TypeAlias = dict[Any, Any]
+
+INTERNAL_ERROR = Problem("internal_error", "the room failed at that; the server's log has the cause")
+ROOM_GONE = Problem("room_gone", "")  # never shown: nothing was done, and the asker looks the room up again
+
+
+class LeaveReason(StrEnum):
+    QUIT = "quit"
+    MOVED = "moved"
+    KICKED = "kicked"
+    DROPPED = "dropped"
+    CLOSED = "closed"
+
+
+# Questions from a client
+
+
+class Admit(NamedTuple):
+    """Asks for a seat. One that is given must be given up with `Leave`."""
+
+    question: int
+    seat: int
+    session_id: int
+    name: str
+    data: Data
+
+
+class Enter(NamedTuple):
+    """It has left its old room with this data, and takes its seat. `balance` is that of its `Allowance`."""
+
+    question: int
+    seat: int
+    name: str
+    data: Data
+    greeting: str
+    balance: list[float] | None
+
+
+class Settle(NamedTuple):
+    """Answered with the session's data, once its lines have run and their output has been written."""
+
+    question: int
+    seat: int
+
+
+class Leave(NamedTuple):
+    """Answered with the data that travels on."""
+
+    question: int
+    seat: int
+    reason: str
+
+
+# What a member says. If the room has sent it away meanwhile, the record comes out again, for its next room.
+
+
+class Line(NamedTuple):
+    seat: int
+    text: str
+
+
+class GamePacket(NamedTuple):
+    seat: int
+    packet_id: int
+    payload: bytes
+
+
+class Who(NamedTuple):
+    seat: int
+
+
+class Help(NamedTuple):
+    seat: int
+    commands: str  # what the room's own help is added to
+
+
+class Echo(NamedTuple):
+    """Has the room send this back, behind the output of earlier lines. The gate sets `at_once` if there is none."""
+
+    seat: int
+    text: str
+    at_once: bool = False
+
+
+class Rename(NamedTuple):
+    seat: int
+    name: str
+
+
+# What the game does. Inside a job that takes effect at once; from anywhere else it enters like any other record.
+
+
+class Send(NamedTuple):
+    """Written with the next `Write`; or now, if `at_once` or to someone who is not a member."""
+
+    seat: int
+    message: Message
+    at_once: bool = False
+
+
+class Broadcast(NamedTuple):
+    message: Message
+    skip: int | None
+
+
+class Kick(NamedTuple):
+    seat: int
+    reason: str
+
+
+class Move(NamedTuple):
+    seat: int
+    target: str
+
+
+class Charge(NamedTuple):
+    """`session.afford` has spent a line of this size."""
+
+    seat: int
+    size: int
+
+
+class Close(NamedTuple):
+    notice: str
+
+
+class Push(NamedTuple):
+    fn: Callable[..., object]
+    args: tuple[Any, ...]
+    result: Future[Any] | None
+
+
+class Spawn(NamedTuple):
+    awaitable: Awaitable[Any]
+    then: Callable[[Task[Any]], object] | None
+    context: Context
+
+
+# What the server and the clocks do
+
+
+class SpawnDone(NamedTuple):
+    then: Callable[[Task[Any]], object]
+    task: Task[Any]
+
+
+class Stop(NamedTuple):
+    """Closes the room, the lobby too, without waiting for a flush. With `halt`, not even the queued jobs run."""
+
+    notice: str
+    halt: bool = False
+
+
+class Flush(NamedTuple):
+    """Ends a turn that is on the grid."""
+
+
+class CatchUp(NamedTuple):
+    """Ends a turn between flushes. Posting one asks for such a turn."""
+
+
+class Jump(NamedTuple):
+    """The room's clock skips to this time, as it is too far behind to visit every moment."""
+
+    time: float
+
+
+class DateStep(NamedTuple):
+    """The system clock was stepped. `start` is the room's new date at time 0."""
+
+    start: int
+
+
+class TimerChanged(NamedTuple):
+    """Something outside the room's jobs has scheduled, cancelled or paused. That is done already; this is its trace."""
+
+
+# What only comes out
+
+
+class Reply(NamedTuple):
+    question: int
+    value: Any = None
+    problem: Problem | None = None
+
+
+class Entered(NamedTuple):
+    """It gets the broadcasts from here on."""
+
+    seat: int
+
+
+class Stood(NamedTuple):
+    """It gets no more broadcasts, and what waits for it is written now."""
+
+    seat: int
+
+
+class Evicted(NamedTuple):
+    """The room has ended this stay. With no data, the client keeps what it came with."""
+
+    seat: int
+    reason: str
+    data: Data | None
+
+
+class Write(NamedTuple):
+    """Write what has been sent, once to each member."""
+
+
+class Outcome(NamedTuple):
+    """Of a `room.call`."""
+
+    result: Future[Any]
+    value: object
+    error: BaseException | None
+
+
+class Closed(NamedTuple):
+    """`on_close` has run."""
+
+
+Question: TypeAlias = Admit | Enter | Settle | Leave
+Said: TypeAlias = Line | GamePacket | Who | Help | Echo
+Act: TypeAlias = Send | Broadcast | Kick | Move | Charge | Close | Push | Spawn
+Input: TypeAlias = Question | Said | Rename | Act | SpawnDone | Stop | Flush | CatchUp | Jump | DateStep | TimerChanged
+
+ForSeat: TypeAlias = Entered | Stood | Send | Move | Charge | Evicted | Said
+Output: TypeAlias = ForSeat | Reply | Broadcast | Write | Spawn | Outcome | Closed

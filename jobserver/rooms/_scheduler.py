@@ -1,0 +1,76 @@
+"""One line for the work of all rooms, run in slices so that the event loop is never kept waiting.
+
+A piece of work is a generator that yields where it may be paused. Work that is started from inside other work waits
+for its turn. So no room's job ever runs inside another job, or inside the delivery of output.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from math import inf
+from time import monotonic
+
+from jobserver.timer import FATAL, Job, Timer
+
+
+class Scheduler:
+    def __init__(self, timer: Timer, slice_seconds: float, on_error: Callable[[BaseException], object]) -> None:
+        self._timer, self._slice_seconds, self._on_error = timer, slice_seconds, on_error
+        self.before_slice: Callable[[], object] = lambda: None
+        self.deadline = 0.0  # when the running slice ends, by `monotonic`
+        self.idle = True
+        self._line: deque[tuple[float, Iterator[None]]] = deque()
+        self._next_slice: Job | None = None
+
+    def run(self, work: Iterator[None]) -> None:
+        """At once, unless other work is ahead of it."""
+        self._line.append((monotonic(), work))
+        if self.idle:
+            self._run_slice()
+
+    def before_all(self, action: Callable[[], object]) -> None:
+        """Do this now, ahead of the line, and only then start the work that it asks for."""
+        was_idle, self.idle = self.idle, False
+        try:
+            action()
+        finally:
+            if was_idle:
+                self._run_slice()
+
+    @property
+    def lag(self) -> float:
+        """How long the first in line has waited, in seconds. Any thread may ask."""
+        try:
+            return monotonic() - self._line[0][0]
+        except IndexError:
+            return 0.0
+
+    def finish(self) -> None:
+        """Run all that waits, and all that is still to come, without a pause."""
+        self._slice_seconds = inf
+        if self._next_slice is not None and self._next_slice.cancel():
+            self._run_slice()
+
+    def _run_slice(self) -> None:
+        line, self.idle, self._next_slice = self._line, False, None
+        deadline = self.deadline = monotonic() + self._slice_seconds
+        try:
+            self.before_slice()
+            while line:
+                _, work = line.popleft()
+                try:
+                    for _ in work:
+                        if (now := monotonic()) > deadline:
+                            line.append((now, work))
+                            return
+                except FATAL:
+                    raise
+                except BaseException as error:
+                    self._on_error(error)
+                if line and monotonic() > deadline:
+                    return
+        finally:
+            self.idle = not line
+            if line:
+                self._next_slice = self._timer.after(0, self._run_slice)
