@@ -62,7 +62,7 @@ class Stay:
         self._core, self.seat, self.presence = core, admit.seat, RESERVED
         self.arrived_with: Data | None = admit.data
         self.allowance: Allowance | None = None
-        self.session = Session(self, admit.session_id, admit.name, _data.travelling_copy(admit.data)[0])
+        self.session = Session(self, admit.session_id, admit.name, _data.Draft(_data.travelling_copy(admit.data)[0]))
 
     def act(self, record: Act) -> None:
         self._core.act(record)
