@@ -21,15 +21,19 @@ SURFACE = {
     jobserver.FrameLoop: "__init__(timer, fps=30, update=None, render=None); after_frames(n, fn, *args); fps; "
     "frame_time; lag; measured_fps; stats(); stop()",
     jobserver.Room: "__init__(name); broadcast(text, *, sender=None, skip=None); broadcast_packet(packet_id, payload); "
-    "call(fn, *args); close(reason=''); flush_interval; help; max_sessions; name; on_admit(session); on_close(); "
-    "on_flush(); on_join(session); on_leave(session, reason); on_message(session, text); "
-    "on_packet(session, packet_id, payload); push(fn, *args); sessions; spawn(awaitable, then=None); timer",
+    "call(fn, *args); call_room(target, method, *args, create=True); close(reason=''); empty_timeout; flush_interval; "
+    "help; max_sessions; name; on_admit(session); on_close(); on_flush(); on_join(session); on_leave(session, reason); "
+    "on_message(session, text); on_name_changed(session, old_name); on_packet(session, packet_id, payload); "
+    "open_on_join; push(fn, *args); rng; sessions; spawn(awaitable, then=None); timer",
+    jobserver.CallError: "__init__(code, text='')",
     jobserver.Session: "afford(text); data; id; kick(reason=''); move(target); name; send(text); "
     "send_packet(packet_id, payload)",
-    jobserver.Server: "__init__(rooms=None, **settings); metrics_port; packet_port; port; rooms; serve_forever()",
-    testing.Sim: "__init__(rooms, *, flush_interval=0.25, start=None); advance(seconds); "
-    "connect(name=None, room='r1'); rooms; settle()",
-    testing.SimClient: "close(); closed; read(); send(text)",
+    jobserver.Server: "__init__(rooms=None, **settings); call_room(target, method, *args, create=True); metrics_port; "
+    "packet_port; port; rooms; serve_forever()",
+    testing.Sim: "__init__(rooms, *, flush_interval=0.25, start=None, seed=0); advance(seconds); "
+    "call_room(target, method, *args, create=True); connect(name=None, room='r1', *, data=None, packets=False); now; "
+    "rooms; settle()",
+    testing.SimClient: "close(); closed; read(); read_packets(); send(text); send_packet(packet_id, payload)",
 }
 
 
@@ -43,7 +47,9 @@ def described(cls, name):
 
 
 def test_names_and_signatures():
-    assert jobserver.__all__ == ["FrameLoop", "Job", "JobTimer", "ManualTimer", "Room", "Server", "Session", "Timer"]
+    assert jobserver.__all__ == [
+        *("CallError", "FrameLoop", "Job", "JobTimer", "ManualTimer", "Room", "Server", "Session", "Timer")
+    ]
     for cls, expected in SURFACE.items():
         names = [name for name in sorted(vars(cls)) if name[0] != "_" or (name == "__init__" and name in expected)]
         assert "; ".join(described(cls, name) for name in names) == expected
@@ -64,6 +70,7 @@ def test_settings_and_their_defaults():
         "max_total_backlog": 2**28,
         "max_per_address": 256,
         "max_sessions": 20_000,
+        "max_rooms": 50_000,
         "shutdown_timeout": 5,
         "metrics_host": "127.0.0.1",
         "lease": 10,

@@ -86,17 +86,18 @@ def _stop_on_signal(timeout: float) -> asyncio.Event:
 
 
 def _banner(server: Server, settings: dict[str, Any]) -> str:
-    host = settings["host"]
+    host, port = settings["host"], server.port
+    assert port is not None  # no flag can say so
     local = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
-    lines = [f"Listening on {_address(host, server.port)}"]
+    lines = [f"Listening on {_address(host, port)}"]
     if server.packet_port is not None:
         lines.append(f"Packets on {_address(host, server.packet_port)}")
     if server.metrics_port is not None:
         lines.append(f"Metrics on http://{_address(settings['metrics_host'], server.metrics_port)}/metrics")
     if settings["tls_cert"]:
-        lines.append(f"Connect with: openssl s_client -quiet -connect {_address(local, server.port)}")
+        lines.append(f"Connect with: openssl s_client -quiet -connect {_address(local, port)}")
     else:
-        lines.append(f"Connect with: telnet {local} {server.port}")
+        lines.append(f"Connect with: telnet {local} {port}")
     return "\n".join(lines)
 
 

@@ -52,14 +52,21 @@ class Client:
         "state",
     )
 
-    def __init__(self, hub: Hub, link: Link, session_id: int, allowance: Allowance | None = None) -> None:
+    def __init__(
+        self,
+        hub: Hub,
+        link: Link,
+        session_id: int,
+        allowance: Allowance | None = None,
+        data: records.Data | None = None,
+    ) -> None:
         self.hub, self.link, self.allowance = hub, link, allowance
         self.id: int = session_id
         self.name: str = f"guest-{session_id}"
         self.state = State.PLAYING
         self.seat: Seat | None = None
         self.procedures: list[tuple[Callable[..., Awaitable[object]], tuple[Any, ...]]] = []  # the first is running
-        self._data: records.Data = {}  # `session.data`, while it is between rooms
+        self._data = data or {}  # `session.data`, while it is between rooms
         self._unsaid: tuple[records.Said, ...] = ()  # lines that came too late for a room that closed
         self._receipt: Answer[None] | None = None
         hub.clients[session_id] = self
@@ -166,7 +173,7 @@ class Client:
 
     async def arrive(self, target: str = _names.LOBBY, *, announce: bool = False) -> None:
         """Join a room if it has none. With nowhere to be, it is disconnected."""
-        if self.seat is None and await self._change_rooms(target, announce=announce):
+        if self.seat is None and await self._change_rooms(target, True, announce=announce):
             self._unsaid = ()
             self.end(Reason.DROPPED, "refused")
 
@@ -185,7 +192,7 @@ class Client:
         while seat.moves and self.seat in (seat, None) and self._needs_a_room:
             await self._catch_up()
             target, seat.moves = seat.moves[0], seat.moves[1:]
-            await self._change_rooms(target)
+            await self._change_rooms(target, _names.has_kind(target) or None)
         if self.seat is seat and seat.eviction:
             await self._catch_up()
         await self.arrive(announce=True)
@@ -212,11 +219,11 @@ class Client:
     def _needs_a_room(self) -> bool:
         return not self.ending or bool(self._unsaid)
 
-    async def _change_rooms(self, target: str, *, announce: bool = True) -> Problem | None:
+    async def _change_rooms(self, target: str, create: bool | None = None, *, announce: bool = True) -> Problem | None:
         """Get a seat, leave the old room, and enter. A refusal is told and returned, and changes nothing."""
         if not self._needs_a_room:
             return None
-        seat = await self._reserve(target)
+        seat = await self._reserve(target, create)
         if isinstance(seat, Problem):
             self.send_now(Text(seat.line))
             return seat
@@ -233,9 +240,9 @@ class Client:
                 await self._enter(seat, greeting)
         return None
 
-    async def _reserve(self, target: str) -> Seat | Problem:
+    async def _reserve(self, target: str, create: bool | None) -> Seat | Problem:
         for _ in range(JOIN_ATTEMPTS):
-            place: Place | Problem = await self.hub.find_room(target)
+            place: Place | Problem = await self.hub.find_room(target, create)
             if isinstance(place, Problem):
                 return place
             if self.seat is not None and self.seat.place is place:

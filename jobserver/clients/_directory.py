@@ -25,7 +25,8 @@ class Directory:
     def __init__(self) -> None:
         self.names: dict[str, Named] = {}  # those of this process
         self._ids = count(1)
-        self._rooms: dict[str, str] = {}  # how /rooms lists each room that this process holds
+        self._rooms: set[str] = set()  # those that this process holds
+        self._listed: dict[str, str] = {}  # how /rooms shows those that it shows
 
     async def new_id(self) -> int | Problem:
         return next(self._ids)
@@ -37,19 +38,26 @@ class Directory:
         if self.names.get(key := _names.key(name)) is client:
             del self.names[key]
 
-    async def claim_room(self, key: str, name: str, kind: str) -> Place | Problem | None:
+    async def claim_room(self, key: str, name: str, kind: str, *, listed: bool) -> Place | Problem | None:
         """Gives the room if it is open on another node. After None, see whether this one `holds` it."""
-        self._rooms[key] = room_entry(name, kind)
+        self._rooms.add(key)
+        if listed:
+            self._listed[key] = room_entry(name, kind)
+        return None
+
+    async def locate_room(self, key: str) -> Place | Problem | None:
+        """Gives the room if it is open on another node, and claims nothing."""
         return None
 
     def holds(self, key: str) -> bool:
         return key in self._rooms
 
     def release_room(self, key: str) -> None:
-        self._rooms.pop(key, None)
+        self._rooms.discard(key)
+        self._listed.pop(key, None)
 
     async def list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
-        return len(self._rooms), list(islice(self._rooms.values(), most))
+        return len(self._listed), list(islice(self._listed.values(), most))
 
     def trouble(self) -> str | None:
         """Why it can't answer at the moment, if it can't. Any thread may ask."""

@@ -7,32 +7,40 @@ import secrets
 from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from threading import get_ident
+from typing import TYPE_CHECKING, Any
 
 from jobserver._log import LimitedLog, describe
-from jobserver.clients import _names
+from jobserver.clients import _calls, _names
+from jobserver.clients._answer import Answer, start
 from jobserver.clients._directory import Directory
+from jobserver.clients._open_rooms import OpenRoom
 from jobserver.clients._place import Place
 from jobserver.clients._tally import Tally
-from jobserver.rooms import Host, Room, RoomFactory, Scheduler, Session, attempt, open_room, records
+from jobserver.rooms import (
+    Ending,
+    Host,
+    Request,
+    RoomFactory,
+    Scheduler,
+    Session,
+    attempt,
+    new_phases,
+    open_room,
+    opens_on_join,
+    records,
+)
 from jobserver.timer import SLICE_SECONDS, Timer
 from jobserver.wire import Problem
 
 if TYPE_CHECKING:
     from jobserver.clients._client import Client
 
-# Steps of the golden ratio spread any number of rooms evenly over the flush interval.
-PHASE_STEP = 0.6180339887498949
-
 DATE_CHECK_SECONDS = 30
 DATE_CHECKS_PER_TURN = 500
 
 SHUTTING_DOWN = Problem("unavailable", "the server is shutting down")
-
-
-class OpenRoom(NamedTuple):
-    host: Host
-    place: Place
+TOO_MANY_ROOMS = Problem("too_many_rooms", "the server has as many rooms as it can hold; join one that is open")
 
 
 class Hub:
@@ -44,9 +52,11 @@ class Hub:
         kinds: Mapping[str, RoomFactory],
         default_lobby: RoomFactory,
         flush_interval: float,
+        max_rooms: int,
         directory: Directory,
     ) -> None:
         self.timer, self.flush_interval, self.directory = timer, flush_interval, directory
+        self._max_rooms, self._thread = max_rooms, get_ident()
         self.kinds = {kind: factory for kind, factory in kinds.items() if kind != _names.LOBBY}
         self.lobby_kind = _names.LOBBY if _names.LOBBY in kinds else "chat"
         self._lobby_factory = kinds.get(self.lobby_kind, default_lobby)
@@ -57,10 +67,10 @@ class Hub:
         self.tally = Tally()
         self.log = LimitedLog()
         self.observe_flush: Callable[[float, float], None] = lambda lateness, duration: None
-        self.stopping = self._closed = False
+        self.stopping = self.closed = False
         # For seats and questions. From a random start, so that they differ from every other node's.
         self._new_number = count(secrets.randbits(62) + 1).__next__
-        self._phase = -PHASE_STEP
+        self.phases = new_phases()
 
     def watch_date(self) -> Generator[float, None, None]:
         """A script that has idle rooms notice a step of the system clock."""
@@ -72,9 +82,8 @@ class Hub:
                 if number % DATE_CHECKS_PER_TURN == 0:
                     yield 0
 
-    def next_phase(self) -> float:
-        self._phase = (self._phase + PHASE_STEP) % 1.0
-        return self._phase
+    def new_seed(self, room_name: str) -> int:
+        return secrets.randbits(128)
 
     # Rooms
 
@@ -84,38 +93,46 @@ class Hub:
     def open_lobby(self) -> Place:
         return self._open(_names.LOBBY, self.lobby_kind, self._lobby_factory)
 
-    async def find_room(self, target: str) -> Place | Problem:
-        """The room that `name` or `kind:name` means, opened if need be."""
-        kind, _, name = (part.strip() for part in target.rpartition(":"))
-        kind = _names.key(kind)
+    async def find_room(self, target: str, create: bool | None = None) -> Place | Problem:
+        """The room that `name` or `kind:name` means. With no word on whether to `create` it, its kind decides."""
+        kind, name = _names.split_target(target)
         if not _names.is_valid(name) or (kind and not _names.is_valid(kind)):
             return Problem("bad_room", f"a room's name is {_names.RULE}, as in /join r1 or /join KIND:r1")
-        place = await self._find_or_open(name, kind or next(iter(self.kinds), ""))
+        place = await self._find_or_open(name, kind or next(iter(self.kinds), ""), create)
         if kind and not isinstance(place, Problem) and place.kind != kind:
             return Problem("bad_room", f"{place.name} is open, and of the kind {place.kind}; pick another name")
         return place
 
     def close_rooms(self, notice: str = "") -> None:
         """For good. The notice may name `{room}`."""
-        self._closed = True
+        self.closed = True
         for host, place in list(self.rooms.values()):
             host.post(records.Stop(notice.format(room=place.name)))
 
-    async def _find_or_open(self, name: str, kind: str) -> Place | Problem:
-        key = _names.key(name)
+    async def _find_or_open(self, name: str, kind: str, create: bool | None) -> Place | Problem:
+        key, directory = _names.key(name), self.directory
         while key not in self.rooms:
-            if self._closed:
-                self.directory.release_room(key)
+            if self.closed:
+                directory.release_room(key)
                 return SHUTTING_DOWN
             if key == _names.LOBBY:
                 return self._try_to_open(key, self.lobby_kind, self._lobby_factory)
-            if kind not in self.kinds:
+            if kind not in self.kinds and create is not False:
                 return Problem("bad_room", f"the kinds of room here are: {', '.join(self.kinds) or 'only the lobby'}")
-            if self.directory.holds(key):
+            if refusal := self._reason_not_to_open(name, kind, create):
+                directory.release_room(key)
+                elsewhere = await directory.locate_room(key)
+                return self.rooms[key].place if key in self.rooms else elsewhere or refusal
+            if directory.holds(key):
                 return self._try_to_open(name, kind, self.kinds[kind])
-            if elsewhere := await self.directory.claim_room(key, name, kind):
+            if elsewhere := await directory.claim_room(key, name, kind, listed=opens_on_join(self.kinds[kind])):
                 return elsewhere
         return self.rooms[key].place
+
+    def _reason_not_to_open(self, name: str, kind: str, create: bool | None) -> Problem | None:
+        if not (opens_on_join(self.kinds[kind]) if create is None else create):
+            return Problem("no_room", f"no room named {name} is open; check the name")
+        return TOO_MANY_ROOMS if len(self.rooms) - (_names.LOBBY in self.rooms) >= self._max_rooms else None
 
     def _try_to_open(self, name: str, kind: str, factory: RoomFactory) -> Place | Problem:
         place, error = attempt(self._open, name, kind, factory)
@@ -131,6 +148,21 @@ class Hub:
         host.listeners += [partial(self._serve_room, key, host), place.receive]
         self.rooms[key] = OpenRoom(host, place)
         return place
+
+    # Calls
+
+    def call(self, request: Request) -> Answer[Ending]:
+        def fail(error: BaseException) -> Ending:
+            self.report_fault(error)
+            return _calls.refusal(records.INTERNAL_ERROR)
+
+        return start(_calls.deliver(request, self.find_room), fail)
+
+    async def call_room(self, request: Request) -> Any:
+        return await _calls.wait_for(partial(self.call, request), self._on_own_thread)
+
+    def _on_own_thread(self, action: Callable[[], None]) -> None:
+        action() if get_ident() == self._thread else self.timer.push(action)
 
     # What rooms ask of their server
 
@@ -174,27 +206,6 @@ class Hub:
     def report_fault(self, error: BaseException) -> None:
         """An error that is no job's."""
         self.log("error", "internal error", exc_info=error)
-
-
-class OpenRooms(Mapping[str, Room]):
-    """A live view of a hub's rooms, by name in any letter case."""
-
-    def __init__(self, rooms: Mapping[str, OpenRoom]) -> None:
-        self._rooms = rooms
-
-    def __getitem__(self, name: str) -> Room:
-        if not isinstance(name, str) or (found := self._rooms.get(_names.key(name))) is None:
-            raise KeyError(name)
-        return found.host.core.room
-
-    def __iter__(self) -> Iterator[str]:
-        return iter([place.name for _, place in list(self._rooms.values())])
-
-    def __len__(self) -> int:
-        return len(self._rooms)
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
 
 
 def _resolve(outcome: records.Outcome) -> None:

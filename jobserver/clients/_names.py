@@ -28,5 +28,15 @@ def key(name: str) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
 
 
+def split_target(target: str) -> tuple[str, str]:
+    """The kind, if any, and the name in `kind:name`."""
+    kind, _, name = target.rpartition(":")
+    return key(kind.strip()), name.strip()
+
+
+def has_kind(target: str) -> bool:
+    return bool(split_target(target)[0])
+
+
 def is_guest(name: str) -> bool:
     return _GUEST.fullmatch(key(name)) is not None

@@ -9,18 +9,21 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypeAlias
 
+from jobserver.cluster._codec import VERSION
+
 Command: TypeAlias = tuple[str | bytes | int, ...]
 
 GENERATION = "jobserver:generation"  # random; it changes when the engine has lost its data
 QUIET = "jobserver:quiet"  # while it exists, no new lease is given
 LAST_ID = "jobserver:last-id"
-ROOM_INDEX = "jobserver:rooms"  # the leases, scored by when they expire
+ROOM_INDEX = "jobserver:rooms"  # the leases of those that /rooms shows, scored by when they expire
 NODE, INBOX, ROOM, NAME = (f"jobserver:{kind}:" for kind in ("node", "inbox", "room", "name"))
 
 IDS_PER_BLOCK = 1000
 ID_MARGIN = 100 * IDS_PER_BLOCK  # more than a cluster can take between two heartbeats
 MAX_STREAM_ENTRIES = 50_000
 ENTRIES_PER_READ = 512
+KEYS_PER_SCAN = 10_000
 
 _KEEP = """
 local function keep(key, ms)
@@ -44,7 +47,7 @@ if known ~= '' and known ~= generation then
 end
 redis.call('SET', last_id, string.format('%d', id), 'KEEPTTL')
 local was_alive = redis.call('EXISTS', node)
-redis.call('SET', node, 1, 'PX', lease)
+redis.call('SET', node, {VERSION}, 'PX', lease)
 keep(generation_key, 2 * lease) keep(last_id, 2 * lease) keep(inbox, lease)
 return {{generation, was_empty, was_alive, id, redis.call('EXISTS', quiet)}}
 """
@@ -64,8 +67,10 @@ if life <= 0 or redis.call('GET', generation) ~= ARGV[2] or redis.call('EXISTS',
   return false
 end
 redis.call('SET', room, ARGV[1], 'PX', life)
-redis.call('ZADD', index, now + life, ARGV[1])
-keep(index, life)
+if ARGV[3] == '1' then
+  redis.call('ZADD', index, now + life, ARGV[1])
+  keep(index, life)
+end
 return ARGV[1]
 """
 
@@ -114,14 +119,21 @@ def take_ids(generation: str) -> Command:
     return _script(_TAKE_IDS, [GENERATION, LAST_ID], generation, IDS_PER_BLOCK)
 
 
-def claim_room(key: str, lease: str, node: str, generation: str) -> Command:
+def claim_room(key: str, lease: str, node: str, generation: str, *, listed: bool) -> Command:
     """Gives the room's lease, whoever holds it, or nothing if no new lease may be given now."""
-    return _script(_CLAIM_ROOM, [ROOM + key, NODE + node, GENERATION, QUIET, ROOM_INDEX], lease, generation)
+    return _script(
+        _CLAIM_ROOM, [ROOM + key, NODE + node, GENERATION, QUIET, ROOM_INDEX], lease, generation, int(listed)
+    )
 
 
-def hold(prefix: str, values: Mapping[str, str], lease_ms: int) -> Command:
+def locate_room(key: str) -> Command:
+    """Gives a list of one: the room's lease, or nothing."""
+    return ("MGET", ROOM + key)
+
+
+def hold(prefix: str, values: Mapping[str, str], lease_ms: int, *, listed: bool = False) -> Command:
     """Take or renew each key. Gives the positions of those that someone else holds."""
-    index = ROOM_INDEX if prefix == ROOM else ""
+    index = ROOM_INDEX if listed else ""
     return _script(_HOLD, [prefix + key for key in values], lease_ms, index, *values.values())
 
 
@@ -133,7 +145,12 @@ def list_rooms(most: int) -> Command:
     return _script(_LIST_ROOMS, [ROOM_INDEX], most)
 
 
-def are_alive(nodes: list[str]) -> Command:
+def find_nodes(cursor: bytes) -> Command:
+    return ("SCAN", cursor, "MATCH", NODE + "*", "COUNT", KEYS_PER_SCAN)
+
+
+def versions(nodes: list[str]) -> Command:
+    """Gives nothing for a node that is dead."""
     return ("MGET", *[NODE + node for node in nodes])
 
 

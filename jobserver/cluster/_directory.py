@@ -20,11 +20,13 @@ from jobserver.cluster._heartbeat import Heartbeat, period
 from jobserver.cluster._lease import UNAVAILABLE, Lease
 from jobserver.cluster._node import Node
 from jobserver.cluster._peer import GOODBYE
+from jobserver.cluster._version import refuse_other_versions
 from jobserver.rooms import Host, records
 from jobserver.wire import Problem
 
 MAX_ID = 2**31 - 1  # a packet's sender id is an i32
 SURVIVORS_SECONDS = 0.5
+VERSION_CHECK_SECONDS = 20.0  # it scans, and the database may hold millions of other keys
 GOODBYE_SECONDS = 0.2
 
 
@@ -39,6 +41,7 @@ class ClusterDirectory(Directory):
         self._heartbeat = Heartbeat(self, lease)
         self._tasks: list[asyncio.Task[None]] = []
         self._leases: dict[str, Lease] = {}
+        self._unlisted: set[str] = set()
         self._claims: dict[str, Answer[Place | Problem | None]] = {}
         self._epochs = count(1)
         self._free_ids: deque[int] = deque()
@@ -63,9 +66,11 @@ class ClusterDirectory(Directory):
                     self._heartbeat.beat_soon()
                     await asyncio.sleep(0.01)
                 await start(self._take_ids(), self.hub.report_fault).as_future()
+            async with asyncio.timeout(VERSION_CHECK_SECONDS):
+                await refuse_other_versions(self.engine)
         except TimeoutError:
             raise ConnectionError(
-                "can't use the cluster's engine: it refuses writes, scripts or a second connection"
+                "can't use the cluster's engine: it refuses writes, scripts, SCAN or a second connection"
             ) from None
 
     async def stop(self) -> None:
@@ -104,8 +109,8 @@ class ClusterDirectory(Directory):
         self.node = Node(self.hub, self.engine, self._find_host)
         self.node.start_reading(self._heartbeat.beat_soon)
         self._heartbeat.beat_soon()
-        for key, lease in self.held_rooms().items():
-            self.lose_room(key, lease)
+        for key, lease in list(self._leases.items()):
+            self.lose_room(key, str(lease))
         old.end()
         for answer in abandoned:
             answer.give(None)
@@ -168,10 +173,10 @@ class ClusterDirectory(Directory):
 
     # Rooms
 
-    async def claim_room(self, key: str, name: str, kind: str) -> Place | Problem | None:
+    async def claim_room(self, key: str, name: str, kind: str, *, listed: bool) -> Place | Problem | None:
         if key in self._claims:
             return await self._claims[key]
-        claim = self._claim_room(key, Lease(self.node.id, str(next(self._epochs)), kind, name))
+        claim = self._claim_room(key, Lease(self.node.id, str(next(self._epochs)), kind, name), listed)
         answer = self._claims[key] = start(claim, self._claim_failed)
         answer.then(lambda _: self._claims.pop(key))
         return await answer
@@ -180,32 +185,48 @@ class ClusterDirectory(Directory):
         self.hub.report_fault(error)
         return UNAVAILABLE
 
-    async def _claim_room(self, key: str, mine: Lease) -> Place | Problem | None:
+    async def _claim_room(self, key: str, mine: Lease, listed: bool) -> Place | Problem | None:
         if not self._heartbeat.healthy:
             return UNAVAILABLE
-        stored = await self._ask(_commands.claim_room(key, str(mine), mine.node, self._heartbeat.generation))
+        stored = await self._ask(
+            _commands.claim_room(key, str(mine), mine.node, self._heartbeat.generation, listed=listed)
+        )
         self.check_leases()
         if stored is None or mine.node != self.node.id:
             self.engine.send(_commands.release(ROOM, key, str(mine)))  # in case the claim lands late
             return UNAVAILABLE
         lease = Lease.parse(stored)
         if lease.node != self.node.id:
-            return self.node.peer(lease.node).place(lease.address(key), lease.name, lease.kind)
+            return self._remote_place(key, lease)
         if lease == mine:
             self._leases[key] = lease
+            if not listed:
+                self._unlisted.add(key)
         else:  # left by a claim that was sent twice
             self.engine.send(_commands.release(ROOM, key, str(lease)))
         return None
+
+    async def locate_room(self, key: str) -> Place | Problem | None:
+        if key in self._claims:
+            return await self._claims[key]
+        if (reply := await self._ask(_commands.locate_room(key))) is None:
+            return UNAVAILABLE
+        lease = reply[0] and Lease.parse(reply[0])
+        return self._remote_place(key, lease) if lease and lease.node != self.node.id else None
+
+    def _remote_place(self, key: str, lease: Lease) -> Place:
+        return self.node.peer(lease.node).place(lease.address(key), lease.name, lease.kind)
 
     def holds(self, key: str) -> bool:
         return key in self._leases
 
     def release_room(self, key: str) -> None:
+        self._unlisted.discard(key)
         if lease := self._leases.pop(key, None):
             self.engine.send(_commands.release(ROOM, key, str(lease)))
 
-    def held_rooms(self) -> dict[str, str]:
-        return {key: str(lease) for key, lease in self._leases.items()}
+    def held_rooms(self, *, listed: bool) -> dict[str, str]:
+        return {key: str(lease) for key, lease in self._leases.items() if (key not in self._unlisted) == listed}
 
     def lose_room(self, key: str, lease: str) -> None:
         if str(self._leases.get(key)) == lease:

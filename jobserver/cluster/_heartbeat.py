@@ -16,7 +16,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from jobserver._log import log
-from jobserver.cluster import _commands
+from jobserver.cluster import _commands, _version
 
 if TYPE_CHECKING:
     from jobserver.cluster._directory import ClusterDirectory
@@ -66,12 +66,14 @@ class Heartbeat:
         node, sent = directory.node, monotonic()
         fresh = secrets.token_hex(8)
         reply = engine.send(_commands.heartbeat(node.id, self.lease_ms, self.generation, fresh, self.last_id))
-        last = self._hold(_commands.ROOM, directory.held_rooms(), directory.lose_room) or reply
+        last = reply
+        for listed in (True, False):
+            last = self._hold(_commands.ROOM, directory.held_rooms(listed=listed), directory.lose_room, listed) or last
         if sent - self._names_renewed >= self._lease / 6 - SHORTEST_PAUSE:
             self._renew_names()
         peers = list(node.peers)
         if peers:
-            last = engine.send(_commands.are_alive(peers))
+            last = engine.send(_commands.versions(peers))
         node.tidy()
         # A batch is answered whole, so the rooms' renewals have been dealt with when this returns.
         await last.as_future()
@@ -100,15 +102,17 @@ class Heartbeat:
             self.valid_until = sent + self._lease * TRUSTED_SHARE
             directory.hub.timer.after(self.valid_until - self._heard, directory.check_leases, key=self)
         if peers and not quiet:  # after a loss of data, a missing key is no sign of death
-            for peer_id, alive in zip(peers, last.value, strict=True):
-                if not alive:
+            for peer_id, version in zip(peers, last.value, strict=True):
+                if not _version.is_ours(version):  # dead, or as good as that: it would never answer
                     node.bury(peer_id)
 
     def _renew_names(self) -> None:
         self._names_renewed = monotonic()
         self._hold(_commands.NAME, self._directory.held_names(), self._directory.lose_name)
 
-    def _hold(self, prefix: str, values: Mapping[str, str], on_lost: Callable[[str, str], None]) -> Any:
+    def _hold(
+        self, prefix: str, values: Mapping[str, str], on_lost: Callable[[str, str], None], listed: bool = False
+    ) -> Any:
         """Renew in batches, and return the last batch's answer. A key that has vanished is taken again."""
         items, answer = iter(values.items()), None
         while batch := list(islice(items, KEYS_PER_COMMAND)):
@@ -117,6 +121,6 @@ class Heartbeat:
                 for position in lost or ():
                     on_lost(*batch[position])
 
-            answer = self._engine.send(_commands.hold(prefix, dict(batch), self.lease_ms))
+            answer = self._engine.send(_commands.hold(prefix, dict(batch), self.lease_ms, listed=listed))
             answer.then(report)
         return answer

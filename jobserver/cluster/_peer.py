@@ -15,7 +15,7 @@ from jobserver.clients import Answer, Hub, Place
 from jobserver.cluster._codec import Parcel, as_parcel, pack_entry
 from jobserver.cluster._guests import Guests
 from jobserver.cluster._visit import Visit
-from jobserver.rooms import Host, attempt, records
+from jobserver.rooms import Host, Request, attempt, records
 
 MAX_WAITING_ITEMS = 500_000  # past this they are dropped, which the peer sees as a gap
 ITEMS_PER_ENTRY = 10_000
@@ -109,10 +109,20 @@ class Peer:
             if not to_room:
                 if visit := self._visits.get(address):
                     visit.receive(record)
+            elif isinstance(record, records.Call):
+                self._call(address, record)
             elif guests := self._guests.get(address):
                 guests.post(record)
             elif isinstance(record, records.Question):
                 self._find_host(address).then(partial(self._first_question, address, record))
+
+    def _call(self, address: str, record: records.Call) -> None:
+        """As a call of this node's own: a room that closes after each call would be gone whenever one arrived."""
+        send, request = partial(self._forward, address, False), Request(*record[1:])
+        if self._hub.closed:
+            send(records.Reply(record.question, None, records.ROOM_GONE))
+        else:
+            self._hub.call(request).then(lambda ending: send(records.Reply(record.question, ending)))
 
     def _first_question(self, address: str, record: records.Question, host: Host | None) -> None:
         send = partial(self._forward, address, False)

@@ -44,6 +44,10 @@ class Chat(Room):
         if len(self.sessions) <= _MAX_ANNOUNCED:
             self.broadcast(f"* {session.name} joined.", skip=session)
 
+    def on_name_changed(self, session: Session, old_name: str) -> None:
+        if len(self.sessions) <= _MAX_ANNOUNCED:
+            self.broadcast(f"* {old_name} is now {session.name}.", skip=session)
+
     def on_leave(self, session: Session, reason: str) -> None:
         for job, _ in self._timers.pop(session, _Timers()).running.values():
             job.cancel()

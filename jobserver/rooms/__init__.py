@@ -5,13 +5,16 @@ The names on the first line of `__all__` are public, as `jobserver` exports them
 
 from jobserver.rooms import _records as records
 from jobserver.rooms._allowance import Allowance
+from jobserver.rooms._calls import CallError, Ending, Request, checked_request, failure, result_of
 from jobserver.rooms._core import MAX_LISTED, listing
+from jobserver.rooms._grid import new_phases
 from jobserver.rooms._host import Host
 from jobserver.rooms._jobs import attempt
-from jobserver.rooms._room import Room, RoomFactory, open_room
+from jobserver.rooms._room import Room, RoomFactory, open_room, opens_on_join
 from jobserver.rooms._scheduler import Scheduler
 from jobserver.rooms._session import Session, checked_text
 
-__all__ = ["Room", "Session"]
-__all__ += ["MAX_LISTED", "Allowance", "Host", "RoomFactory", "Scheduler"]
-__all__ += ["attempt", "checked_text", "listing", "open_room", "records"]
+__all__ = ["CallError", "Room", "Session"]
+__all__ += ["MAX_LISTED", "Allowance", "Ending", "Host", "Request", "RoomFactory", "Scheduler"]
+__all__ += ["attempt", "checked_request", "checked_text", "failure", "listing", "new_phases", "open_room"]
+__all__ += ["opens_on_join", "records", "result_of"]

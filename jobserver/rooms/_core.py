@@ -6,17 +6,18 @@ The core never asks what time it is, and does no I/O. The same records at the sa
 from __future__ import annotations
 
 from collections.abc import Callable
-from enum import Enum, auto
 from functools import partial
 from itertools import islice
+from math import inf
 from typing import TYPE_CHECKING, Any
 
-from jobserver.rooms import _data
+from jobserver.rooms import _calls, _data
 from jobserver.rooms import _records as records
 from jobserver.rooms._allowance import Allowance
 from jobserver.rooms._jobs import FAILED, Jobs, attempt
+from jobserver.rooms._life import CLOSED, CLOSING, NEW, OPEN, TRANSITIONS, empty_micros
 from jobserver.rooms._records import INTERNAL_ERROR, ROOM_GONE, Act, Data, Input, LeaveReason, Output, Question, Said
-from jobserver.rooms._session import Session
+from jobserver.rooms._session import LEAVING, MEMBER, STANDING, Session, Stay
 from jobserver.timer import checks
 from jobserver.wire import Problem, Text
 
@@ -26,60 +27,12 @@ if TYPE_CHECKING:
 MAX_LISTED = 100
 
 
-class State(Enum):
-    NEW = auto()  # its timers wait, so that its first member hears them
-    OPEN = auto()
-    CLOSING = auto()  # none of the game's jobs run any more, only `on_leave` and `on_close`
-    CLOSED = auto()  # it still answers, to turn late records away
-
-
-class Presence(Enum):
-    """A stay only ever moves down this list."""
-
-    RESERVED = auto()  # admitted, but still in its old room
-    MEMBER = auto()
-    STANDING = auto()  # no longer a member, and `on_leave` is yet to run
-    LEAVING = auto()  # in `on_leave`, which may still send to it
-
-
-NEW, OPEN, CLOSING, CLOSED = State
-RESERVED, MEMBER, STANDING, LEAVING = Presence
-
-# What each event does to a room's life. In a state that is not listed, it does nothing.
-TRANSITIONS = {
-    "visited": {NEW: OPEN},
-    "ended": {NEW: CLOSING, OPEN: CLOSING},
-    "finished": {CLOSING: CLOSED},
-}
-
-
-class Stay:
-    """The room's side of a seat."""
-
-    __slots__ = ("_core", "allowance", "arrived_with", "presence", "seat", "session")
-
-    def __init__(self, core: Core, admit: records.Admit) -> None:
-        self._core, self.seat, self.presence = core, admit.seat, RESERVED
-        self.arrived_with: Data | None = admit.data
-        self.allowance: Allowance | None = None
-        self.session = Session(self, admit.session_id, admit.name, _data.Draft(_data.travelling_copy(admit.data)[0]))
-
-    def act(self, record: Act) -> None:
-        self._core.act(record)
-
-    def afford(self, size: int) -> bool:
-        if self.allowance is None:
-            return True
-        if affordable := self.allowance.afford(self._core.clock.now() / 1e6, size):
-            self.act(records.Charge(self.seat, size))
-        return affordable
-
-
 class Core:
     def __init__(self, room: Room, jobs: Jobs, post: Callable[[Input], None]) -> None:
         self.room, self.jobs, self.clock, self._post = room, jobs, jobs.clock, post
         self.state = NEW
         self.is_lobby = self.every_beat = False
+        self._close_at: float | None = None  # while it is empty
         self.stays: dict[int, Stay] = {}  # the members' and those of joins under way, by seat
         self.members: dict[Session, Stay] = {}
         self.output: list[Output] = []
@@ -95,15 +48,23 @@ class Core:
     def ended(self) -> bool:
         return self.state is CLOSING or self.state is CLOSED
 
+    def next_due(self) -> float:
+        """When it next has something to do without a record."""
+        return min(self.clock.next_due(), inf if self._close_at is None else self._close_at)
+
     def advance(self, until: float, deadline: float) -> bool:
         """Run some of the jobs that come before a record of that time. True once there are no more."""
         if self.jobs.waiting:
             self.jobs.run_waiting()
             return False
-        if self.state is OPEN:
+        if self.state is not OPEN:
+            self.clock.jump(until)
+            return True
+        if self._close_at is None or until < self._close_at - 0.5:
             return self.jobs.run_timers(until, deadline)
-        self.clock.jump(until)
-        return True
+        if self.jobs.run_timers(self._close_at, deadline):
+            self._end("")
+        return False
 
     def apply(self, record: Input) -> None:
         match record:
@@ -111,7 +72,7 @@ class Core:
                 self._hear(record)
             case records.Flush() | records.CatchUp():
                 self._end_turn(record)
-            case records.Admit() | records.Enter() | records.Settle() | records.Leave():
+            case records.Admit() | records.Enter() | records.Settle() | records.Leave() | records.Call():
                 self._reply(record)
             case records.Rename():
                 self._rename(record)
@@ -198,8 +159,12 @@ class Core:
                 self.unwritten |= not record.at_once
 
     def _rename(self, record: records.Rename) -> None:
-        if stay := self.stays.get(record.seat):
-            stay.session._name = record.name
+        if (stay := self.stays.get(record.seat)) is None:
+            return
+        session, hook = stay.session, self.room.on_name_changed
+        old_name, session._name = session._name, record.name
+        if stay.presence is MEMBER and old_name != record.name and callable(hook):
+            self.jobs.run(hook, (session, old_name), session)
 
     def _run_pushed(self, record: records.Push) -> None:
         fn, args, result = record
@@ -223,6 +188,8 @@ class Core:
     def _answer(self, record: Question) -> Any:
         if isinstance(record, records.Admit):
             return self._admit(record)
+        if isinstance(record, records.Call):
+            return self._call(record)
         if (stay := self.stays.get(record.seat)) is None:
             return ROOM_GONE
         match record:
@@ -232,6 +199,14 @@ class Core:
                 return _data.travelling_copy(stay.session.data)[0]
             case records.Leave():
                 return self._depart(stay, LeaveReason(record.reason))
+
+    def _call(self, record: records.Call) -> _calls.Ending | Problem:
+        if self.ended:
+            return ROOM_GONE
+        if (method := _calls.find_method(self.room, record.method)) is None:
+            return _calls.no_such_method(self.room, record.method)
+        self._change("visited")
+        return _calls.run_method(self.jobs, method, record.args)
 
     # Coming and going
 
@@ -244,9 +219,9 @@ class Core:
         stay = Stay(self, record)
         verdict = self.jobs.run(self._ask_to_admit, (stay.session,), stay.session)
         if verdict is None and not self.ended:
-            self.stays[stay.seat] = stay
+            self.stays[stay.seat], self._close_at = stay, None
             return None
-        stay.session._seat = None
+        stay.session._stay = None
         return (
             INTERNAL_ERROR if verdict is FAILED else ROOM_GONE if verdict is None else Problem("refused", f"{verdict}")
         )
@@ -288,10 +263,9 @@ class Core:
             data, complaints = _data.travelling_copy(session.data)
             if complaints and reason in (LeaveReason.MOVED, LeaveReason.CLOSED):
                 self.jobs.report(TypeError("; ".join(complaints)), None, session)
-        session._seat = None
+        session._stay = None
         del self.stays[stay.seat]
-        if not self.stays and not self.is_lobby:
-            self._end("")
+        self._notice_if_empty()
         return data
 
     def _evict(self, stay: Stay, reason: LeaveReason, notice: str) -> None:
@@ -308,10 +282,17 @@ class Core:
         return self.state is not before
 
     def _end_turn(self, record: records.Flush | records.CatchUp) -> None:
-        if self.state is NEW and not self.stays:
-            self._end("")
+        self._notice_if_empty()
         if type(record) is records.Flush and self.every_beat and not self.ended:
             self.jobs.run(self.room.on_flush, ())
+
+    def _notice_if_empty(self) -> None:
+        if self.stays or self.is_lobby or self._close_at is not None:
+            return
+        if self.state is OPEN and (wait := empty_micros(self.room.empty_timeout)):
+            self._close_at = self.clock.time + wait
+        else:
+            self._end("")
 
     def _end(self, notice: str) -> None:
         """Run no more of the game's jobs, and close as soon as the running one returns."""

@@ -51,7 +51,7 @@ class Draft(dict[Any, Any]):
         for key, value in dict(*args, **kwargs).items():
             self[key] = value
 
-    def __ior__(self, other: Any) -> Draft:  # type: ignore[override,misc]
+    def __ior__(self, other: Any) -> Draft:  # type: ignore[misc]
         self.update(other)
         return self
 

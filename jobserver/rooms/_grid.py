@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import floor, inf
 
 from jobserver.timer import Job, Timer
+
+PHASE_STEP = 0.6180339887498949
+
+
+def new_phases() -> Iterator[float]:
+    """Shares of an interval by which to shift grids. Steps of the golden ratio spread any number of them evenly."""
+    phase = 0.0
+    while True:
+        yield phase
+        phase = (phase + PHASE_STEP) % 1.0
 
 
 class Grid:

@@ -15,12 +15,14 @@ from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from jobserver.rooms import _records as records
-from jobserver.rooms._core import CLOSED, Core
+from jobserver.rooms._calls import Request
+from jobserver.rooms._core import Core
 from jobserver.rooms._grid import Grid
 from jobserver.rooms._jobs import Jobs, Reporter
+from jobserver.rooms._life import CLOSED
 from jobserver.rooms._records import Input, Output
 from jobserver.rooms._scheduler import Scheduler
 from jobserver.timer import FATAL, Timer
@@ -34,8 +36,15 @@ MAX_QUEUED = 1_000_000
 # Takes what concerns it from a turn's output. It is a generator, so that a long delivery can be paused.
 Listener: TypeAlias = Callable[[list[Output]], Iterator[None]]
 
-# Set while a factory runs, as a room may use `utcnow`, `at` and `cron` before it has opened.
-OPENING_DATE: ContextVar[datetime | None] = ContextVar("opening_date", default=None)
+
+class Opening(NamedTuple):
+    """What a room starts from. It is known while the factory runs, as `__init__` may use the date and `rng`."""
+
+    date: datetime | None = None
+    seed: int | None = None
+
+
+OPENING: ContextVar[Opening] = ContextVar("opening", default=Opening())  # noqa: B039, as it can't be changed
 
 _FLUSH, _CATCH_UP = records.Flush(), records.CatchUp()
 
@@ -46,11 +55,12 @@ class World(Reporter, Protocol):
     timer: Timer
     scheduler: Scheduler
     flush_interval: float
+    phases: Iterator[float]  # for the grids of new rooms
     stopping: bool  # flush at once for whoever waits, and no longer for timers
     observe_flush: Callable[[float, float], None]  # its lateness and its duration, in seconds
 
-    def next_phase(self) -> float:
-        """The share of its interval by which a new room's grid is shifted."""
+    def new_seed(self, room_name: str) -> int: ...
+    async def call_room(self, request: Request) -> Any: ...
 
 
 class Host:
@@ -58,7 +68,8 @@ class Host:
     _grid: Grid
 
     def __init__(self, room: Room, name: str) -> None:
-        self.jobs = Jobs(name, OPENING_DATE.get(), self._book, partial(self.post, records.TimerChanged()))
+        self.opening = OPENING.get()
+        self.jobs = Jobs(name, self.opening.date, self._book, partial(self.post, records.TimerChanged()))
         self.clock, self.core = self.jobs.clock, Core(room, self.jobs, self.post)
         self.listeners: list[Listener] = []
         self._inbox: deque[tuple[float, Input]] = deque()
@@ -69,7 +80,7 @@ class Host:
 
     def open(self, world: World, interval: float) -> None:
         self.world = self.jobs.reporter = world
-        offset = world.next_phase() * interval * 1e6 - self.clock.follow(world.timer)
+        offset = next(world.phases) * interval * 1e6 - self.clock.follow(world.timer)
         self._grid = Grid(world.timer, interval * 1e6, offset, self._want_turn)
         self._busy = False
         self._book()
@@ -109,7 +120,7 @@ class Host:
             case records.Flush():
                 self._grid.book(now := self.clock.present(), now)
                 record, prompt = _CATCH_UP, True
-            case records.Stop() | records.CatchUp():
+            case records.Call() | records.Stop() | records.CatchUp():
                 prompt = True
             case records.Spawn() if self.is_open:  # it must neither wait, nor run jobs under its caller
                 self.world.scheduler.run(self._drain([record]))
@@ -161,7 +172,7 @@ class Host:
         elif self.awaits_flush:
             grid.book(grid.after(since), now)
         else:
-            grid.book(grid.after(max(since, self.clock.next_due() - 1.0)), now)
+            grid.book(grid.after(max(since, self.core.next_due() - 1.0)), now)
 
     # A turn
 

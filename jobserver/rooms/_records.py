@@ -30,7 +30,7 @@ class LeaveReason(StrEnum):
     CLOSED = "closed"
 
 
-# Questions from a client
+# Questions
 
 
 class Admit(NamedTuple):
@@ -67,6 +67,16 @@ class Leave(NamedTuple):
     question: int
     seat: int
     reason: str
+
+
+class Call(NamedTuple):
+    """A `call_room`, which needs no seat. Answered with its `Ending`."""
+
+    question: int
+    target: str
+    method: str
+    args: list[Any]
+    create: bool
 
 
 # What a member says. If the room has sent it away meanwhile, the record comes out again, for its next room.
@@ -238,7 +248,7 @@ class Closed(NamedTuple):
     """`on_close` has run."""
 
 
-Question: TypeAlias = Admit | Enter | Settle | Leave
+Question: TypeAlias = Admit | Enter | Settle | Leave | Call
 Said: TypeAlias = Line | GamePacket | Who | Help | Echo
 Act: TypeAlias = Send | Broadcast | Kick | Move | Charge | Close | Push | Spawn
 Input: TypeAlias = Question | Said | Rename | Act | SpawnDone | Stop | Flush | CatchUp | Jump | DateStep | TimerChanged

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+import random
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
 from contextvars import copy_context
+from functools import cached_property, partial
 from typing import Any, TypeAlias, TypeVar
 
 from jobserver.rooms import _records as records
+from jobserver.rooms._calls import HOOKS, CallError, Request, checked_request
 from jobserver.rooms._core import closed_error
-from jobserver.rooms._host import OPENING_DATE, Host, World
+from jobserver.rooms._host import OPENING, Host, Opening, World
 from jobserver.rooms._session import Session, checked_text
-from jobserver.timer import Timer, checks
+from jobserver.timer import Seconds, Timer, checks
 from jobserver.wire import Text, game_packet
 
 T = TypeVar("T")
-
-_HOOKS = ("on_admit", "on_join", "on_message", "on_packet", "on_leave", "on_flush", "on_close")
 
 
 class Room:
@@ -32,12 +33,18 @@ class Room:
 
     max_sessions: int | None = None
 
+    empty_timeout: Seconds = 0
+    """How long it stays open with nobody in it; `math.inf` is for good."""
+
+    open_on_join: bool = True
+    """If False, `/join` only finds such a room, and `/rooms` leaves it out. It is read from the class."""
+
     help: str = ""
     """Added to `/help`."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        for name in _HOOKS:
+        for name in HOOKS:
             checks.body(f"{cls.__name__}.{name}", getattr(cls, name))
 
     def __init__(self, name: str) -> None:
@@ -58,6 +65,11 @@ class Room:
         """The members, in the order they joined. It is safe to kick or move them while looping."""
         return _Members(self._room_host)
 
+    @cached_property
+    def rng(self) -> random.Random:
+        """The room's own dice. In a `Sim` they follow from its `seed`."""
+        return random.Random(self._room_host.opening.seed)
+
     def on_admit(self, session: Session) -> str | None:
         """Return a reason to refuse this session, or None to let it in."""
         return None
@@ -71,6 +83,9 @@ class Room:
     def on_packet(self, session: Session, packet_id: int, payload: bytes) -> None:
         """It sent one of the game's own packets."""
 
+    def on_name_changed(self, session: Session, old_name: str) -> None:
+        """A member has a new `session.name`."""
+
     def on_leave(self, session: Session, reason: str) -> None:
         """Runs once for each `on_join`. `reason` is "quit", "moved", "kicked", "dropped" or "closed"."""
 
@@ -78,7 +93,7 @@ class Room:
         """Runs at every flush, before the write. A room that defines it is woken even when idle."""
 
     def on_close(self) -> None:
-        """The last member has left."""
+        """The room is closing, and its members have left. Its timers can still be looked at."""
 
     def broadcast(self, text: str, *, sender: Session | None = None, skip: Session | None = None) -> None:
         """Send a line to every member but `skip`, with the next flush. With a `sender` it is `<name> text`."""
@@ -92,7 +107,7 @@ class Room:
             message = Text(text)
         else:
             raise TypeError(f"sender must be a Session, not {type(sender).__name__}")
-        self._room_host.core.act(records.Broadcast(message, skip._seat.seat if skip and skip._seat else None))
+        self._room_host.core.act(records.Broadcast(message, skip._stay.seat if skip and skip._stay else None))
 
     def broadcast_packet(self, packet_id: int, payload: bytes) -> None:
         """Send a packet to every member on the packet port, with the next flush."""
@@ -112,6 +127,10 @@ class Room:
         result: Future[T] = Future()
         self._room_host.push(records.Push(fn, args, result))
         return await asyncio.wrap_future(result)
+
+    def call_room(self, target: str, method: str, *args: Any, create: bool = True) -> Coroutine[Any, Any, Any]:
+        """Like `Server.call_room`, to give to `spawn`. The arguments are copied now."""
+        return _call_room(self._room_host, checked_request(target, method, args, create))
 
     def spawn(self, awaitable: Awaitable[T], then: Callable[[asyncio.Task[T]], object] | None = None) -> None:
         """Start async work, such as a save. `then(task)` comes back as a job, unless the room has closed.
@@ -140,17 +159,32 @@ class Room:
 RoomFactory: TypeAlias = Callable[[str], Room]
 
 
+async def _call_room(host: Host, request: Request) -> Any:
+    if not host.is_open:
+        raise CallError("unavailable", "the calling room belongs to no Server or Sim")
+    return await host.world.call_room(request)
+
+
+def opens_on_join(factory: object) -> bool:
+    """It must be known before there is a room, so only a class can say no."""
+    while isinstance(factory, partial):
+        factory = factory.func
+    return not isinstance(factory, type) or getattr(factory, "open_on_join", True) is not False
+
+
 def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool) -> Host:
     """Call a game's factory, check what it gives, and start its clock."""
-    opening = OPENING_DATE.set(world.timer.utcnow)
+    opening = OPENING.set(Opening(world.timer.utcnow, world.new_seed(name)))
     try:
         room = factory(name)
     finally:
-        OPENING_DATE.reset(opening)
+        OPENING.reset(opening)
     if not isinstance(room, Room):
         raise TypeError(f"a room factory must return a Room, not {type(room).__name__}")
     if "_room_host" not in vars(room):
         raise TypeError(f"{type(room).__name__}.__init__ must call super().__init__(name)")
+    if opens_on_join(factory) and not opens_on_join(type(room)):
+        raise TypeError(f"{type(room).__name__} sets open_on_join, so give the class or a functools.partial of it")
     host = room._room_host
     if host.is_open:
         raise ValueError("a room factory must make a new Room each time")

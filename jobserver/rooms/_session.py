@@ -1,18 +1,50 @@
-"""A client, as one room sees it."""
+"""One stay of a client in a room: the `Session` that the game sees, and the `Stay` that the room keeps."""
 
 from __future__ import annotations
 
+from enum import Enum, auto
 from typing import Any, Protocol
 
-from jobserver.rooms._records import Act, Kick, Move, Send
+from jobserver.rooms import _data
+from jobserver.rooms._allowance import Allowance
+from jobserver.rooms._records import Act, Admit, Charge, Data, Kick, Move, Send
+from jobserver.timer import SteppedClock
 from jobserver.wire import Text, game_packet
 
 
-class Stay(Protocol):
-    seat: int
+class Presence(Enum):
+    """A stay only ever moves down this list."""
+
+    RESERVED = auto()  # admitted, but still in its old room
+    MEMBER = auto()
+    STANDING = auto()  # no longer a member, and `on_leave` is yet to run
+    LEAVING = auto()  # in `on_leave`, which may still send to it
+
+
+RESERVED, MEMBER, STANDING, LEAVING = Presence
+
+
+class Owner(Protocol):
+    clock: SteppedClock
 
     def act(self, record: Act) -> None: ...
-    def afford(self, size: int) -> bool: ...
+
+
+class Stay:
+    __slots__ = ("allowance", "arrived_with", "owner", "presence", "seat", "session")
+
+    def __init__(self, owner: Owner, admit: Admit) -> None:
+        self.owner, self.seat, self.presence = owner, admit.seat, RESERVED
+        self.arrived_with: Data | None = admit.data
+        self.allowance: Allowance | None = None
+        self.session = Session(self, admit.session_id, admit.name, _data.Draft(_data.travelling_copy(admit.data)[0]))
+
+    def afford(self, size: int) -> bool:
+        if self.allowance is None:
+            return True
+        if affordable := self.allowance.afford(self.owner.clock.now() / 1e6, size):
+            self.owner.act(Charge(self.seat, size))
+        return affordable
 
 
 class Session:
@@ -22,7 +54,7 @@ class Session:
     """
 
     def __init__(self, stay: Stay, session_id: int, name: str, data: dict[Any, Any]) -> None:
-        self._seat: Stay | None = stay
+        self._stay: Stay | None = stay
         self._id = session_id
         self._name = name
         self._data = data
@@ -49,31 +81,31 @@ class Session:
     def send(self, text: str) -> None:
         """Send a line with the room's next flush."""
         message = Text(checked_text("text", text))
-        if stay := self._seat:
-            stay.act(Send(stay.seat, message))
+        if stay := self._stay:
+            stay.owner.act(Send(stay.seat, message))
 
     def send_packet(self, packet_id: int, payload: bytes) -> None:
         """Send a packet with the room's next flush. Line clients don't get it."""
         packet = game_packet(packet_id, payload)
-        if stay := self._seat:
-            stay.act(Send(stay.seat, packet))
+        if stay := self._stay:
+            stay.owner.act(Send(stay.seat, packet))
 
     def kick(self, reason: str = "") -> None:
         """Deliver its pending output and the reason, then disconnect it. `on_leave` follows the running job."""
         checked_text("reason", reason)
-        if stay := self._seat:
-            stay.act(Kick(stay.seat, reason))
+        if stay := self._stay:
+            stay.owner.act(Kick(stay.seat, reason))
 
     def move(self, target: str) -> None:
         """Act as if it had sent `/join target`. If that is refused, it is told and stays."""
         checked_text("target", target)
-        if stay := self._seat:
-            stay.act(Move(stay.seat, target))
+        if stay := self._stay:
+            stay.owner.act(Move(stay.seat, target))
 
     def afford(self, text: str) -> bool:
         """Charge `text` to this session's rate limit, as if it had sent it. False, at no charge, if it is over."""
         size = len(checked_text("text", text).encode(errors="replace"))
-        return self._seat is not None and self._seat.afford(size)
+        return self._stay is not None and self._stay.afford(size)
 
     def __repr__(self) -> str:
         return f"<Session {self._name}#{self._id}>"

@@ -19,7 +19,7 @@ from jobserver.server._intake import Intake
 from jobserver.server._settings import Settings
 from jobserver.server._sockets import unacknowledged
 from jobserver.timer import Job
-from jobserver.wire import DO_BINARY, Decoder, LineDecoder, PacketDecoder, Problem, Text, line_format
+from jobserver.wire import DO_BINARY, LineDecoder, Problem, Text
 
 HIGH_WATER = 1024  # unsent bytes from which a connection counts as behind
 LINGER_SECONDS = 0.1
@@ -39,12 +39,6 @@ class Shared:
     connections: set[Connection] = field(default_factory=set)
     disconnects: Counter[str] = field(default_factory=Counter)
     stopping: bool = False
-
-    def new_decoder(self, packets: bool) -> Decoder:
-        settings = self.settings
-        if packets:
-            return PacketDecoder(settings.max_line)
-        return LineDecoder(settings.max_line, line_format(settings.encoding), negotiated=not settings.no_negotiate)
 
 
 class Phase(Enum):
@@ -70,7 +64,7 @@ class Connection(asyncio.Protocol):
     def __init__(self, shared: Shared, group: str | None, refusal: Problem | None, *, packets: bool) -> None:
         self._shared, self._group, self._refusal = shared, group, refusal
         self.phase = Phase.OPENING
-        self._intake = Intake(self, shared.new_decoder(packets), shared.hub.timer)
+        self._intake = Intake(self, shared.settings.new_decoder(packets), shared.hub.timer)
         self.format = self._intake.decoder.format
         self._transport = None
         self._timeout: Job | None = None  # for idling, and later for closing

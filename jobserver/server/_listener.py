@@ -90,7 +90,7 @@ class Listener:
         with sock, suppress(OSError):
             sock.setblocking(False)
             if self._tls is None:
-                sock.send(self._shared.new_decoder(self._packets).format.encode(Text(refusal.line)))
+                sock.send(self._shared.settings.new_decoder(self._packets).format.encode(Text(refusal.line)))
                 sock.shutdown(socket.SHUT_WR)
                 sock.recv(65536)  # unread input would turn the close into a reset
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from jobserver import _log
 from jobserver.clients import Directory, Hub, OpenRooms, checked_kinds
 from jobserver.games import Arena, Chat
-from jobserver.rooms import Room, RoomFactory
+from jobserver.rooms import CallError, Room, RoomFactory, checked_request
 from jobserver.server._backlog import Backlogs
 from jobserver.server._connection import Shared
 from jobserver.server._gate import Gate
@@ -50,8 +50,8 @@ class Server:
         self._stopped = asyncio.Event()
 
     @property
-    def port(self) -> int:
-        """The line port. Once started, it is the real one, so `port=0` picks a free one."""
+    def port(self) -> int | None:
+        """The line port. Once started, it is the real one, so `port=0` picks a free one. `port=None` has none."""
         return self._ports.get("port", self._settings.port)
 
     @property
@@ -66,6 +66,17 @@ class Server:
     def rooms(self) -> Mapping[str, Room]:
         """This process's open rooms, by name."""
         return OpenRooms(self._shared.hub.rooms if self._shared else {})
+
+    async def call_room(self, target: str, method: str, *args: Any, create: bool = True) -> Any:
+        """Run a public method of the room `name` or `kind:name` as one of its jobs, on any node, for the result.
+
+        `kind:name` opens the room if need be, unless `create` is false. Arguments and result are plain values, and are
+        copied. Raises `CallError`, after 10 s at the latest. Any thread's event loop may await it.
+        """
+        request = checked_request(target, method, args, create)
+        if self._parts is None or self._shared is None:
+            raise CallError("unavailable", "the server is not running; call this inside `async with server`")
+        return await self._shared.hub.call_room(request)
 
     async def serve_forever(self) -> None:
         """Serve until cancelled. Outside `async with`, it starts the server and shuts it down itself."""
@@ -107,7 +118,7 @@ class Server:
 
         kinds = self._kinds or {"chat": Chat, "arena": Arena}
         cluster = _cluster(settings)
-        hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, cluster or Directory())
+        hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, settings.max_rooms, cluster or Directory())
         shared = self._shared = Shared(settings, hub, Gate(settings), Backlogs(settings.max_total_backlog))
         if metrics:
             from jobserver.server._monitor import Monitor

@@ -11,7 +11,7 @@ from typing import Any
 
 from jobserver.rooms import Allowance
 from jobserver.timer import checks
-from jobserver.wire import line_format
+from jobserver.wire import Decoder, LineDecoder, PacketDecoder, line_format
 
 KIB, MIB = 1024, 1024 * 1024
 LOOPS = ("uvloop", "asyncio")
@@ -33,7 +33,7 @@ def _setting(default: Any, kind: Any, unit: str, help: str, low: float = 0, high
 @dataclass(frozen=True, kw_only=True, repr=False)  # no repr: `cluster` may hold a password
 class Settings:
     host: str = _setting("127.0.0.1", str, "HOST", "Where to listen; 0.0.0.0 lets other machines in.")
-    port: int = _setting(7777, int, "PORT", "For telnet and other line clients; 0 picks one.", high=65535)
+    port: int | None = _setting(7777, int, "PORT", "For telnet and other line clients; 0 picks one.", high=65535)
     packet_port: int | None = _setting(None, int, "PORT", "Also listen for packet clients.", high=65535)
     flush_interval: float = _setting(0.25, float, "SECONDS", "Between a room's flushes.", checks.MIN_INTERVAL, 86400)
     room: Sequence[str] = _setting(
@@ -49,6 +49,7 @@ class Settings:
     max_total_backlog: int = _setting(256 * MIB, int, "BYTES", "Unsent output of all clients together.", 1)
     max_per_address: int = _setting(256, int, "N", "Sessions from one public address; 0 is no limit.")
     max_sessions: int = _setting(20_000, int, "N", "Sessions in all.", 1)
+    max_rooms: int = _setting(50_000, int, "N", "Open rooms in this process, besides the lobby.", 1)
     idle_timeout: float | None = _setting(None, float, "SECONDS", "Disconnect a client that is silent this long.")
     shutdown_timeout: float = _setting(5, float, "SECONDS", "How long a shutdown may take.", high=86400)
 
@@ -68,7 +69,7 @@ class Settings:
     def __post_init__(self) -> None:
         for setting in fields(self):
             value = getattr(self, setting.name)
-            if value is not None or setting.default is not None:
+            if value is not None or not str(setting.type).endswith("| None"):
                 kind, (low, high) = setting.metadata["kind"], setting.metadata["range"]
                 object.__setattr__(self, setting.name, _checked(setting.name, value, kind, low, high))
         try:
@@ -79,6 +80,11 @@ class Settings:
             raise SettingError("tls_key", "needs a certificate too (--tls-cert)")
         if self.reuse_port and not self.cluster:
             raise SettingError("reuse_port", "needs --cluster, or each process would have rooms of its own")
+
+    def new_decoder(self, packets: bool) -> Decoder:
+        if packets:
+            return PacketDecoder(self.max_line)
+        return LineDecoder(self.max_line, line_format(self.encoding), negotiated=not self.no_negotiate)
 
     def new_allowance(self) -> Allowance:
         return Allowance.of_rates(self.max_rate, self.max_byte_rate)

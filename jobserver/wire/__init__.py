@@ -3,7 +3,7 @@
 from jobserver.wire._codec import pack, unpack
 from jobserver.wire._lines import ENCODINGS, LineFormat, line_format
 from jobserver.wire._messages import Decoder, Event, Format, Message, Packet, Problem, Signal, Text
-from jobserver.wire._packets import PACKET_FORMAT, PacketDecoder, game_packet, text_packet
+from jobserver.wire._packets import PACKET_FORMAT, PacketDecoder, game_packet, read_output, text_packet
 from jobserver.wire._plain import plain_copy
 from jobserver.wire._telnet import DO_BINARY, LineDecoder
 
@@ -26,6 +26,7 @@ __all__ = [
     "line_format",
     "pack",
     "plain_copy",
+    "read_output",
     "text_packet",
     "unpack",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterator
 
 from jobserver.wire._messages import Decoder, Event, Message, Packet, Problem, Signal
 from jobserver.wire._text import clean
@@ -34,7 +35,21 @@ def game_packet(packet_id: int, payload: bytes) -> Packet:
 def text_packet(text: str) -> bytes:
     """A line as a client sends it."""
     data = text.encode("utf-16-le")
+    if _TEXT_IN_HEADER.size + len(data) > 0xFFFF:
+        raise ValueError(f"text is {len(data)} bytes, and a packet holds at most {0xFFFF - _TEXT_IN_HEADER.size}")
     return _TEXT_IN_HEADER.pack(_TEXT_IN_HEADER.size + len(data), TEXT_IN, len(data)) + data
+
+
+def read_output(data: bytes) -> Iterator[str | Packet]:
+    """The lines and game packets in whole packets from a server, as a client reads them."""
+    at = 0
+    while at < len(data):
+        size, packet_id = _HEADER.unpack_from(data, at)
+        if packet_id == TEXT_OUT:
+            yield data[at + _TEXT_OUT_HEADER.size : at + size].decode("utf-16-le")
+        else:
+            yield Packet(packet_id, data[at + _HEADER.size : at + size])
+        at += size
 
 
 class PacketFormat:

@@ -3,7 +3,7 @@
 import json
 from contextlib import closing
 
-from jobserver.cluster._codec import Parcel, pack_entry
+from jobserver.cluster._codec import VERSION, Parcel, pack_entry
 from jobserver.rooms import records
 from jobserver.wire import PACKET_FORMAT, Text, text_packet
 from tests.support import Terminal, metric, run, wait_until
@@ -112,7 +112,7 @@ def test_a_repeated_entry_is_dropped_and_a_gap_is_reported(cluster):
     one = cluster.node(lease=600)
     ann = one.connect("ann", "r1")
     node, epoch, *_ = cluster.redis.get("jobserver:room:r1").decode().split()
-    cluster.redis.set("jobserver:node:fake", 1, ex=60)
+    cluster.redis.set("jobserver:node:fake", VERSION, ex=60)
 
     def post(entry):
         cluster.redis.xadd(f"jobserver:inbox:{node}", {"m": entry})
@@ -132,6 +132,29 @@ def test_a_repeated_entry_is_dropped_and_a_gap_is_reported(cluster):
     post_records(7, records.Line(1, "after the gap"))
     assert ann.line() == "* bob left."
     assert [entry["missing"] for entry in one.logs() if "gap" in entry["event"]] == [1]
+
+
+def test_a_node_refuses_to_start_among_nodes_of_another_version(cluster):
+    cluster.redis.mset({f"other:{n}": 0 for n in range(30_000)} | {"jobserver:node:old": 1})
+    refused = run("serve", "--port", 0, "--log-level", "warning", "--cluster", cluster.url)
+    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
+    assert f"speak version 1, and this one speaks {VERSION}; stop them all first" in refused.stderr
+    cluster.redis.pexpire("jobserver:node:old", 1000)  # as after a shutdown
+    cluster.node().connect("ann", "r1")
+
+
+def test_a_join_to_the_room_of_a_node_of_another_version_is_answered(cluster):
+    node = cluster.node(lease=3)
+    cluster.redis.mset({"jobserver:node:old": 1, "jobserver:room:r1": "old 1 chat r1"})
+    assert node.connect().ask("/join r1", "You joined", "! ").startswith("! unavailable")
+
+
+def test_an_enum_in_a_sessions_data_stays_one_on_another_node(cluster):
+    one, two = cluster.node(), cluster.node()
+    one.connect("ann", "stage:a")
+    bob = two.connect("bob", "stage:b")
+    bob.send("from http import HTTPStatus, HTTPMethod; me.data['keep'] = [HTTPStatus.OK, HTTPMethod.GET]", "/join a")
+    assert bob.ask("me.send(repr(me.data['keep']))", "[") == "[<HTTPStatus.OK: 200>, <HTTPMethod.GET>]"
 
 
 def test_nodes_share_a_port_and_the_bot_loses_nothing(cluster):

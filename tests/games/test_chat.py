@@ -81,3 +81,15 @@ def test_timers_end_when_their_owner_leaves(sim):
     ann.send("/every 1 tick\n/after 1 once\n/join r2")
     sim.advance(5)
     assert (chat_of(ann), chat_of(bob), sim.rooms["r1"].timer.pending) == ([], [], 0)
+
+
+def test_a_rename_is_announced_to_the_others_unless_they_are_a_crowd(sim):
+    ann, bob = sim.connect("ann"), sim.connect("bob")
+    bob.send("/name 철수")
+    sim.advance(0.25)
+    assert (ann.read(), bob.read()) == (["* bob joined.", "* bob is now 철수."], ["* You are now 철수."])
+    for _ in range(99):
+        sim.connect()
+    bob.send("/name bob")
+    sim.advance(0.25)
+    assert not [line for line in ann.read() if "is now" in line]

@@ -6,7 +6,6 @@ import json
 import pytest
 
 from jobserver import Room
-from jobserver.testing import Sim
 
 
 @pytest.mark.parametrize(
@@ -25,7 +24,7 @@ from jobserver.testing import Sim
         ("data['old'] = json.dumps(copy.deepcopy(data)['gold'])", "data.clear()", {"old": "1"}),
     ],
 )
-def test_what_on_admit_wrote_goes_on_top_of_what_on_leave_left(on_admit, on_leave, found):
+def test_what_on_admit_wrote_goes_on_top_of_what_on_leave_left(new_sim, on_admit, on_leave, found):
     class Game(Room):
         def on_admit(self, session):
             code = on_admit if self.name == "new" else "data.update(team='red', gold=1)"
@@ -35,7 +34,7 @@ def test_what_on_admit_wrote_goes_on_top_of_what_on_leave_left(on_admit, on_leav
             if self.name == "old":
                 exec(on_leave, {"data": session.data})
 
-    with Sim(Game) as sim:
+    with new_sim(Game) as sim:
         sim.connect(room="old").send("/join new")
         data = sim.rooms["new"].sessions[0].data
         assert (type(data), data) == (dict, found)

@@ -155,3 +155,26 @@ async def test_a_room_outlives_any_error_and_the_log_names_the_key_and_the_timer
         assert (await ann.line()).startswith("! internal_error")
     failures = [(entry["room"], entry.get("key"), entry.get("timer")) for entry in logs if "exc_info" in entry]
     assert failures == [("r1", None, None), ("r1", "poison", "ann"), ("broken", None, None)]
+
+
+@pytest.mark.parametrize("ending", ["leave", "close", "shutdown"])
+def test_timers_can_be_read_in_on_leave_and_on_close(ending):
+    saved = []
+
+    class Saving(Room):
+        def on_join(self, session):
+            self.timer.after(60, key="upgrade")
+            self.timer.child("farm").after(30, print, key="harvest")
+
+        def on_close(self, *_):
+            saved.append((self.timer.remaining("upgrade"), self.timer.child("farm").remaining("harvest")))
+
+        on_leave = on_close
+
+    with Sim(Saving) as sim:
+        ann = sim.connect()
+        sim.advance(10)
+        if ending != "shutdown":
+            ann.close() if ending == "leave" else sim.rooms["r1"].close()
+            sim.advance(1)
+    assert saved == [(50, 20), (50, 20)]

@@ -1,0 +1,106 @@
+"""Two nodes in memory: the cluster's own peers, forwarders and codec on one manual clock, with no engine between."""
+
+from collections import ChainMap
+from itertools import count
+
+from jobserver import Room
+from jobserver.clients import Answer, Directory, Place, checked_kinds
+from jobserver.cluster._codec import unpack_entry
+from jobserver.cluster._peer import Peer
+from jobserver.testing import Sim, _SimHub
+
+
+class RemoteSim(Sim):
+    """A `Sim` whose clients are on an edge node. All rooms but their lobby are on `home`, which is a `Sim` too.
+
+    Entries take `latency` to cross. `tamper` may change each one's items on the way.
+    """
+
+    def __init__(self, rooms, *, latency=0, **options):
+        super().__init__(rooms, **options)
+        edge, self._latency, self.tamper = self._hub, latency, lambda items: items
+        self.home = Sim(Room)
+        self.home._timer = self._timer
+        home = self.home._hub = _SimHub(self._timer, checked_kinds(rooms), edge.flush_interval, edge._seed)
+        home.errors, home.session_ids = edge.errors, edge.session_ids
+        edge.directory = directory = _EdgeDirectory(home)
+        directory.peer = Peer(edge, "home", lambda address: Answer.of(None), self._wake)
+        self.peers = directory.peer, Peer(home, "edge", directory.find_host, self._wake)
+        self.hubs = edge, home
+        raise_errors = edge.raise_errors
+        edge.raise_errors = home.raise_errors = lambda: (latency or self._cross(), raise_errors())
+        call = edge.call
+        edge.call = lambda request: (call(request), self._cross())[0]
+
+    @property
+    def rooms(self):
+        return ChainMap(super().rooms, self.home.rooms)
+
+    async def settle(self):
+        await self.home.settle()
+        await super().settle()
+
+    def __exit__(self, *exc_info):
+        self._latency = 0
+        super().__exit__(*exc_info)
+        self.home.__exit__(*exc_info)
+
+    def _wake(self):
+        self._timer.after(self._latency, self._cross)
+
+    def _cross(self):
+        while entries := [
+            (receiver, unpack_entry(entry))
+            for sender, receiver in (self.peers, self.peers[::-1])
+            for entry in sender.entries("other")
+        ]:
+            for receiver, (_, number, items) in entries:
+                receiver._hub.scheduler.run(receiver.receive(number, self.tamper(items)))
+            if self._latency:
+                return
+
+
+class _EdgeDirectory(Directory):
+    """Has every room opened on the other node."""
+
+    def __init__(self, home):
+        super().__init__()
+        self._home, self._epochs = home, count()
+        self.names = home.directory.names
+
+    async def claim_room(self, key, name, kind, *, listed):
+        found = await self._home.find_room(name if key in self._home.rooms else f"{kind}:{name}", True)
+        return await self.locate_room(key) if isinstance(found, Place) else found
+
+    async def locate_room(self, key):
+        if key not in self._home.rooms:
+            return None
+        place = self._home.rooms[key].place
+        address = vars(place).setdefault("address", f"{next(self._epochs)} {key}")
+        return self.peer.place(address, place.name, place.kind)
+
+    async def list_rooms(self, most):
+        return await self._home.directory.list_rooms(most)
+
+    def find_host(self, address):
+        room = self._home.rooms.get(address.split()[1])
+        return Answer.of(room.host if room and vars(room.place).get("address") == address else None)
+
+
+def loose_ends(sim):
+    """What should not be there once a `Sim` has come to rest: open questions, busy clients, and seats of nobody."""
+    hubs, peers = getattr(sim, "hubs", [sim._hub]), getattr(sim, "peers", [])
+    rooms = [room for hub in hubs for room in hub.rooms.values()]
+    places = [room.place for room in rooms] + [visit.place for peer in peers for visit in peer._visits.values()]
+    clients = [client for hub in hubs for client in hub.clients.values()]
+    held = {client.seat.number for client in clients if client.seat}
+    found = {
+        "open questions": [number for place in places for number in place.questions]
+        + [number for peer in peers for guests in peer._guests.values() for number in guests._questions],
+        "busy clients": [client.name for client in clients if client.procedures or client.seat is None],
+        "seats of nobody": {seat for place in places for seat in place.seats} ^ held,
+        "stays of nobody": {seat for room in rooms for seat in room.host.core.stays} ^ held,
+        "names of nobody": [name for name, client in hubs[0].directory.names.items() if client not in clients],
+        "waiting work": [hub for hub in hubs if not hub.scheduler.idle or hub.tasks or hub.unstarted],
+    }
+    return {what: which for what, which in found.items() if which}
