@@ -182,6 +182,63 @@ def test_one_game_gives_one_transcript_at_any_flush_interval(seed):
     assert play(seed, 0.05) == transcript == play(seed, 1)
 
 
+class Table(Room):
+    """A game of several rooms, which closes them, kicks players, and sets timers that do both."""
+
+    def on_join(self, session):
+        self.broadcast(f"{session.name} came")
+
+    def on_message(self, session, text):
+        verb, _, rest = text.partition(" ")
+        if verb == "later":
+            self.timer.after(0.4, self.on_message, session, rest)
+        elif verb == "close" and self.name != "lobby":
+            self.close()
+        elif verb == "kick":
+            for other in self.sessions:
+                if other.name == rest:
+                    other.kick()
+        else:
+            self.broadcast(f"{text} in {self.name}", sender=session)
+
+    def on_leave(self, session, reason):
+        self.broadcast(f"{session.name} went: {reason}")
+
+
+def play_at_tables(new_sim, seed, flush_interval):
+    """A change of rooms happens at a flush, so after a line that may cause one, only its sender goes on at once."""
+    rng = random.Random(seed)
+    with new_sim({"table": Table, "lobby": Table}, flush_interval=flush_interval) as sim:
+        players = [sim.connect(f"p{n}", rng.choice("abc")) for n in range(8)]
+        for turn in range(120):
+            player, roll = rng.choice(players), rng.random()
+            if roll < 0.6:
+                player.send(f"say {turn}")
+            elif roll < 0.75:
+                for _, room in sorted(sim.rooms.items()):
+                    room.broadcast(f"news {turn}")
+            else:
+                line = rng.choice(
+                    [*[f"/join {name}" for name in "abcabc"], "close", "close", f"kick p{rng.randrange(8)}"]
+                )
+                delayed = not line.startswith("/") and rng.random() < 0.3
+                sim.advance(1)
+                player.send("later " * delayed + line)
+                sim.advance(0.3)
+                player.send(f"say behind {turn}")
+                sim.advance(3)
+            sim.advance(rng.choice([0, 0.05, 0.3, rng.random()]))
+        sim.advance(3)
+        return [player.read() for player in players]
+
+
+@settings(max_examples=40)
+@given(seed=st.integers(0, 2**32))
+def test_several_rooms_with_closes_kicks_and_outside_broadcasts_give_one_transcript_too(new_sim, seed):
+    transcript = play_at_tables(Sim, seed, 0.25)
+    assert play_at_tables(new_sim, seed, 0.05) == transcript == play_at_tables(new_sim, seed, 1)
+
+
 def test_a_pushed_pause_falls_between_the_timers_around_it():
     with Sim(Recorder, flush_interval=1) as sim:
         sim.connect()

@@ -5,11 +5,10 @@ import gc
 import weakref
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from jobserver import Room
 from jobserver.testing import Sim
+from tests.two_nodes import loose_ends
 
 
 class Stage(Room):
@@ -46,8 +45,8 @@ def events():
 
 
 @pytest.fixture
-def sim(events):
-    with Sim(lambda name: Stage(name, events)) as sim:
+def sim(new_sim, events):
+    with new_sim(lambda name: Stage(name, events)) as sim:
         yield sim
 
 
@@ -126,7 +125,7 @@ def test_players_sent_on_by_a_room_that_then_closes_arrive_there(sim):
     assert [session.name for session in sim.rooms["match"].sessions] == ["ann", "bob"]
 
 
-def test_rooms_that_pass_a_session_back_and_forth_do_not_spin():
+def test_rooms_that_pass_a_session_back_and_forth_do_not_spin(new_sim):
     joins = []
 
     class Bouncer(Room):
@@ -134,7 +133,7 @@ def test_rooms_that_pass_a_session_back_and_forth_do_not_spin():
             joins.append(self.name)
             session.move("b" if self.name == "a" else "a")
 
-    with Sim(Bouncer) as sim:
+    with new_sim(Bouncer) as sim:
         sim.connect(room="a")
         sim.advance(1)
     assert 4 < len(joins) < 20
@@ -205,22 +204,22 @@ def test_an_async_hook_is_refused_when_the_class_is_defined():
                 pass
 
 
-def test_a_room_that_skips_its_base_init_is_told_so():
+def test_a_room_that_skips_its_base_init_is_told_so(new_sim):
     class Forgetful(Room):
         def __init__(self, name):
             pass
 
-    with Sim(Forgetful) as sim, pytest.raises(TypeError, match=r"super\(\).__init__"):
+    with new_sim(Forgetful) as sim, pytest.raises(TypeError, match=r"super\(\).__init__"):
         sim.connect()
 
 
-async def test_spawned_work_comes_back_as_a_job_even_from_init():
+async def test_spawned_work_comes_back_as_a_job_even_from_init(new_sim):
     class Loading(Room):
         def __init__(self, name):
             super().__init__(name)
             self.spawn(asyncio.sleep(0, "map"), then=lambda task: self.broadcast(task.result()))
 
-    with Sim(Loading) as sim:
+    with new_sim(Loading) as sim:
         ann = sim.connect()
         await sim.settle()
         assert do(sim, ann) == ["map"]
@@ -282,48 +281,48 @@ def test_data_must_stay_a_dict(sim):
         do(sim, sim.connect("ann"), "me.data = None")
 
 
-@settings(max_examples=300)
-@given(
-    st.randoms(use_true_random=True),
-    st.lists(st.tuples(st.integers(0, 3), st.sampled_from(["/join a", "/join b", "/join lobby", "hi", "/quit", ""]))),
-)
-def test_whatever_hooks_do_each_client_ends_in_one_room_or_disconnected(rng, steps):
-    stays, mischief = {}, [True]
-
-    class Unruly(Room):
-        def meddle(self, session):
-            while mischief[0] and rng.random() < 0.4:
-                victim = rng.choice([session, *self.sessions])
-                actions = [victim.kick, lambda victim=victim: victim.move(rng.choice(["a", "b", "bad name"]))]
-                if self.name != "lobby":
-                    actions += [self.close, lambda: self.push(self.close)]
-                rng.choice(actions)()
-
+def test_a_join_is_answered_if_the_room_closes_just_after_admitting_it(new_sim):
+    class Closing(Room):
         def on_admit(self, session):
-            self.meddle(session)
-            return "no" if mischief[0] and rng.random() < 0.2 else None
+            if self.sessions:
+                self.push(self.close)
 
-        def on_join(self, session):
-            assert stays.setdefault(session.id, session) is session
-            self.meddle(session)
+    with new_sim(Closing) as sim:
+        first, bob = sim.connect(room="r1"), sim.connect("bob", "lobby")
+        assert do(sim, bob, "/join r1", "/ping")[-2:] == ["* You joined r1.", "* pong"]
+        assert first.read()[:2] == ["* Room r1 closed.", "* You joined lobby."]
+        bob.close()
+        assert not sim.connect("bob").closed and not loose_ends(sim)
 
-        def on_message(self, session, text):
-            self.meddle(session)
 
-        def on_leave(self, session, reason):
-            assert stays.pop(session.id) is session
-            self.meddle(session)
+class BadLimit(Room):
+    def on_join(self, session):
+        self.max_sessions = "4"
 
-    with Sim({"game": Unruly, "lobby": Unruly}) as sim:
-        clients = [sim.connect(room="lobby") for _ in range(4)]
-        for who, line in steps:
-            if clients[who].closed:
-                clients.append(clients[who])
-                clients[who] = sim.connect(room="a")
-            clients[who].send(line) if line else sim.advance(0.3)
-        mischief[0] = False
-        sim.advance(30)
-        members = [session for room in sim.rooms.values() for session in room.sessions]
-        assert set(members) == set(stays.values())
-        assert len(members) == sum(not client.closed for client in clients)
-        assert all(room.sessions or name == "lobby" for name, room in sim.rooms.items())
+
+class Cancelling(Room):
+    def __init__(self, name):
+        super().__init__(name)
+        raise asyncio.CancelledError
+
+
+@pytest.mark.parametrize(("target", "error"), [("r1", TypeError), ("cancelling:r2", asyncio.CancelledError)])
+def test_a_join_that_the_room_fails_at_is_answered(new_sim, target, error):
+    with new_sim({"badlimit": BadLimit, "cancelling": Cancelling}) as sim:
+        sim.connect(room="r1")
+        bob = sim.connect("bob", "lobby")
+        with pytest.raises(error):
+            bob.send(f"/join {target}\n/ping")
+        assert [line.split(":")[0] for line in do(sim, bob)] == ["! internal_error", "* pong"]
+        assert not loose_ends(sim)
+
+
+@pytest.mark.parametrize("interval", [0.05, 1])
+def test_a_line_behind_one_that_closes_the_room_reaches_the_lobby(new_sim, events, interval):
+    with new_sim(lambda name: Stage(name, events), flush_interval=interval) as sim:
+        ann = sim.connect("ann")
+        ann.send("room.close()")
+        sim.advance(0.3)
+        ann.send("still here")
+        sim.advance(3)
+        assert ann.read() == ["* Room r1 closed.", "* You joined lobby.", "<ann> still here"]

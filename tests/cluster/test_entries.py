@@ -1,0 +1,38 @@
+"""What a node does with entries that pile up or can't be read. Two nodes in memory."""
+
+from jobserver import Room
+from jobserver.games import Chat
+from tests.two_nodes import RemoteSim, loose_ends
+
+
+def test_an_item_that_fails_costs_neither_the_rest_of_its_entry_nor_anyones_answer(logs):
+    heard = []
+
+    class Listening(Room):
+        def on_message(self, session, text):
+            heard.append(text)
+
+    with RemoteSim(Listening, latency=0.01) as sim:
+        ann, bob = sim.connect("ann"), sim.connect("bob", "lobby")
+        sim.advance(1)
+        bob.send("/join r1"), ann.send("after it")
+        sim.tamper = lambda items: [["junk"], *items[1:]]
+        sim.advance(0.01)
+        sim.tamper = list
+        sim.advance(2)
+        assert heard == ["after it"]
+        assert [line.split(":")[0] for line in ann.read()][:2] == ["! room_lost", "* You joined lobby."]
+        assert bob.read()[-1] == "* You joined r1."
+        assert not loose_ends(sim)
+    assert [entry["event"] for entry in logs] == ["unreadable message from another node"]
+
+
+def test_flushes_that_arrive_together_are_written_as_one_and_in_order():
+    with RemoteSim(Chat, flush_interval=0.02, latency=0.5) as sim:
+        ann = sim.connect("ann")
+        sim.advance(5)
+        for number in range(20):
+            sim.rooms["r1"].broadcast(str(number))
+            sim.advance(0.02)
+        sim.advance(1)
+        assert ann._link.received == [b"".join(b"%d\r\n" % number for number in range(20))]

@@ -1,0 +1,72 @@
+"""The shape of the package. `scripts/lint` checks which way imports point; these are the rules that it can't state."""
+
+import ast
+from pathlib import Path
+
+from tests.support import ROOT
+
+LARGEST_CIRCLE = 3
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(path.read_text("utf-8"))
+    for path in Path(ROOT, "jobserver").rglob("*.py")
+}
+
+
+def package(module):
+    return ".".join(module.split(".")[:2])
+
+
+def imports(module):
+    """The modules and names that it imports from this project, anywhere in the file: type-only and late ones too."""
+    for node in ast.walk(SOURCES[module]):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, "") for alias in node.names if alias.name in SOURCES)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            for alias in node.names if node.module in SOURCES else ():
+                whole = f"{node.module}.{alias.name}"
+                yield (whole, "") if whole in SOURCES else (node.module, alias.name)
+
+
+def reachable(start):
+    found, waiting = set(), [start]
+    while waiting:
+        new = {target for target, _ in imports(waiting.pop())} - found
+        found |= new
+        waiting += new
+    return found
+
+
+def test_no_circle_of_imports_has_more_than_three_files():
+    reach = {module: reachable(module) for module in SOURCES}
+    circles = {frozenset(other for other in reach[module] if module in reach[other]) for module in SOURCES}
+    assert [sorted(circle) for circle in circles if len(circle) > LARGEST_CIRCLE] == []
+
+
+def test_a_package_is_used_only_through_its_init():
+    crossings = [
+        (module, *each) for module in SOURCES for each in imports(module) if package(each[0]) != package(module)
+    ]
+    assert crossings
+    assert [
+        (module, target, name) for module, target, name in crossings if target != package(target) or name[:1] == "_"
+    ] == []
+
+
+def test_no_package_touches_anothers_private_attributes():
+    """By name: an underscore attribute of anything but `self` must be one that the package itself defines."""
+    defined, touched = {}, []
+    for module, tree in SOURCES.items():
+        own = defined.setdefault(package(module), set())
+        for node in ast.walk(tree):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                own.add(node.name)
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                own.add(node.id)
+            elif isinstance(node, ast.Attribute) and node.attr[0] == "_" and not node.attr.endswith("__"):
+                if getattr(node.value, "id", None) == "self" and isinstance(node.ctx, ast.Store):
+                    own.add(node.attr)
+                else:
+                    touched.append((module, node.attr))
+    anyones = set().union(*defined.values())
+    assert [(module, name) for module, name in touched if name in anyones - defined[package(module)]] == []
