@@ -23,6 +23,7 @@ from jobserver.rooms._core import Core
 from jobserver.rooms._grid import Grid
 from jobserver.rooms._jobs import Jobs, Reporter
 from jobserver.rooms._life import CLOSED
+from jobserver.rooms._pace import Pace
 from jobserver.rooms._records import Input, Output
 from jobserver.rooms._scheduler import Scheduler
 from jobserver.timer import FATAL, Timer
@@ -66,6 +67,7 @@ class World(Reporter, Protocol):
 class Host:
     world: World
     _grid: Grid
+    _pace: Pace
 
     def __init__(self, room: Room, name: str) -> None:
         self.opening = OPENING.get()
@@ -81,7 +83,8 @@ class Host:
     def open(self, world: World, interval: float) -> None:
         self.world = self.jobs.reporter = world
         offset = next(world.phases) * interval * 1e6 - self.clock.follow(world.timer)
-        self._grid = Grid(world.timer, interval * 1e6, offset, self._want_turn)
+        self._grid = Grid(world.timer, interval * 1e6, offset, self._ring)
+        self._pace = Pace(interval * 1e6, self.core.next_due)
         self._busy = False
         self._book()
 
@@ -149,6 +152,12 @@ class Host:
 
     # When turns come
 
+    def _ring(self) -> None:
+        if self.world.stopping and not self._wants_flush:  # its timers will run when it is left or closed
+            self._grid.clear()
+        else:
+            self._want_turn()
+
     def _want_turn(self) -> None:
         self._wants_turn = True
         if not self._busy:
@@ -183,7 +192,7 @@ class Host:
         try:
             yield from self._run_inbox(now, lateness, flushing)
             if flushing:
-                self.core.write()
+                self._write()
             yield from self._drain_output(flushing)
         except GeneratorExit:  # dropped with its server
             raise
@@ -205,7 +214,8 @@ class Host:
             self._grid.clear()
             self._wants_flush = False
             self._unanswered.clear()
-        inbox.append((now, _FLUSH if flushing else _CATCH_UP))
+        until = self._pace.begin_turn(now)
+        inbox.append((until, _FLUSH if flushing else _CATCH_UP))
         if self._after_flush and (flushing or core.state is CLOSED):
             inbox += [(now, record) for record in self._after_flush]
             self._after_flush.clear()
@@ -214,17 +224,28 @@ class Host:
         clock.wake()
         if (start := clock.date_step(now)) is not None:
             core.apply(records.DateStep(start))
-        if lateness > STALL_MICROS:
+        if lateness > STALL_MICROS or self._pace.behind:
             core.apply(records.Jump(now))
         while left or self.jobs.waiting:
-            if core.advance(inbox[0][0] if left else now, scheduler.deadline):
+            if core.advance(inbox[0][0] if left else until, scheduler.deadline):
                 left -= 1
                 core.apply(inbox.popleft()[1])
             if monotonic() > scheduler.deadline:
-                clock.rest()
-                yield
-                clock.wake()
+                yield from self._pause(flushing)
         clock.rest()
+
+    def _pause(self, flushing: bool) -> Iterator[None]:
+        self.clock.rest()
+        if self._pace.pause(self.clock.present()):
+            self._write()
+            yield from self._drain_output(flushing)
+        yield
+        self._pace.resume(self.clock.present())
+        self.clock.wake()
+
+    def _write(self) -> None:
+        self.core.write()
+        self._pace.wrote()
 
     def _drain_output(self, flushed: bool) -> Iterator[None]:
         output, self.core.output = self.core.output, []
@@ -239,6 +260,8 @@ class Host:
     def _end_turn(self, began: float) -> None:
         self._busy = False
         self._wants_flush |= self.core.unwritten
+        self._pace.end_turn()
+        self._wants_turn |= self._pace.behind and not self.world.stopping
         self._book(began)  # after a turn that overran, the next flush is late, and is seen to be
         if self._wants_turn or (self.core.state is CLOSED and (self._inbox or self._after_flush)):
             self._want_turn()
