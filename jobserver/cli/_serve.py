@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import os
 import signal
 import threading
@@ -14,7 +15,7 @@ import click
 
 from jobserver._log import adopt_asyncio_log, log
 from jobserver.cli._loop import run
-from jobserver.server import Server, SettingError, Settings, start_daemon
+from jobserver.server import Server, SettingError, Settings, report_unfinished, start_daemon
 
 
 def _flag(name: str) -> str:
@@ -55,20 +56,26 @@ def serve(**settings: Any) -> None:
 
 async def _serve(server: Server, settings: dict[str, Any]) -> None:
     adopt_asyncio_log()
-    stop = _stop_on_signal(settings["shutdown_timeout"])
+    stop = _stop_on_signal(server, settings["shutdown_timeout"])
     async with server:
         click.echo(_banner(server, settings))
         await stop.wait()
         log("info", "shutting down")
+        # With thousands of rooms a collection takes a second or more, and not even the limit can interrupt one.
+        gc.disable()
+        half_time = time.monotonic() + settings["shutdown_timeout"] / 2
+    if time.monotonic() > half_time:
+        gc.freeze()  # the one at exit takes about as long as the shutdown did
 
 
-def _stop_on_signal(timeout: float) -> asyncio.Event:
+def _stop_on_signal(server: Server, timeout: float) -> asyncio.Event:
     loop, stop, signalled = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
 
     def exit_at_the_limit() -> None:
         signalled.wait()
         time.sleep(timeout)
         log("warning", "a job or a thread is still running; exiting without it")
+        report_unfinished(server)
         os._exit(0)
 
     start_daemon("shutdown limit", exit_at_the_limit)

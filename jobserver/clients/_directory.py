@@ -59,6 +59,11 @@ class Directory:
     async def list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
         return len(self._listed), list(islice(self._listed.values(), most))
 
+    @property
+    def lag(self) -> float:
+        """For how many seconds it has been behind with what other nodes send. Any thread may ask."""
+        return 0.0
+
     def trouble(self) -> str | None:
         """Why it can't answer at the moment, if it can't. Any thread may ask."""
         return None

@@ -90,6 +90,10 @@ class ClusterDirectory(Directory):
             await asyncio.gather(*self._tasks, return_exceptions=True)
         await self.engine.close()
 
+    @property
+    def lag(self) -> float:
+        return max(monotonic() - self.engine.behind_since, 0.0)
+
     def trouble(self) -> str | None:
         return None if self._heartbeat.healthy else "the cluster's engine can't be reached"
 

@@ -47,6 +47,7 @@ class Engine:
             raise ValueError(_BAD_URL) from None
         self._patience, self._block = patience, block
         self.read_at = -inf  # when the reader last got an answer
+        self.behind_since = inf  # since when it has had entries left to deal with
         self._queue: list[tuple[Command, Answer[Any]]] = []
         self._sending: list[tuple[Command, Answer[Any]]] = []
         self._work = asyncio.Event()
@@ -114,13 +115,16 @@ class Engine:
                 try:
                     (reply,) = await self._exchange(connection, [command], self._block + self._patience)
                 except FAILURES as error:
+                    self.behind_since = inf
                     on_failure()
                     await self._back_off(error)
                     continue
                 self.read_at = monotonic()
                 if entries := reply[0][1] if reply else []:
-                    last_id = entries[-1][0].decode()
+                    last_id, self.behind_since = entries[-1][0].decode(), min(self.behind_since, self.read_at)
                     await on_entries(last_id, [fields[1] for _, fields in entries])
+                if len(entries) < _commands.ENTRIES_PER_READ:
+                    self.behind_since = inf
         finally:
             await connection.disconnect(nowait=True)
 

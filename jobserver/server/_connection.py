@@ -18,6 +18,7 @@ from jobserver.server._gate import Gate
 from jobserver.server._intake import Intake
 from jobserver.server._settings import Settings
 from jobserver.server._sockets import unacknowledged
+from jobserver.server._valve import Valve
 from jobserver.timer import Job
 from jobserver.wire import DO_BINARY, LineDecoder, Problem, Text
 
@@ -25,6 +26,7 @@ HIGH_WATER = 1024  # unsent bytes from which a connection counts as behind
 LINGER_SECONDS = 0.1
 CLOSE_SECONDS = 5.0
 TLS_PIECE = 32 * 1024
+READ_SIZE = 4096
 MAX_DISCARDED = 1024 * 1024
 
 
@@ -36,8 +38,10 @@ class Shared:
     hub: Hub
     gate: Gate
     backlogs: Backlogs
+    valve: Valve
     connections: set[Connection] = field(default_factory=set)
     disconnects: Counter[str] = field(default_factory=Counter)
+    read_buffer: memoryview = field(default_factory=lambda: memoryview(bytearray(READ_SIZE)))
     stopping: bool = False
 
 
@@ -51,7 +55,7 @@ def _discard(data: bytes) -> None:
     """Stands in for `transport.write` while there is nobody to write to."""
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BaseProtocol):
     """A session's socket or, with a `refusal`, one that is only told why not."""
 
     __slots__ = (
@@ -64,7 +68,7 @@ class Connection(asyncio.Protocol):
     def __init__(self, shared: Shared, group: str | None, refusal: Problem | None, *, packets: bool) -> None:
         self._shared, self._group, self._refusal = shared, group, refusal
         self.phase = Phase.OPENING
-        self._intake = Intake(self, shared.settings.new_decoder(packets), shared.hub.timer)
+        self._intake = Intake(self, shared.settings.new_decoder(packets), shared.hub.timer, shared.valve)
         self.format = self._intake.decoder.format
         self._transport = None
         self._timeout: Job | None = None  # for idling, and later for closing
@@ -257,11 +261,26 @@ class Connection(asyncio.Protocol):
     def _idle(self) -> None:
         client, seconds = self._intake.client, self._shared.settings.idle_timeout
         assert client is not None and seconds and self._timeout is not None
-        if client.procedures or self._intake.paused:  # it is waiting for us
+        if client.procedures or self._intake.paused or self._intake.held:  # it is waiting for us
             self._timeout.reschedule(seconds)
         else:
             problem = Problem("idle_timeout", f"nothing came from you for {seconds:g} s; send /ping to stay")
             client.end(records.LeaveReason.DROPPED, problem.code, problem.line)
+
+
+class PlainConnection(Connection, asyncio.BufferedProtocol):
+    """One without TLS. Its reads are small, so that input which is held back waits in the kernel, and not here.
+
+    TLS has large buffers of its own, and at the end of its input it would make only one last read.
+    """
+
+    __slots__ = ()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._shared.read_buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(self._shared.read_buffer[:nbytes].tobytes())
 
 
 def count_disconnect(shared: Shared, cause: str, client: Client | None = None) -> None:

@@ -1,7 +1,7 @@
 """Lets a connection's input through to its client, one event at a time.
 
-Input waits, as bytes, until there is a client, while that is busy with a command, and while it is over its rate.
-Reading then stops, so at most one read's worth waits here, and the rest stays with the sender.
+Input waits, as bytes, until there is a client, while that is busy with a command or over its rate, and while the
+valve is shut. Reading then stops, so at most one read's worth waits here, and the rest stays with the sender.
 """
 
 from __future__ import annotations
@@ -10,11 +10,16 @@ from time import monotonic
 from typing import Protocol
 
 from jobserver.clients import Client
+from jobserver.server._valve import Valve
 from jobserver.timer import Job, Timer
 from jobserver.wire import Decoder, Packet, Problem
 
 EVENTS_PER_TURN = 256  # then other clients get the loop
 SHORTEST_WAIT = 0.01
+
+# The events that a turn at a shut valve is good for. A room's members split the larger figure, so that a small room,
+# whose lines cost little, keeps up while the busy ones are slowed.
+SHARE_OF_A_CLIENT, SHARE_OF_A_ROOM = 2, 20
 
 
 class Source(Protocol):
@@ -24,19 +29,22 @@ class Source(Protocol):
 
 
 class Intake:
-    __slots__ = ("_pumping", "_retry", "_source", "_timer", "client", "decoder", "paused")
+    __slots__ = ("_pumping", "_retry", "_share", "_source", "_timer", "_valve", "client", "decoder", "held", "paused")
 
-    def __init__(self, source: Source, decoder: Decoder, timer: Timer) -> None:
-        self._source, self.decoder, self._timer = source, decoder, timer
+    def __init__(self, source: Source, decoder: Decoder, timer: Timer, valve: Valve | None = None) -> None:
+        self._source, self.decoder, self._timer, self._valve = source, decoder, timer, valve
         self.client: Client | None = None
         self._retry: Job | None = None
+        self._share = 0
+        self.held = False  # until `_retry` comes, or its turn at the valve
         self._pumping = self.paused = False
 
     def receive(self, data: bytes) -> None:
-        client = self.client
+        client, valve, now = self.client, self._valve, monotonic()
         # Most reads are one plain line from a client that isn't being held back.
-        if client and not client.procedures and self._retry is None and (line := self.decoder.plain_line(data)):
-            wait = client.allowance.spend(monotonic(), 1, len(data)) if client.allowance else 0.0
+        free = client and not client.procedures and not self.held and (valve is None or now < valve.open_until)
+        if client and free and (line := self.decoder.plain_line(data)):
+            wait = client.allowance.spend(now, 1, len(data)) if client.allowance else 0.0
             client.handle(line)
             if wait > 0.0:
                 self._come_back(max(wait, SHORTEST_WAIT))
@@ -52,7 +60,7 @@ class Intake:
 
     def pump(self) -> bool:
         """Let through all that may pass. True if nothing more will."""
-        if self._pumping or self._retry is not None or self.client is None:
+        if self._pumping or self.held or self.client is None:
             return False
         self._pumping = True
         try:
@@ -66,10 +74,17 @@ class Intake:
             self._retry.cancel()
 
     def _let_through(self, client: Client) -> bool:
-        decoder, allowance = self.decoder, client.allowance
+        decoder, allowance, valve = self.decoder, client.allowance, self._valve
         for _ in range(EVENTS_PER_TURN):
             if client.ending or client.procedures:
                 return client.ending
+            now = monotonic()
+            if valve and decoder.waiting and valve.is_shut(now):
+                if not self._share:
+                    self.held = True
+                    valve.wait(self._take_turn)
+                    return False
+                self._share -= 1
             event = decoder.next()
             if event is None:
                 if self.paused:
@@ -77,7 +92,7 @@ class Intake:
                     self._source.resume_reading()
                 return True
             is_line = isinstance(event, (str, Packet, Problem))
-            wait = allowance.spend(monotonic(), is_line, decoder.used) if allowance else 0.0
+            wait = allowance.spend(now, is_line, decoder.used) if allowance else 0.0
             if isinstance(event, bytes):
                 self._source.reply(event)
             else:
@@ -89,9 +104,15 @@ class Intake:
     def _come_back(self, delay: float) -> bool:
         if self.client is None or self.client.ending:
             return True
-        self._retry = self._timer.after(delay, self._resume)
+        self.held, self._retry = True, self._timer.after(delay, self._resume)
         return False
 
+    def _take_turn(self) -> None:
+        if self.client is not None:
+            neighbours = len(self.client.seat.place.seats) if self.client.seat else 1
+            self._share = max(SHARE_OF_A_CLIENT, SHARE_OF_A_ROOM // neighbours)
+            self._resume()
+
     def _resume(self) -> None:
-        self._retry = None
+        self.held, self._retry = False, None
         self.pump()

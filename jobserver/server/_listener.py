@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from jobserver._tasks import keep_running
-from jobserver.server._connection import Connection, Shared, count_disconnect
+from jobserver.server._connection import Connection, PlainConnection, Shared, count_disconnect
 from jobserver.server._gate import SERVER_FULL, address_group
 from jobserver.server._sockets import tune
 from jobserver.wire import Problem, Text
@@ -64,7 +64,7 @@ class Listener:
         if refusal and not gate.has_socket_to_spare:
             self._turn_away_now(sock, refusal)
             return
-        connection = Connection(self._shared, group, refusal, packets=self._packets)
+        connection = (Connection if self._tls else PlainConnection)(self._shared, group, refusal, packets=self._packets)
         task = asyncio.create_task(self._connect(sock, connection, refusal))
         self._tasks.add(task)
 

@@ -44,7 +44,16 @@ class Monitor:
             return "shutting down"
         if (silence := monotonic() - self._last_beat) > STUCK_SECONDS:
             return f"the event loop or the timer has been stuck for {silence:.1f} s"
-        return self._shared.hub.directory.trouble()
+        hub = self._shared.hub
+        lags = {
+            "rooms' work": hub.scheduler.lag,
+            "clients' input": self._shared.valve.lag,
+            "other nodes' traffic": hub.directory.lag,
+        }
+        for what, seconds in lags.items():
+            if seconds > STUCK_SECONDS:
+                return f"overloaded: {what} has been waiting for {seconds:.1f} s"
+        return hub.directory.trouble()
 
     def _beat(self) -> None:
         self._last_beat = monotonic()

@@ -19,8 +19,9 @@ from jobserver.server._gate import Gate
 from jobserver.server._kinds import load_kinds
 from jobserver.server._listener import Listener
 from jobserver.server._settings import SettingError, Settings
-from jobserver.server._shutdown import shut_down
+from jobserver.server._shutdown import report_skipped, shut_down
 from jobserver.server._sockets import listen, tls_context
+from jobserver.server._valve import Valve
 from jobserver.timer import JobTimer
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ class Server:
         kinds = self._kinds or {"chat": Chat, "arena": Arena}
         cluster = _cluster(settings)
         hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, settings.max_rooms, cluster or Directory())
-        shared = self._shared = Shared(settings, hub, Gate(settings), Backlogs(settings.max_total_backlog))
+        shared = self._shared = Shared(settings, hub, Gate(settings), Backlogs(settings.max_total_backlog), Valve(hub))
         if metrics:
             from jobserver.server._monitor import Monitor
 
@@ -141,6 +142,12 @@ class Server:
         sockets = [parts.enter_context(sock) for sock in listen(host, port, reuse_port=reuse_port)]
         self._ports[name] = sockets[0].getsockname()[1]
         return sockets
+
+
+def report_unfinished(server: Server) -> None:
+    """For a process that is about to exit in the middle of its shutdown. Any thread may call it."""
+    if server._shared is not None:
+        report_skipped(server._shared.hub)
 
 
 def _cluster(settings: Settings) -> ClusterDirectory | None:

@@ -1,71 +1,109 @@
 """Ends a server that has stopped accepting. The order:
 
-1. Take no more input, and flush every room now, so that all queued jobs run and their output is written.
-2. Have each client leave its room, tell it, and close its connection.
-3. Close the rooms that are left: the lobby, and those with members on other nodes.
-4. Wait for spawned work, and for the last bytes to leave.
+1. Take no more input, and flush now each room that has jobs queued.
+2. Have each client leave its room, then close the rooms that are left. That runs every `on_leave` and `on_close`.
+3. Give the saves that those hooks spawned a head start.
+4. Tell each client, and close its connection. That takes longer than the hooks, and matters less, so it comes last.
+5. Wait for spawned work, and for the last bytes to leave.
 
-When time runs out, what is left is aborted.
+When time runs out, the hooks that are left still run, and the rest is aborted.
 """
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from math import inf
+from time import monotonic
+from typing import TypeVar
 
 from jobserver._log import log
-from jobserver.clients import Hub
-from jobserver.rooms import records
-from jobserver.server._connection import Shared
+from jobserver.clients import Client, Hub
+from jobserver.rooms import Host, records
+from jobserver.server._connection import Connection, Phase, Shared
+from jobserver.timer import SLICE_SECONDS
 from jobserver.wire import Text
+
+T = TypeVar("T")
 
 NOTICE = "* Server is shutting down."
 ROOM_NOTICE = "* Room {room} closed: its server is shutting down."
 POLL_SECONDS = 0.005
-CLIENTS_PER_TURN = 256
 EXIT_SECONDS = 0.3  # kept back from the timeout, so that the process is gone within it
 
 
 async def shut_down(shared: Shared) -> None:
     hub, timeout = shared.hub, shared.settings.shutdown_timeout
+    hub.stopping = True
+    shared.valve.stop()
     try:
         async with asyncio.timeout(timeout - min(EXIT_SECONDS, timeout / 5)):
-            await _run_queued_jobs(hub, patience=timeout / 5)
-            await _dismiss_clients(hub, patience=timeout / 3)
+            await _for_each([room.host for room in hub.rooms.values() if room.host.awaits_flush], _flush)
+            await _until(lambda: _is_at_rest(hub), timeout / 5)  # lines that wait behind a command follow it
+            await _for_each(hub.clients.values(), lambda client: client.leave(records.LeaveReason.CLOSED))
+            await _until(lambda: _is_at_rest(hub), timeout / 3)
             hub.close_rooms(ROOM_NOTICE)
-            await _until(lambda: not (hub.rooms or hub.tasks or shared.connections))
+            await _until(lambda: not hub.rooms)
+            await _until(lambda: not hub.tasks, timeout / 5)
+            await _for_each(hub.clients.values(), _dismiss)
+            await _for_each(shared.connections, _turn_away)
+            await _until(lambda: not (hub.tasks or shared.connections))
     except TimeoutError:
         log("warning", "shutdown timed out", connections=len(shared.connections), tasks=len(hub.tasks))
     finally:
-        for connection in list(shared.connections):
-            connection.abort("shutdown")
         hub.scheduler.finish()
         hub.close_rooms(ROOM_NOTICE)
+        report_skipped(hub)
         for task in hub.tasks:
             task.cancel()
+        for connection in list(shared.connections):
+            connection.abort("shutdown")
         await asyncio.sleep(POLL_SECONDS)  # for the aborts and cancellations to land
 
 
-async def _run_queued_jobs(hub: Hub, patience: float) -> None:
-    hub.stopping, give_up = True, hub.timer.now + patience
-    for host, _ in list(hub.rooms.values()):
-        host.post(records.Flush())
-    # Lines that wait behind a command follow once it is done.
-    await _until(lambda: not any(client.procedures for client in hub.clients.values()) or hub.timer.now > give_up)
+def report_skipped(hub: Hub) -> None:
+    """Any thread may call it."""
+    hosts = [room.host for room in list(hub.rooms.values())]
+    skipped = {
+        "on_leave": sum(len(host.core.members) for host in hosts),
+        "on_close": len(hosts),
+        "spawned": len(hub.tasks),
+    }
+    if any(skipped.values()):
+        log("error", "shutdown skipped hooks or spawned work", **skipped)
 
 
-async def _dismiss_clients(hub: Hub, patience: float) -> None:
-    for count, client in enumerate(list(hub.clients.values()), 1):
-        client.end(records.LeaveReason.CLOSED, "shutdown", NOTICE, settle=True)
-        if count % CLIENTS_PER_TURN == 0:
-            await asyncio.sleep(0)
-    give_up = hub.timer.now + patience
-    await _until(lambda: not hub.clients or hub.timer.now > give_up)
-    for client in list(hub.clients.values()):  # its room's node doesn't answer
+def _flush(host: Host) -> None:
+    host.post(records.Flush())
+
+
+def _is_at_rest(hub: Hub) -> bool:
+    return hub.scheduler.idle and not any(client.procedures for client in hub.clients.values())
+
+
+def _dismiss(client: Client) -> None:
+    if client.procedures:  # its room's node doesn't answer
         client.send_now(Text(NOTICE))
         client.link.close("shutdown")
+    client.end(records.LeaveReason.CLOSED, "shutdown", NOTICE)
 
 
-async def _until(done: Callable[[], bool]) -> None:
-    while not done():
+def _turn_away(connection: Connection) -> None:
+    if connection.phase is Phase.OPENING:
+        connection.turn_away("shutdown", NOTICE)
+
+
+async def _for_each(items: Iterable[T], action: Callable[[T], None]) -> None:
+    pause_at = monotonic() + SLICE_SECONDS
+    for item in list(items):
+        action(item)
+        if monotonic() > pause_at:
+            await asyncio.sleep(0)
+            pause_at = monotonic() + SLICE_SECONDS
+    await asyncio.sleep(0)
+
+
+async def _until(done: Callable[[], bool], patience: float = inf) -> None:
+    give_up = monotonic() + patience
+    while not done() and monotonic() < give_up:
         await asyncio.sleep(POLL_SECONDS)

@@ -1,10 +1,12 @@
+import asyncio
 import re
 import signal
 import time
 
 import pytest
 
-from tests.support import both_loops, http_get, metric, wait_until
+from jobserver.cluster._node import Node
+from tests.support import both_loops, http_get, metric, serving, wait_until
 
 
 def joins(client, room):
@@ -153,6 +155,28 @@ def test_entries_lost_with_the_engine_are_noticed_and_a_waiting_join_is_answered
     owner.process.send_signal(signal.SIGCONT)
     bob.through("! room_lost")
     assert cy.through("You joined", "! ")[-1] == "* You joined r1."
+
+
+async def test_a_node_that_is_behind_with_other_nodes_traffic_is_unhealthy_until_it_catches_up(cluster, monkeypatch):
+    take, stuck = Node._take, True
+
+    def take_slowly(*args):
+        while stuck:
+            yield
+        yield from take(*args)
+
+    async def until_health(wanted):
+        await asyncio.to_thread(wait_until, lambda: wanted in http_get(one.server.metrics_port, "/healthz")[1])
+
+    async with serving(cluster=cluster.url, lease=600, metrics_port=0) as one, serving(cluster=cluster.url) as two:
+        await one.connect("ann", "r1")
+        bob = await two.connect("bob", "r1")
+        monkeypatch.setattr(Node, "_take", take_slowly)
+        bob.send("late")
+        await until_health("other nodes' traffic has been waiting")
+        stuck = False
+        assert await bob.chat(1) == ["<bob> late"]
+        await until_health("ok")
 
 
 def test_a_node_that_cannot_read_is_unhealthy_and_gives_up_its_rooms(cluster):

@@ -94,6 +94,58 @@ def test_a_slow_reader_that_talks_during_a_close_still_gets_everything(loop, sec
         assert ann.through("kicked") == ["x" * 300_000, "! kicked: enough"]
 
 
+async def test_every_hook_and_save_comes_before_the_first_goodbye():
+    events = []
+
+    class Saving(Room):
+        empty_timeout = 600
+
+        def on_leave(self, session, reason):
+            events.append(("leave", len(server._shared.disconnects)))
+
+        def on_close(self):
+            self.spawn(self.save())
+
+        async def save(self):
+            await asyncio.sleep(0)
+            events.append(("saved", len(server._shared.disconnects)))
+
+    async with Server(Saving, port=0, shutdown_timeout=60) as server:
+        clients = [await Harness(server).connect(room=f"r{number}") for number in range(20)]
+    assert events == [("leave", 0)] * 20 + [("saved", 0)] * 20
+    for client in clients:
+        assert await client.rest() == ["* Server is shutting down."]
+        client.writer.close()
+
+
+async def test_with_no_time_at_all_hooks_still_run_and_cancelled_saves_are_counted_as_an_error(logs):
+    events = []
+
+    class Saving(Room):
+        def on_leave(self, session, reason):
+            events.append(reason)
+
+        def on_close(self):
+            self.spawn(asyncio.sleep(600))
+
+    async with Server(Saving, port=0, shutdown_timeout=0) as server:
+        clients = [await Harness(server).connect(room=f"r{number}") for number in range(3)]
+    (error,) = [entry for entry in logs if entry["log_level"] == "error"]
+    assert (events, error["on_leave"], error["on_close"], error["spawned"]) == (["closed"] * 3, 0, 0, 3)
+    for client in clients:
+        client.writer.close()
+
+
+def test_an_exit_at_the_limit_says_how_many_hooks_it_skips():
+    with ServerProcess(*FLAGS, "--shutdown-timeout", 0.5) as server:
+        server.connect("bob", "r2"), server.connect("ann", "r1").send("hang")
+        assert server.process.stdout.readline() == "hanging\n"
+        server.process.terminate()
+        assert server.process.wait(20) == 0
+        (error,) = [entry for entry in server.logs() if entry["level"] == "error"]
+        assert (error["on_leave"], error["on_close"]) == (2, 3)
+
+
 async def test_shutdown_runs_hooks_waits_for_saves_and_leaves_nothing_behind():
     events = []
 
