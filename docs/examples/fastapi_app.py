@@ -7,15 +7,32 @@ from typing import Annotated
 
 from fastapi import FastAPI, HTTPException, Query, Request
 
-from jobserver import JobTimer, Server
+from jobserver import CallError, JobTimer, Room, Server
+from jobserver.games import Chat
 
 Delay = Annotated[float, Query(ge=0, le=3600)]
+
+
+class Poll(Room):
+    empty_timeout = 3600
+    open_on_join = False
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.votes: dict[str, str] = {}
+
+    def vote(self, voter: str, choice: str) -> int:
+        if voter in self.votes:
+            raise CallError("voted", f"{voter} has voted already")
+        self.votes[voter] = choice
+        return len(self.votes)
 
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
     # Made here and not at import, because a timer belongs to one loop, and each test has a loop of its own.
-    async with JobTimer() as timer, Server(port=int(os.environ.get("GAME_PORT", 7777))) as server:
+    port = int(os.environ.get("GAME_PORT", 7777))
+    async with JobTimer() as timer, Server({"chat": Chat, "poll": Poll}, port=port) as server:
         yield {"timer": timer, "server": server}
 
 
@@ -38,6 +55,16 @@ async def double_gold(request: Request, seconds: Delay) -> None:
 def restart_warning(request: Request, seconds: Delay) -> None:
     """A `def` endpoint runs in a thread, so it may only `push`."""
     request.state.timer.push(announce, request.state.server, "The server restarts soon.", after=seconds)
+
+
+@app.post("/polls/{name}")
+async def vote(request: Request, name: str, voter: str, choice: str) -> int:
+    """`call_room` opens the room if need be, and would find it on another worker too."""
+    try:
+        return await request.state.server.call_room(f"poll:{name}", "vote", voter, choice)
+    except CallError as error:
+        status = {"voted": 409, "no_room": 404, "unavailable": 503}.get(error.code, 500)
+        raise HTTPException(status, error.text) from None
 
 
 @app.get("/rooms/{name}")

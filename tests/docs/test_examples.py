@@ -56,6 +56,13 @@ def test_fastapi_calls_into_a_room(web):
     assert (http.get("/rooms/r1").json(), http.get("/rooms/r2").status_code) == (["ann"], 404)
 
 
+def test_fastapi_calls_a_room_by_name(web):
+    http, _ = web
+    replies = [http.post(f"/polls/lunch?voter={voter}&choice=김밥") for voter in ("ann", "bob", "ann")]
+    assert [reply.json() for reply in replies] == [1, 2, {"detail": "ann has voted already"}]
+    assert (replies[2].status_code, http.post("/polls/a b?voter=a&choice=b").status_code) == (409, 404)
+
+
 async def test_the_sqlite_save(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with Sim(runpy.run_path(EXAMPLES / "sqlite_save.py")["Mine"]) as sim:

@@ -54,10 +54,11 @@ def test_a_page_works_when_followed_from_the_top(page, tmp_path):
     assert checks >= 3
 
 
-def test_the_timer_pages_programs_print_what_it_says(tmp_path):
-    page = (ROOT / "docs" / "timer.md").read_text()
+@pytest.mark.parametrize(("name", "at_least"), [("timer.md", 4), ("rooms.md", 2)])
+def test_a_pages_programs_print_what_it_says(name, at_least, tmp_path):
+    page = (ROOT / "docs" / name).read_text()
     examples = re.findall(r"^```python\n([^`]*)```\n\n```text\n([^`]*)```", page, re.MULTILINE)
-    assert len(examples) >= 4
+    assert len(examples) >= at_least
     for program, printed in examples:
         assert python("-c", program, cwd=tmp_path) == printed
 
@@ -66,6 +67,13 @@ def test_the_timer_pages_programs_print_what_it_says(tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_sections_lead_somewhere(page):
+    for target, section in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.MULTILINE)
+        assert section in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def test_the_operations_page_has_every_flag_and_disconnect_reason():
