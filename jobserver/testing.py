@@ -11,20 +11,19 @@ from itertools import count
 from math import inf
 from typing import Any, Self
 
-from jobserver.clients import Client, Directory, Hub, OpenRooms, Place, checked_kinds, names
+from jobserver.clients import Client, Directory, Hub, MayOpen, OpenRooms, Place, checked_kinds, names
 from jobserver.games import Chat
 from jobserver.rooms import (
     CallError,
+    Ending,
     Host,
     Room,
     RoomFactory,
     Session,
     checked_request,
     checked_text,
-    failure,
     new_phases,
     records,
-    result_of,
 )
 from jobserver.server import Intake, Settings
 from jobserver.timer import ManualTimer, Seconds, Timer, checks
@@ -86,9 +85,9 @@ class Sim:
             raise RuntimeError("a job can't wait for a call; use room.spawn(room.call_room(...))")
         ending = hub.call(request).value
         try:
-            return result_of(ending)
+            return ending.result()
         except CallError as error:
-            if cause := next((each for each in hub.errors if failure(each) == ending), None):
+            if cause := next((each for each in hub.errors if Ending.of_failure(each) == ending), None):
                 hub.errors.remove(cause)
             raise error from cause
         finally:
@@ -230,8 +229,8 @@ class _SimHub(Hub):
             self._unjoined_lobby = self.open_lobby()
             self.phases = new_phases()
 
-    async def find_room(self, target: str, create: bool | None = None) -> Place | Problem:
-        place = await super().find_room(target, create)
+    async def find_room(self, target: str, may_open: MayOpen) -> Place | Problem:
+        place = await super().find_room(target, may_open)
         if place is self._unjoined_lobby:
             self._unjoined_lobby = None
             next(self.phases)

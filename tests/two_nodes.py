@@ -1,10 +1,11 @@
 """Two nodes in memory: the cluster's own peers, forwarders and codec on one manual clock, with no engine between."""
 
 from collections import ChainMap
+from contextvars import Context
 from itertools import count
 
 from jobserver import Room
-from jobserver.clients import Answer, Directory, Place, checked_kinds
+from jobserver.clients import Answer, Directory, MayOpen, Place, checked_kinds
 from jobserver.cluster._codec import unpack_entry
 from jobserver.cluster._peer import Peer
 from jobserver.testing import Sim, _SimHub
@@ -55,7 +56,7 @@ class RemoteSim(Sim):
             for entry in sender.entries("other")
         ]:
             for receiver, (_, number, items) in entries:
-                receiver._hub.scheduler.run(receiver.receive(number, self.tamper(items)))
+                Context().run(receiver._hub.scheduler.run, receiver.receive(number, self.tamper(items)))
             if self._latency:
                 return
 
@@ -69,7 +70,7 @@ class _EdgeDirectory(Directory):
         self.names = home.directory.names
 
     async def claim_room(self, key, name, kind, *, listed):
-        found = await self._home.find_room(name if key in self._home.rooms else f"{kind}:{name}", True)
+        found = await self._home.find_room(name if key in self._home.rooms else f"{kind}:{name}", MayOpen.ALWAYS)
         return await self.locate_room(key) if isinstance(found, Place) else found
 
     async def locate_room(self, key):

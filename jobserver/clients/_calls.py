@@ -9,34 +9,36 @@ from typing import Any, TypeAlias
 
 from jobserver.clients import _names
 from jobserver.clients._answer import Answer
+from jobserver.clients._kinds import MayOpen
 from jobserver.clients._place import UNREACHABLE, Place
-from jobserver.rooms import CallError, Ending, Request, records, result_of
+from jobserver.rooms import CallError, Ending, Request, records
 from jobserver.wire import Problem
 
 PATIENCE_SECONDS = 10
 ATTEMPTS = 20  # at a room that closes before the call's turn
 
-Finder: TypeAlias = Callable[[str, bool], Awaitable[Place | Problem]]
+Finder: TypeAlias = Callable[[str, MayOpen], Awaitable[Place | Problem]]
 
 # What a join would be told, as a call's code. Any other is "unavailable".
 _CODES = {"no_room": "no_room", "bad_room": "no_room", "internal_error": "failed"}
 
 
 async def deliver(request: Request, find_room: Finder) -> Ending:
+    may_open = MayOpen.ALWAYS if request.create and _names.has_kind(request.target) else MayOpen.NEVER
     for _ in range(ATTEMPTS):
-        place = await find_room(request.target, request.create and _names.has_kind(request.target))
+        place = await find_room(request.target, may_open)
         if isinstance(place, Problem):
             return refusal(place)
         reply = await place.ask(records.Call, *request)
         if reply.problem == UNREACHABLE:
-            return "the room's node was lost before it answered; the call may have run", "unavailable"
+            return Ending(code="unavailable", text="the room's node was lost before it answered; the call may have run")
         if reply.problem != records.ROOM_GONE:  # else it had closed, and has run nothing
-            return refusal(reply.problem) if reply.problem else reply.value
+            return refusal(reply.problem) if reply.problem else Ending(*reply.value)
     return refusal(UNREACHABLE)
 
 
 def refusal(problem: Problem) -> Ending:
-    return problem.text, _CODES.get(problem.code, "unavailable")
+    return Ending(code=_CODES.get(problem.code, "unavailable"), text=problem.text)
 
 
 async def wait_for(begin: Callable[[], Answer[Ending]], on_servers_thread: Callable[[Callable[[], None]], None]) -> Any:
@@ -45,6 +47,6 @@ async def wait_for(begin: Callable[[], Answer[Ending]], on_servers_thread: Calla
     ending.set_running_or_notify_cancel()
     on_servers_thread(lambda: begin().then(ending.set_result))
     try:
-        return result_of(await asyncio.wait_for(asyncio.wrap_future(ending), PATIENCE_SECONDS))
+        return (await asyncio.wait_for(asyncio.wrap_future(ending), PATIENCE_SECONDS)).result()
     except TimeoutError:
         raise CallError("unavailable", f"no answer came in {PATIENCE_SECONDS} s; the call may have run") from None

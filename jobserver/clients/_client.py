@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from jobserver.clients import _commands, _names
 from jobserver.clients._answer import Answer, start
+from jobserver.clients._kinds import MayOpen
 from jobserver.clients._link import Link, NoLink
 from jobserver.clients._place import LOST, UNREACHABLE, Place, Seat
 from jobserver.rooms import Allowance, records
@@ -147,7 +148,7 @@ class Client:
     async def settle(self) -> None:
         """Wait until all that it has said has been answered, in its next room if need be."""
         while (seat := self.seat) is not None:
-            await self._catch_up()
+            await self._await_answers()
             if not self._unsaid:
                 return
             await self._follow(seat)
@@ -173,13 +174,13 @@ class Client:
 
     async def arrive(self, target: str = _names.LOBBY, *, announce: bool = False) -> None:
         """Join a room if it has none. With nowhere to be, it is disconnected."""
-        if self.seat is None and await self._change_rooms(target, True, announce=announce):
+        if self.seat is None and await self._change_rooms(target, MayOpen.ALWAYS, announce=announce):
             self._unsaid = ()
             self.end(Reason.DROPPED, "refused")
 
     async def join(self, target: str) -> None:
         await self.settle()
-        await self._change_rooms(target)
+        await self._change_rooms(target, MayOpen.IF_PUBLIC)
 
     def sent_on(self, seat: Seat) -> None:
         if seat.eviction == Reason.KICKED:
@@ -190,14 +191,14 @@ class Client:
     async def _follow(self, seat: Seat) -> None:
         """Do what this seat's room has asked, unless the client is in another by now."""
         while seat.moves and self.seat in (seat, None) and self._needs_a_room:
-            await self._catch_up()
+            await self._await_answers()
             target, seat.moves = seat.moves[0], seat.moves[1:]
-            await self._change_rooms(target, _names.has_kind(target) or None)
+            await self._change_rooms(target, MayOpen.ALWAYS if _names.has_kind(target) else MayOpen.IF_PUBLIC)
         if self.seat is seat and seat.eviction:
-            await self._catch_up()
+            await self._await_answers()
         await self.arrive(announce=True)
 
-    async def _catch_up(self) -> None:
+    async def _await_answers(self) -> None:
         """Wait for its room's answers, and get up if that has closed meanwhile."""
         if (seat := self.seat) is not None:
             if seat.eviction is None:
@@ -219,11 +220,11 @@ class Client:
     def _needs_a_room(self) -> bool:
         return not self.ending or bool(self._unsaid)
 
-    async def _change_rooms(self, target: str, create: bool | None = None, *, announce: bool = True) -> Problem | None:
+    async def _change_rooms(self, target: str, may_open: MayOpen, *, announce: bool = True) -> Problem | None:
         """Get a seat, leave the old room, and enter. A refusal is told and returned, and changes nothing."""
         if not self._needs_a_room:
             return None
-        seat = await self._reserve(target, create)
+        seat = await self._reserve(target, may_open)
         if isinstance(seat, Problem):
             self.send_now(Text(seat.line))
             return seat
@@ -240,9 +241,9 @@ class Client:
                 await self._enter(seat, greeting)
         return None
 
-    async def _reserve(self, target: str, create: bool | None) -> Seat | Problem:
+    async def _reserve(self, target: str, may_open: MayOpen) -> Seat | Problem:
         for _ in range(JOIN_ATTEMPTS):
-            place: Place | Problem = await self.hub.find_room(target, create)
+            place: Place | Problem = await self.hub.find_room(target, may_open)
             if isinstance(place, Problem):
                 return place
             if self.seat is not None and self.seat.place is place:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextvars import copy_context
 from functools import partial
 from itertools import count
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from jobserver._log import LimitedLog, describe
-from jobserver.clients import _calls, _names
+from jobserver.clients import _async_work, _calls, _names
 from jobserver.clients._answer import Answer, start
 from jobserver.clients._directory import Directory
+from jobserver.clients._kinds import MayOpen
 from jobserver.clients._open_rooms import OpenRoom
 from jobserver.clients._place import Place
 from jobserver.clients._tally import Tally
@@ -36,6 +38,7 @@ from jobserver.wire import Problem
 if TYPE_CHECKING:
     from jobserver.clients._client import Client
 
+NO_SEAT = 0
 DATE_CHECK_SECONDS = 30
 DATE_CHECKS_PER_TURN = 500
 
@@ -56,7 +59,7 @@ class Hub:
         directory: Directory,
     ) -> None:
         self.timer, self.flush_interval, self.directory = timer, flush_interval, directory
-        self._max_rooms, self._thread = max_rooms, get_ident()
+        self._max_rooms, self._thread, self._context = max_rooms, get_ident(), copy_context()
         self.kinds = {kind: factory for kind, factory in kinds.items() if kind != _names.LOBBY}
         self.lobby_kind = _names.LOBBY if _names.LOBBY in kinds else "chat"
         self._lobby_factory = kinds.get(self.lobby_kind, default_lobby)
@@ -93,15 +96,18 @@ class Hub:
     def open_lobby(self) -> Place:
         return self._open(_names.LOBBY, self.lobby_kind, self._lobby_factory)
 
-    async def find_room(self, target: str, create: bool | None = None) -> Place | Problem:
-        """The room that `name` or `kind:name` means. With no word on whether to `create` it, its kind decides."""
+    async def find_room(self, target: str, may_open: MayOpen) -> Place | Problem:
+        """The room that `name` or `kind:name` means."""
         kind, name = _names.split_target(target)
         if not _names.is_valid(name) or (kind and not _names.is_valid(kind)):
             return Problem("bad_room", f"a room's name is {_names.RULE}, as in /join r1 or /join KIND:r1")
-        place = await self._find_or_open(name, kind or next(iter(self.kinds), ""), create)
-        if kind and not isinstance(place, Problem) and place.kind != kind:
-            return Problem("bad_room", f"{place.name} is open, and of the kind {place.kind}; pick another name")
-        return place
+        for _ in range(2):
+            place = await self._find_or_open(name, kind or next(iter(self.kinds), ""), may_open)
+            if isinstance(place, Problem) or kind in ("", place.kind):
+                return place
+            other_kind = Problem("bad_room", f"{place.name} is open, and of the kind {place.kind}; pick another name")
+            await place.ask(records.Settle, NO_SEAT)  # it may have closed since its last flush
+        return other_kind
 
     def close_rooms(self, notice: str = "") -> None:
         """For good. The notice may name `{room}`."""
@@ -109,7 +115,7 @@ class Hub:
         for host, place in list(self.rooms.values()):
             host.post(records.Stop(notice.format(room=place.name)))
 
-    async def _find_or_open(self, name: str, kind: str, create: bool | None) -> Place | Problem:
+    async def _find_or_open(self, name: str, kind: str, may_open: MayOpen) -> Place | Problem:
         key, directory = _names.key(name), self.directory
         while key not in self.rooms:
             if self.closed:
@@ -117,9 +123,9 @@ class Hub:
                 return SHUTTING_DOWN
             if key == _names.LOBBY:
                 return self._try_to_open(key, self.lobby_kind, self._lobby_factory)
-            if kind not in self.kinds and create is not False:
+            if kind not in self.kinds and may_open is not MayOpen.NEVER:
                 return Problem("bad_room", f"the kinds of room here are: {', '.join(self.kinds) or 'only the lobby'}")
-            if refusal := self._reason_not_to_open(name, kind, create):
+            if refusal := self._reason_not_to_open(name, kind, may_open):
                 directory.release_room(key)
                 elsewhere = await directory.locate_room(key)
                 return self.rooms[key].place if key in self.rooms else elsewhere or refusal
@@ -129,8 +135,8 @@ class Hub:
                 return elsewhere
         return self.rooms[key].place
 
-    def _reason_not_to_open(self, name: str, kind: str, create: bool | None) -> Problem | None:
-        if not (opens_on_join(self.kinds[kind]) if create is None else create):
+    def _reason_not_to_open(self, name: str, kind: str, may_open: MayOpen) -> Problem | None:
+        if may_open is MayOpen.NEVER or (may_open is MayOpen.IF_PUBLIC and not opens_on_join(self.kinds[kind])):
             return Problem("no_room", f"no room named {name} is open; check the name")
         return TOO_MANY_ROOMS if len(self.rooms) - (_names.LOBBY in self.rooms) >= self._max_rooms else None
 
@@ -144,6 +150,8 @@ class Hub:
     def _open(self, name: str, kind: str, factory: RoomFactory) -> Place:
         key = _names.key(name)
         host = open_room(factory, name, self, is_lobby=key == _names.LOBBY)
+        if vars(host.core.room).get("open_on_join") is False and opens_on_join(factory):
+            self.log("warning", "open_on_join is ignored, and the room is public; set it on the class", kind=kind)
         place = self.new_place(name, kind, host.post)
         host.listeners += [partial(self._serve_room, key, host), place.receive]
         self.rooms[key] = OpenRoom(host, place)
@@ -156,7 +164,8 @@ class Hub:
             self.report_fault(error)
             return _calls.refusal(records.INTERNAL_ERROR)
 
-        return start(_calls.deliver(request, self.find_room), fail)
+        # The call's turn also runs other players' lines, and those must not see the caller's context variables.
+        return self._context.copy().run(start, _calls.deliver(request, self.find_room), fail)
 
     async def call_room(self, request: Request) -> Any:
         return await _calls.wait_for(partial(self.call, request), self._on_own_thread)
@@ -171,27 +180,14 @@ class Hub:
             if type(record) is records.Spawn:
                 self.spawn(host, record)
             elif type(record) is records.Outcome:
-                _resolve(record)
+                _async_work.resolve(record)
             elif type(record) is records.Closed:
                 del self.rooms[key]
                 self.directory.release_room(key)
         return iter(())
 
     def spawn(self, host: Host, record: records.Spawn) -> None:
-        awaitable, then, context = record
-
-        def done(task: asyncio.Task[Any]) -> None:
-            if then is not None:
-                host.post(records.SpawnDone(then, task))
-            elif not task.cancelled() and (error := task.exception()) is not None:
-                host.jobs.report(error)
-            self.tasks.discard(task)
-
-        task = asyncio.create_task(
-            awaitable if asyncio.iscoroutine(awaitable) else _awaited(awaitable), context=context
-        )
-        self.tasks.add(task)
-        task.add_done_callback(done)
+        _async_work.start_task(host, record, self.tasks)
 
     def report(self, error: BaseException, room: str, fn: object, session: Session | None, **names: Any) -> None:
         self.tally.job_errors += 1
@@ -206,15 +202,3 @@ class Hub:
     def report_fault(self, error: BaseException) -> None:
         """An error that is no job's."""
         self.log("error", "internal error", exc_info=error)
-
-
-def _resolve(outcome: records.Outcome) -> None:
-    result, value, error = outcome
-    if isinstance(error, StopIteration):  # a future can't carry this one
-        cause, error = error, RuntimeError("the function raised StopIteration")
-        error.__cause__ = cause
-    result.set_result(value) if error is None else result.set_exception(error)
-
-
-async def _awaited(awaitable: Awaitable[Any]) -> Any:
-    return await awaitable

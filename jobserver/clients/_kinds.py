@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from enum import Enum, auto
 
 from jobserver.clients import _names
 from jobserver.rooms import RoomFactory
+
+
+class MayOpen(Enum):
+    """Whether looking for a room that isn't open may open it."""
+
+    NEVER = auto()
+    IF_PUBLIC = auto()  # if its kind has `open_on_join`
+    ALWAYS = auto()
 
 
 def checked_kinds(rooms: RoomFactory | Mapping[str, RoomFactory]) -> dict[str, RoomFactory]:

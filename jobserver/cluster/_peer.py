@@ -43,6 +43,8 @@ class Peer:
         """One of its rooms. Unless it is used at once, `tidy` forgets it."""
         if address not in self._visits:
             self._visits[address] = Visit(self._hub, name, kind, partial(self._forward, address, True))
+            if self.closed:  # its goodbye has overtaken the engine's word that it has this room
+                self._visits[address].sever()
         return self._visits[address].place
 
     def tidy(self, *, confirm_again: bool = False) -> None:

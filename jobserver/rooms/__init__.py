@@ -5,7 +5,7 @@ The names on the first line of `__all__` are public, as `jobserver` exports them
 
 from jobserver.rooms import _records as records
 from jobserver.rooms._allowance import Allowance
-from jobserver.rooms._calls import CallError, Ending, Request, checked_request, failure, result_of
+from jobserver.rooms._calls import CallError, Ending, Request, checked_request
 from jobserver.rooms._core import MAX_LISTED, listing
 from jobserver.rooms._grid import new_phases
 from jobserver.rooms._host import Host
@@ -16,5 +16,5 @@ from jobserver.rooms._session import Session, checked_text
 
 __all__ = ["CallError", "Room", "Session"]
 __all__ += ["MAX_LISTED", "Allowance", "Ending", "Host", "Request", "RoomFactory", "Scheduler"]
-__all__ += ["attempt", "checked_request", "checked_text", "failure", "listing", "new_phases", "open_room"]
-__all__ += ["opens_on_join", "records", "result_of"]
+__all__ += ["attempt", "checked_request", "checked_text", "listing", "new_phases", "open_room"]
+__all__ += ["opens_on_join", "records"]

@@ -5,17 +5,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import partialmethod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from jobserver.rooms._jobs import Jobs
 from jobserver.rooms._session import checked_text
 from jobserver.wire import plain_copy
 
-HOOKS = ("on_admit", "on_join", "on_message", "on_packet", "on_leave", "on_flush", "on_close")
-_UNREACHABLE = {*HOOKS, "on_name_changed", "on_connection_lost", "on_connection_restored"}
-
-# How a call ended, in plain values: its result and no code, or a `CallError`'s text and code.
-Ending: TypeAlias = tuple[Any, str | None]
+FIRST_HOOKS = ("on_admit", "on_join", "on_message", "on_packet", "on_leave", "on_flush", "on_close")
+_UNREACHABLE = {*FIRST_HOOKS, "on_name_changed", "on_connection_lost", "on_connection_restored"}
 
 
 class CallError(Exception):
@@ -39,11 +36,28 @@ class Request(NamedTuple):
     create: bool
 
 
+class Ending(NamedTuple):
+    """A call's result or, if there is a `code`, its `CallError`."""
+
+    value: Any = None
+    code: str | None = None
+    text: str = ""
+
+    @classmethod
+    def of_failure(cls, error: BaseException) -> Ending:
+        return cls(code="failed", text=f"{type(error).__name__}: {error}")
+
+    def result(self) -> Any:
+        if self.code is not None:
+            raise CallError(self.code, self.text)
+        return self.value
+
+
 def checked_request(target: str, method: str, args: tuple[Any, ...], create: bool) -> Request:
     if callable(method):
         raise TypeError(f"method must be the method's name, as in {getattr(method, '__name__', 'upgrade')!r}")
     copies = [plain_copy(f"args[{at}]", arg) for at, arg in enumerate(args)]
-    return Request(checked_text("target", target), checked_text("method", method), copies, create)
+    return Request(checked_text("target", target), checked_text("method", method), copies, bool(create))
 
 
 def find_method(room: object, name: str) -> Callable[..., object] | None:
@@ -57,28 +71,19 @@ def find_method(room: object, name: str) -> Callable[..., object] | None:
 
 
 def no_such_method(room: object, name: str) -> Ending:
-    return failure(AttributeError(f"{type(room).__name__} defines no public method {name!r} that is not a hook"))
+    return Ending.of_failure(
+        AttributeError(f"{type(room).__name__} defines no public method {name!r} that is not a hook")
+    )
 
 
 def run_method(jobs: Jobs, method: Callable[..., object], args: list[Any]) -> Ending:
     value, error = jobs.call(method, tuple(plain_copy("an argument", arg) for arg in args))
     if error is None:
         try:
-            return plain_copy("the result", value), None
+            return Ending(plain_copy("the result", value))
         except TypeError as not_plain:
             error = not_plain
     if isinstance(error, CallError):
-        return error.text, error.code
+        return Ending(code=error.code, text=error.text)
     jobs.report(error, method)
-    return failure(error)
-
-
-def failure(error: BaseException) -> Ending:
-    return f"{type(error).__name__}: {error}", "failed"
-
-
-def result_of(ending: Ending) -> Any:
-    value, code = ending
-    if code is not None:
-        raise CallError(code, value)
-    return value
+    return Ending.of_failure(error)

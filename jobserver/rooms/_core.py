@@ -50,6 +50,8 @@ class Core:
 
     def next_due(self) -> float:
         """When it next has something to do without a record."""
+        if self.state is not OPEN:
+            return inf
         return min(self.clock.next_due(), inf if self._close_at is None else self._close_at)
 
     def advance(self, until: float, deadline: float) -> bool:
@@ -289,10 +291,13 @@ class Core:
     def _notice_if_empty(self) -> None:
         if self.stays or self.is_lobby or self._close_at is not None:
             return
-        if self.state is OPEN and (wait := empty_micros(self.room.empty_timeout)):
+        wait, error = attempt(empty_micros, self.room) if self.state is OPEN else (0.0, None)
+        if wait:
             self._close_at = self.clock.time + wait
         else:
             self._end("")
+        if error is not None:
+            self.jobs.report(error)
 
     def _end(self, notice: str) -> None:
         """Run no more of the game's jobs, and close as soon as the running one returns."""

@@ -4,6 +4,9 @@ A record is stamped with the time at which it was posted, and waits in the inbox
 clock through the inbox, so that each record and each timer sees its own time, however late it is run. Most records
 wait for a turn on the grid, which is a flush. A prompt one gets a turn at once, which writes nothing.
 
+Two things don't wait in the inbox. What a running job does takes effect at once, through `Core.act`. And a turn gives
+the core a `Jump` or a `DateStep` before all else.
+
 Times here are microseconds since the room opened.
 """
 
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
     from jobserver.rooms._room import Room
 
 STALL_MICROS = 2e6
+STRAIGHT_AFTER_MICROS = 50_000.0
 MAX_QUEUED = 1_000_000
 
 # Takes what concerns it from a turn's output. It is a generator, so that a long delivery can be paused.
@@ -89,8 +93,7 @@ class Host:
         self._book()
 
     @property
-    def is_open(self) -> bool:
-        """Or has been."""
+    def has_opened(self) -> bool:
         return self.jobs.reporter is not None
 
     @property
@@ -113,6 +116,8 @@ class Host:
                     self._after_flush.append(record)
                     self._want_flush()
                     return
+                if isinstance(record, records.Echo):  # another room may have turned it away
+                    record = record._replace(at_once=False)
             case records.Echo():
                 record, prompt = record._replace(at_once=True), True
             case records.Admit() | records.Enter() | records.Settle() | records.Leave() | records.Rename():
@@ -125,11 +130,13 @@ class Host:
                 record, prompt = _CATCH_UP, True
             case records.Call() | records.Stop() | records.CatchUp():
                 prompt = True
-            case records.Spawn() if self.is_open:  # it must neither wait, nor run jobs under its caller
+            case records.Send() | records.Broadcast() if self._put_before_farewell(record):
+                return
+            case records.Spawn() if self.has_opened:  # it must neither wait, nor run jobs under its caller
                 self.world.scheduler.run(self._drain([record]))
                 return
             case records.TimerChanged():  # the clock itself says if that needs a flush
-                if self.is_open and not (self._inbox and self._inbox[-1][1] is record):
+                if self.has_opened and not (self._inbox and self._inbox[-1][1] is record):
                     self._inbox.append((self.clock.present(), record))
                 return
         self._inbox.append((self.clock.present(), record))
@@ -149,6 +156,18 @@ class Host:
 
     def _must_wait(self, seat: int) -> bool:
         return seat in self._unanswered and seat in self.core.stays
+
+    def _put_before_farewell(self, record: Input) -> bool:
+        """From outside a job, `close()` or `kick()` and then some last words: those must still be heard."""
+        now, found = self.clock.present(), None
+        for back, (time, earlier) in enumerate(reversed(self._inbox), 1):
+            if isinstance(earlier, records.Close | records.Kick) and now - time < STRAIGHT_AFTER_MICROS:
+                found = -back, time
+            elif not isinstance(earlier, records.Move | records.TimerChanged):
+                break
+        if found:
+            self._inbox.insert(found[0], (found[1], record))
+        return bool(found)
 
     # When turns come
 
@@ -189,20 +208,18 @@ class Host:
         now, started = self.clock.present(), monotonic()
         lateness = now - self._grid.flush_at
         flushing = lateness > -1.5  # the alarm is only as exact as a microsecond
-        try:
-            yield from self._run_inbox(now, lateness, flushing)
-            if flushing:
-                self._write()
-            yield from self._drain_output(flushing)
-        except GeneratorExit:  # dropped with its server
-            raise
-        except BaseException as error:  # whatever a game has done to our own code, the room must go on
-            self.clock.rest()
-            self._wants_flush = True
-            if isinstance(error, FATAL):
-                self._end_turn(now)
+        for step in (self._run_inbox(now, lateness, flushing), self._drain_output(flushing)):
+            try:
+                yield from step
+            except GeneratorExit:  # dropped with its server
                 raise
-            self.jobs.report(error)
+            except BaseException as error:  # whatever a game has done to our own code, the room must go on
+                self.clock.rest()
+                self._wants_flush = True
+                if isinstance(error, FATAL):
+                    self._end_turn(now)
+                    raise
+                self.jobs.report(error)
         if flushing:
             self.world.observe_flush(max(lateness, 0.0) / 1e6, monotonic() - started)
         self._end_turn(now)
@@ -233,6 +250,8 @@ class Host:
             if monotonic() > scheduler.deadline:
                 yield from self._pause(flushing)
         clock.rest()
+        if flushing:
+            self._write()
 
     def _pause(self, flushing: bool) -> Iterator[None]:
         self.clock.rest()
@@ -249,9 +268,9 @@ class Host:
 
     def _drain_output(self, flushed: bool) -> Iterator[None]:
         output, self.core.output = self.core.output, []
-        if not flushed:  # a move waits for a flush, so two rooms that pass a session back and forth can't spin
+        if not flushed:  # a move waits for a flush, so two open rooms can't pass a session to and fro without end
             self._unanswered.update(record.seat for record in output if type(record) is records.Move)
-        return self._drain(output)
+        yield from self._drain(output)
 
     def _drain(self, output: list[Output]) -> Iterator[None]:
         for listener in self.listeners.copy() if output else ():

@@ -180,7 +180,7 @@ class Stop(NamedTuple):
 
 
 class Flush(NamedTuple):
-    """Ends a turn that is on the grid."""
+    """Ends a turn that is on the grid. Posting one asks for such a turn now."""
 
 
 class CatchUp(NamedTuple):
@@ -200,7 +200,10 @@ class DateStep(NamedTuple):
 
 
 class TimerChanged(NamedTuple):
-    """Something outside the room's jobs has scheduled, cancelled or paused. That is done already; this is its trace."""
+    """Something outside the room's jobs has scheduled, cancelled or paused. That is done already.
+
+    It changes nothing, but marks where the room's records alone no longer say what it does.
+    """
 
 
 # What only comes out

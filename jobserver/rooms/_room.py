@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from typing import Any, TypeAlias, TypeVar
 
 from jobserver.rooms import _records as records
-from jobserver.rooms._calls import HOOKS, CallError, Request, checked_request
+from jobserver.rooms._calls import FIRST_HOOKS, CallError, Request, checked_request
 from jobserver.rooms._core import closed_error
 from jobserver.rooms._host import OPENING, Host, Opening, World
 from jobserver.rooms._session import Session, checked_text
@@ -44,7 +44,7 @@ class Room:
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        for name in HOOKS:
+        for name in FIRST_HOOKS:  # a game may have used a later hook's name for something else
             checks.body(f"{cls.__name__}.{name}", getattr(cls, name))
 
     def __init__(self, name: str) -> None:
@@ -160,7 +160,7 @@ RoomFactory: TypeAlias = Callable[[str], Room]
 
 
 async def _call_room(host: Host, request: Request) -> Any:
-    if not host.is_open:
+    if not host.has_opened:
         raise CallError("unavailable", "the calling room belongs to no Server or Sim")
     return await host.world.call_room(request)
 
@@ -186,7 +186,7 @@ def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool) 
     if opens_on_join(factory) and not opens_on_join(type(room)):
         raise TypeError(f"{type(room).__name__} sets open_on_join, so give the class or a functools.partial of it")
     host = room._room_host
-    if host.is_open:
+    if host.has_opened:
         raise ValueError("a room factory must make a new Room each time")
     if room.flush_interval is None:
         room.flush_interval = world.flush_interval

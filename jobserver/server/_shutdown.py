@@ -1,8 +1,8 @@
 """Ends a server that has stopped accepting. The order:
 
 1. Take no more input, and flush now each room that has jobs queued.
-2. Have each client leave its room, then close the rooms that are left. That runs every `on_leave` and `on_close`.
-3. Give the saves that those hooks spawned a head start.
+2. Have each client leave its room, and give the work that `on_leave` spawned a moment: it may call another room.
+3. Close the rooms that are left, and give the saves that `on_close` spawned a head start.
 4. Tell each client, and close its connection. That takes longer than the hooks, and matters less, so it comes last.
 5. Wait for spawned work, and for the last bytes to leave.
 
@@ -42,9 +42,10 @@ async def shut_down(shared: Shared) -> None:
             await _until(lambda: _is_at_rest(hub), timeout / 5)  # lines that wait behind a command follow it
             await _for_each(hub.clients.values(), lambda client: client.leave(records.LeaveReason.CLOSED))
             await _until(lambda: _is_at_rest(hub), timeout / 3)
+            await _until(lambda: not hub.tasks, timeout / 10)
             hub.close_rooms(ROOM_NOTICE)
             await _until(lambda: not hub.rooms)
-            await _until(lambda: not hub.tasks, timeout / 5)
+            await _until(lambda: not hub.tasks, timeout / 10)
             await _for_each(hub.clients.values(), _dismiss)
             await _for_each(shared.connections, _turn_away)
             await _until(lambda: not (hub.tasks or shared.connections))

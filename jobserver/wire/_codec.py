@@ -50,7 +50,12 @@ def _extension(value: Any) -> tuple[int | None, object]:
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         return BIG_INT, hex(value)
     if isinstance(value, datetime):
-        return DATETIME, [*value.timetuple()[:6], value.microsecond, value.fold, _zone_fields(value)]
+        return DATETIME, [
+            *value.replace(tzinfo=None).timetuple()[:6],
+            value.microsecond,
+            value.fold,
+            _zone_fields(value),
+        ]
     if isinstance(value, date):
         return DATE, value.toordinal()
     if isinstance(value, timedelta):
@@ -63,7 +68,9 @@ def _extension(value: Any) -> tuple[int | None, object]:
 def _zone_fields(moment: datetime) -> list[object] | None:
     if (offset := moment.utcoffset()) is None:
         return None
-    name = moment.tzname()
+    name = None
+    with suppress(NotImplementedError):  # a game's own tzinfo may have only an offset
+        name = moment.tzname()
     key = moment.tzinfo.key if isinstance(moment.tzinfo, ZoneInfo) else None
     return [key, offset, None if name == timezone(offset).tzname(None) else name]
 

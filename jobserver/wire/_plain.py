@@ -54,15 +54,24 @@ def base_value(value: object) -> object:
     return next((to_base(value) for base, to_base in _TO_BASE.items() if isinstance(value, base)), None)
 
 
+def _check_zone(moment: datetime) -> None:
+    try:
+        moment.utcoffset()
+    except Exception as error:
+        raise _NotPlain(f"has a time zone that gives no offset ({type(error).__name__})") from None
+
+
 def _copy(value: Any, subclasses: bool, depth_left: int) -> Any:
     kind: Any = type(value)
     if kind in _ATOMS:
+        if kind is datetime and value.tzinfo is not None:
+            _check_zone(value)
         return value
     if kind is not dict and kind not in _CONTAINERS:
         if subclasses and is_plain_enum(value):
             return value
         if subclasses and (atom := base_value(value)) is not None:
-            return atom
+            return _copy(atom, subclasses, depth_left)
         kind = next((base for base in (dict, *_CONTAINERS) if subclasses and isinstance(value, base)), None)
         if kind is None:
             raise _NotPlain(f"is of the type {type(value).__name__}, which is not plain; {_RULE}")

@@ -66,6 +66,17 @@ def test_a_factory_that_hides_the_option_is_an_error():
         sim.connect()
 
 
+def test_the_option_on_an_instance_comes_too_late_and_the_log_says_so(logs):
+    class Late(Room):
+        def __init__(self, name):
+            super().__init__(name)
+            self.open_on_join = False
+
+    with Sim(Late) as sim:
+        assert not sim.connect().closed
+    assert [(entry["log_level"], entry["kind"]) for entry in logs] == [("warning", "late")]
+
+
 @pytest.mark.parametrize("value", [0, None, "no"])
 def test_an_option_of_the_wrong_type_is_ignored(value):
     with Sim(type("Old", (Room,), {"open_on_join": value})) as sim:

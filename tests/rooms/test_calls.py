@@ -2,6 +2,7 @@
 
 import functools
 import math
+from contextvars import ContextVar
 from datetime import date
 
 import pytest
@@ -93,7 +94,15 @@ def test_a_call_runs_at_once_behind_earlier_lines_and_its_output_waits_for_the_f
 
 @pytest.mark.parametrize(
     ("target", "create"),
-    [("42", True), (":42", True), ("village:42", False), ("golf:42", True), ("village:a b", True), ("village:t", True)],
+    [
+        ("42", True),
+        (":42", True),
+        ("42", None),
+        ("village:42", False),
+        ("golf:42", True),
+        ("village:a b", True),
+        ("village:t", True),
+    ],
 )
 def test_a_room_that_is_not_there_and_may_not_be_made(sim, target, create):
     sim.connect(room="plain:t")
@@ -189,6 +198,14 @@ async def test_a_room_calls_another_or_itself_through_spawn_with_its_arguments_a
         await sim.settle()
     assert endings[:2] == [[["gem"]], ["gold", ["gem"]]]
     assert endings[2].code == "no_room"
+
+
+def test_a_callers_context_variables_do_not_reach_the_rooms_jobs(sim):
+    sim.connect(room="42")
+    transaction = ContextVar("transaction", default=None)
+    sim.rooms["42"].peek = transaction.get
+    transaction.set("the caller's")
+    assert sim.call_room("42", "run", "room.peek()") is None
 
 
 def test_a_job_cannot_use_the_sims_own_call():

@@ -94,6 +94,25 @@ def test_with_no_timeout_or_one_of_the_wrong_type_it_closes_at_once(serve, timeo
         assert not sim.rooms
 
 
+def test_a_timeout_that_raises_is_reported_and_counts_as_none(new_sim):
+    class Odd(Room):
+        empty_timeout = property(lambda self: self.sessions[0])
+
+    with new_sim(Odd) as sim:
+        ann = sim.connect("ann")
+        with pytest.raises(IndexError):
+            ann.send("/quit")
+        assert (ann.read(), list(sim.rooms)) == (["* Bye."], [])
+
+
+@pytest.mark.parametrize("interval", [0.05, 5])
+def test_the_name_of_a_room_that_has_timed_out_is_free_for_another_kind(new_sim, events, interval):
+    with new_sim({"a": partial(Waiting, events=events, empty_timeout=1), "b": Room}, flush_interval=interval) as sim:
+        sim.connect(room="a:x").close()
+        sim.advance(2)
+        assert not sim.connect(room="b:x").closed
+
+
 def test_an_endless_timeout_keeps_it_until_it_is_closed_but_not_if_nobody_ever_came(serve, events):
     with serve(math.inf) as sim:
         sim.connect("troll", "never"), sim.connect().close()

@@ -119,6 +119,24 @@ def test_a_kick_and_a_close_from_outside_a_flush_work_too(sim):
     assert bob.read() == ["news", "* Room r1 closed.", "* You joined lobby."]
 
 
+def test_last_words_straight_after_a_kick_or_a_close_from_outside_are_heard(sim):
+    ann, bob = sim.connect("ann"), sim.connect("bob")
+    room = sim.rooms["r1"]
+    first, second = room.sessions
+    first.kick("bye"), first.send("why"), room.close(), room.timer.after(1), room.broadcast("3:1"), second.send("gg")
+    assert do(sim, ann) == ["why", "3:1", "! kicked: bye"]
+    assert bob.read() == ["3:1", "gg", "* Room r1 closed.", "* You joined lobby."]
+
+
+def test_a_fault_at_every_turn_holds_back_no_answer(sim, monkeypatch):
+    ann = sim.connect("ann")
+    monkeypatch.setattr(sim.rooms["r1"]._room_host.core, "_end_turn", lambda record: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        ann.send("/quit")
+    assert ann.read() == ["* Bye."]
+    monkeypatch.undo()
+
+
 def test_players_sent_on_by_a_room_that_then_closes_arrive_there(sim):
     ann, _ = sim.connect("ann"), sim.connect("bob")
     do(sim, ann, "[s.move('match') for s in room.sessions]; room.close()")

@@ -22,7 +22,8 @@ class Run:
                 self.broadcast("frame")
 
         self.sim = Sim(Shooter, flush_interval=flush_interval)
-        self.sim.connect()._link.write = lambda data: self.writes.append(self.sim.now)
+        self.client = self.sim.connect()
+        self.client._link.write = lambda data: self.writes.append(self.sim.now)
 
     def until(self, time):
         while self.sim.now < time:
@@ -57,6 +58,15 @@ def test_a_room_that_keeps_up_stays_exact_even_after_one_slow_job(interval):
     run.until(12)
     assert {round(later - time, 6) for time, later in pairwise(run.frame_times)} == {0.05}
     assert (run.frames.stats().dropped_frames, run.frames.lag) == (0, 0)
+
+
+def test_a_room_that_closes_while_it_is_behind_is_left_alone():
+    run = Run(0.07, 0.25)
+    run.until(3)
+    run.sim.rooms["r1"].empty_timeout = 1
+    run.client.close()
+    run.until(6)
+    assert not run.sim.rooms and run.sim._hub.scheduler.idle
 
 
 def test_a_room_that_recovers_is_exact_and_on_its_grid_again():

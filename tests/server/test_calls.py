@@ -98,6 +98,23 @@ async def test_past_max_rooms_only_open_rooms_can_be_reached_until_one_closes():
         assert await server.call_room("counter:c", "add", 1) == 1
 
 
+async def test_work_that_on_leave_spawns_at_shutdown_can_still_call_a_room():
+    class Paying(Room):
+        def on_leave(self, session, reason):
+            self.spawn(self.pay())
+
+        async def pay(self):
+            await asyncio.sleep(0.02)
+            await self.call_room("bank", "add", 5)
+
+    async with serving({"paying": Paying, "counter": Counter}, shutdown_timeout=200) as harness:
+        await harness.server.call_room("counter:bank", "add", 1)
+        bank, ann = harness.server.rooms["bank"], await harness.connect("ann")
+        harness.clients.remove(ann)  # it stays connected
+    assert bank.count == 6
+    ann.writer.close()
+
+
 async def test_each_room_of_a_server_has_its_own_dice():
     rolls = set()
     for _ in range(2):

@@ -133,3 +133,14 @@ def test_bytes_that_are_no_packed_value_are_a_value_error():
     for data in (b"", b"\xc1", pack([1])[:-1], pack(1) * 2, b"\x81\x90\x01", b"\xd4\x63\x01", b"\xd4\x05\x00", deep):
         with pytest.raises(ValueError, match="not a packed value"):
             unpack(data)
+
+
+def test_a_games_own_time_zone_needs_only_an_offset():
+    class Nine(tzinfo):
+        def utcoffset(self, moment):
+            return timedelta(hours=9)
+
+    moment = plain_copy("moment", datetime(2030, 1, 2, tzinfo=Nine()))
+    assert unpack(pack(moment)).isoformat() == "2030-01-02T00:00:00+09:00"
+    with pytest.raises(TypeError, match=r"when\[0\] has a time zone that gives no offset"):
+        plain_copy("when", [moment.replace(tzinfo=tzinfo())])
