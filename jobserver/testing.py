@@ -236,6 +236,9 @@ class _SimHub(Hub):
             next(self.phases)
         return place
 
+    def new_grid_shift(self, interval: float) -> float:
+        return next(self.phases) * interval  # there are no wake-ups to save
+
     def new_seed(self, room_name: str) -> int:
         """Not from one stream, or a room's dice would change with the rooms that opened before it."""
         key = names.key(room_name)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Coroutine, Generator
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from jobserver.rooms import attempt
+from jobserver.timer import FATAL
 
 T = TypeVar("T")
 
@@ -66,8 +66,15 @@ def start(steps: Coroutine[Any, None, T], on_error: Callable[[BaseException], T]
 def _resume(
     steps: Coroutine[Any, None, T], on_error: Callable[[BaseException], T], result: Answer[T], _: object
 ) -> None:
-    awaited, error = attempt(steps.send, None)
-    if error is None:
-        awaited.then(partial(_resume, steps, on_error, result))
+    try:
+        awaited = steps.send(None)
+    except StopIteration as finished:
+        value = finished.value
+    except FATAL:
+        raise
+    except BaseException as error:
+        value = on_error(error)
     else:
-        result.give(error.value if isinstance(error, StopIteration) else on_error(error))
+        awaited.then(partial(_resume, steps, on_error, result))
+        return
+    result.give(value)

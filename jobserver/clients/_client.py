@@ -28,6 +28,7 @@ LINES_PER_RECEIPT = 1024  # a client has at most twice this many lines queued in
 ROOM_LOST = Problem("room_lost", "the server that held your room is gone; /join it anew")
 
 Reason = records.LeaveReason
+_new_tuple = tuple.__new__
 
 
 class State(Enum):
@@ -81,7 +82,12 @@ class Client:
     def handle(self, event: str | Packet | Problem | Signal) -> None:
         if isinstance(event, str):
             self.hub.tally.lines_in += 1
-            if not (event[0] == "/" and _commands.run(self, event)):
+            if event[0] == "/" and _commands.run(self, event):
+                return
+            if (seat := self.seat) is not None and (posted := seat.posted + 1) % LINES_PER_RECEIPT:
+                seat.posted = posted  # `say`, without the calls that are half of its cost
+                seat.post(_new_tuple(records.Line, (seat.number, event)))
+            else:
                 self.say(records.Line, event)
         elif isinstance(event, Packet):
             self.hub.tally.lines_in += 1
@@ -116,6 +122,12 @@ class Client:
     def send_now(self, message: Message) -> None:
         self.hub.tally.lines_out += 1
         self.link.reply(self.link.format.encode(message))
+
+    def use_encoding(self, name: str) -> str:
+        name = self.link.use_encoding(name)
+        if self.seat is not None:
+            self.seat.place.outbox.regroup()
+        return name
 
     def charge(self, size: int) -> None:
         if self.allowance:

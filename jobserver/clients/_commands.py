@@ -42,7 +42,7 @@ async def _name(client: Client, name: str) -> None:
 async def _encoding(client: Client, name: str) -> None:
     await client.settle()
     try:
-        encoding = client.link.use_encoding(name)
+        encoding = client.use_encoding(name)
     except ValueError as error:
         client.tell(Problem("bad_encoding", f"{error}").line)
     else:

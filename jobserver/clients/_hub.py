@@ -27,6 +27,7 @@ from jobserver.rooms import (
     Scheduler,
     Session,
     attempt,
+    grouped,
     new_phases,
     open_room,
     opens_on_join,
@@ -84,6 +85,9 @@ class Hub:
                     host.post(records.CatchUp())
                 if number % DATE_CHECKS_PER_TURN == 0:
                     yield 0
+
+    def new_grid_shift(self, interval: float) -> float:
+        return grouped(next(self.phases) * interval, interval)
 
     def new_seed(self, room_name: str) -> int:
         return secrets.randbits(128)

@@ -7,7 +7,7 @@ member who joined late, was skipped or was sent something of its own has its byt
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from jobserver.clients._link import Link
@@ -53,9 +53,14 @@ class Outbox:
         self._tally = tally
         self._members: dict[Member, None] = {}
         self._batch = _Batch()
+        self._links: dict[Format, list[Link]] | None = None  # all the members', kept from flush to flush
+
+    def regroup(self) -> None:
+        """A member has a new link or format."""
+        self._links = None
 
     def add(self, member: Member) -> None:
-        self._members[member] = None
+        self._members[member] = self._links = None
         if self._batch.broadcasts:
             self._batch.edits[member] = [(0, len(self._batch.broadcasts))]
 
@@ -64,6 +69,7 @@ class Outbox:
         if member not in self._members:
             return
         del self._members[member]
+        self._links = None
         if parts := self._batch.take(member):
             self._tally.lines_out += len(parts)
             member.link.reply(b"".join(parts))
@@ -89,11 +95,12 @@ class Outbox:
         if not batch.broadcasts and not batch.edits:
             return
         self._batch = _Batch()
-        alike: dict[Format, list[Link]] = defaultdict(list)
-        if batch.broadcasts:
-            for member in self._members:
-                if member not in batch.edits:
-                    alike[member.link.format].append(member.link)
+        if not batch.edits:
+            alike = self._links = self._links or _by_format(self._members)
+        else:
+            alike = (
+                _by_format(member for member in self._members if member not in batch.edits) if batch.broadcasts else {}
+            )
         for format, links in alike.items():
             self._tally.lines_out += len(batch.broadcasts) * len(links)
             data = b"".join(batch.encoded(format))
@@ -105,6 +112,13 @@ class Outbox:
             self._tally.lines_out += len(parts)
             _write([member.link], b"".join(parts))
             yield
+
+
+def _by_format(members: Iterable[Member]) -> dict[Format, list[Link]]:
+    links: dict[Format, list[Link]] = defaultdict(list)
+    for member in members:
+        links[member.link.format].append(member.link)
+    return links
 
 
 def _write(links: list[Link], data: bytes) -> None:

@@ -29,10 +29,11 @@ class Occupant(Member, Protocol):
 class Seat:
     """A client's side of one stay. Its place notes here what the room says, for the client to act on."""
 
-    __slots__ = ("data", "eviction", "moves", "number", "occupant", "place", "posted", "returned", "settled")
+    __slots__ = ("data", "eviction", "moves", "number", "occupant", "place", "post", "posted", "returned", "settled")
 
     def __init__(self, place: Place, number: int, occupant: Occupant, data: records.Data) -> None:
         self.place, self.number, self.occupant = place, number, occupant
+        self.post = place.post  # one look-up less for each line
         self.data = data  # `session.data` as last seen, for when the room can't say
         self.posted = self.settled = 0  # how much it has said, and how much of that is known to be answered
         self.eviction: str | None = None
@@ -47,7 +48,7 @@ class Place:
         self.name, self.kind, self.post, self._new_number = name, kind, post, new_number
         self.seats: dict[int, Seat] = {}
         self.questions: dict[int, Answer[records.Reply]] = {}
-        self._outbox = Outbox(tally)
+        self.outbox = Outbox(tally)
 
     def ask(self, question: Callable[..., records.Question], *fields: Any) -> Answer[records.Reply]:
         number = self._new_number()
@@ -76,12 +77,12 @@ class Place:
         """Give a seat up, evicted or not. By the reply, all that the room had for it has come."""
         if (reply := await self.ask(records.Leave, seat.number, reason)).value is not None:
             seat.data = reply.value
-        self._outbox.remove(seat.occupant)
+        self.outbox.remove(seat.occupant)
         del self.seats[seat.number]
 
     def receive(self, output: list[records.Output]) -> Iterator[None]:
         """Clients hear of their answers last, so that what they do next comes behind all of this output."""
-        outbox, seats = self._outbox, self.seats
+        outbox, seats = self.outbox, self.seats
         sent_on: dict[Seat, None] = {}
         replies = []
         for record in output:
@@ -111,18 +112,18 @@ class Place:
         """True if the client has to go elsewhere."""
         match record:
             case records.Send():
-                self._outbox.send(seat.occupant, record.message, at_once=record.at_once)
+                self.outbox.send(seat.occupant, record.message, at_once=record.at_once)
             case records.Entered():
-                self._outbox.add(seat.occupant)
+                self.outbox.add(seat.occupant)
             case records.Stood():
-                self._outbox.remove(seat.occupant)
+                self.outbox.remove(seat.occupant)
             case records.Charge():
                 seat.occupant.charge(record.size)
             case records.Move():
                 seat.moves = (*seat.moves, record.target)[:MAX_WAITING_MOVES]
                 return True
             case records.Evicted():
-                self._outbox.remove(seat.occupant)
+                self.outbox.remove(seat.occupant)
                 if seat.eviction is None:
                     seat.eviction, seat.data = record.reason, seat.data if record.data is None else record.data
                     return True

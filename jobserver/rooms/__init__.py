@@ -7,7 +7,7 @@ from jobserver.rooms import _records as records
 from jobserver.rooms._allowance import Allowance
 from jobserver.rooms._calls import CallError, Ending, Request, checked_request
 from jobserver.rooms._core import MAX_LISTED, listing
-from jobserver.rooms._grid import new_phases
+from jobserver.rooms._grid import grouped, new_phases
 from jobserver.rooms._host import Host
 from jobserver.rooms._jobs import attempt
 from jobserver.rooms._room import Room, RoomFactory, open_room, opens_on_join
@@ -16,5 +16,5 @@ from jobserver.rooms._session import Session, checked_text
 
 __all__ = ["CallError", "Room", "Session"]
 __all__ += ["MAX_LISTED", "Allowance", "Ending", "Host", "Request", "RoomFactory", "Scheduler"]
-__all__ += ["attempt", "checked_request", "checked_text", "listing", "new_phases", "open_room"]
+__all__ += ["attempt", "checked_request", "checked_text", "grouped", "listing", "new_phases", "open_room"]
 __all__ += ["opens_on_join", "records"]

@@ -6,10 +6,16 @@ answers `session.afford`. So that answer follows from the room's records alone.
 
 from __future__ import annotations
 
+from functools import cache
 from math import inf
 from typing import Self
 
 BURST_SECONDS = 5.0
+
+
+@cache  # so that all sessions share one float
+def _cost(rate: float) -> float:
+    return 1 / (rate or inf)
 
 
 class Allowance:
@@ -24,7 +30,7 @@ class Allowance:
     @classmethod
     def of_rates(cls, lines_per_second: float, bytes_per_second: float) -> Self:
         """A rate of 0 is no limit."""
-        return cls(1 / (lines_per_second or inf), 1 / (bytes_per_second or inf))
+        return cls(_cost(lines_per_second), _cost(bytes_per_second))
 
     def balance(self, now: float) -> list[float]:
         """Plain values, for `from_balance` on another clock."""

@@ -8,6 +8,7 @@ from math import floor, inf
 from jobserver.timer import Job, Timer
 
 PHASE_STEP = 0.6180339887498949
+GROUPS, WIDEST_GROUP = 10, 0.025
 
 
 def new_phases() -> Iterator[float]:
@@ -16,6 +17,11 @@ def new_phases() -> Iterator[float]:
     while True:
         yield phase
         phase = (phase + PHASE_STEP) % 1.0
+
+
+def grouped(shift: float, interval: float) -> float:
+    """Round a shift, in seconds, so that rooms flush in groups. A group shares a wake-up and warm caches."""
+    return shift - shift % min(interval / GROUPS, WIDEST_GROUP)
 
 
 class Grid:

@@ -60,10 +60,10 @@ class World(Reporter, Protocol):
     timer: Timer
     scheduler: Scheduler
     flush_interval: float
-    phases: Iterator[float]  # for the grids of new rooms
     stopping: bool  # flush at once for whoever waits, and no longer for timers
     observe_flush: Callable[[float, float], None]  # its lateness and its duration, in seconds
 
+    def new_grid_shift(self, interval: float) -> float: ...
     def new_seed(self, room_name: str) -> int: ...
     async def call_room(self, request: Request) -> Any: ...
 
@@ -86,7 +86,7 @@ class Host:
 
     def open(self, world: World, interval: float) -> None:
         self.world = self.jobs.reporter = world
-        offset = next(world.phases) * interval * 1e6 - self.clock.follow(world.timer)
+        offset = world.new_grid_shift(interval) * 1e6 - self.clock.follow(world.timer)
         self._grid = Grid(world.timer, interval * 1e6, offset, self._ring)
         self._pace = Pace(interval * 1e6, self.core.next_due)
         self._busy = False
@@ -107,6 +107,10 @@ class Host:
         return self._wants_flush or self.core.every_beat
 
     def post(self, record: Input) -> None:
+        if type(record) is records.Line and self._wants_flush:  # most records: a short cut
+            self._unanswered.add(record[0])
+            self._inbox.append((self.clock.present(), record))
+            return
         prompt = False
         match record:
             case records.Line() | records.GamePacket() | records.Who() | records.Help():

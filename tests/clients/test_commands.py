@@ -59,6 +59,15 @@ def test_lines_sent_together_take_effect_in_order(sim):
     ]
 
 
+def test_a_new_encoding_applies_to_the_next_broadcast(sim):
+    ann, bob = sim.connect("ann"), sim.connect("bob")
+    sim.advance(1)
+    answers(sim, bob, "한")
+    ann.read(), answers(sim, ann, "/encoding cp949")
+    assert answers(sim, bob, "글") == ["<bob> 글"]
+    assert ann._link.received == ["<bob> 글\r\n".encode("cp949")]
+
+
 def test_ping_does_not_wait_for_a_flush(sim):
     ann = sim.connect("ann")
     ann.send("chat\n/ping")

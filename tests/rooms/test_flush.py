@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobserver import Room
+from jobserver import Room, Server
 from jobserver.games import Arena
 from jobserver.testing import Sim
 from jobserver.wire import LineFormat
@@ -51,6 +51,13 @@ def test_each_room_keeps_its_own_grid_and_the_grids_are_spread():
         times = [[time for _, time in room.seen] for room in sim.rooms.values()]
     assert all(later - time == pytest.approx(1) for own in times for time, later in pairwise(own))
     assert max(later - time for time, later in pairwise(sorted(own[0] for own in times))) < 0.1
+
+
+@pytest.mark.parametrize(("interval", "groups"), [(0.05, 10), (0.25, 10), (1, 40)])
+async def test_on_a_server_grids_come_in_groups(interval, groups):
+    async with Server(Room, port=None) as server:
+        shifts = [server._shared.hub.new_grid_shift(interval) for _ in range(400)]
+    assert {round(shift / interval * groups, 6) for shift in shifts} == set(range(groups))
 
 
 def test_a_room_may_set_its_own_interval():
