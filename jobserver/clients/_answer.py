@@ -66,7 +66,7 @@ def start(steps: Coroutine[Any, None, T], on_error: Callable[[BaseException], T]
 def _resume(
     steps: Coroutine[Any, None, T], on_error: Callable[[BaseException], T], result: Answer[T], _: object
 ) -> None:
-    try:
+    try:  # not `attempt`: a `StopIteration` that is kept would tie these frames into a cycle
         awaited = steps.send(None)
     except StopIteration as finished:
         value = finished.value

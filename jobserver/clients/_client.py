@@ -85,7 +85,7 @@ class Client:
             if event[0] == "/" and _commands.run(self, event):
                 return
             if (seat := self.seat) is not None and (posted := seat.posted + 1) % LINES_PER_RECEIPT:
-                seat.posted = posted  # `say`, without the calls that are half of its cost
+                seat.posted = posted  # `say`, inlined for the commonest record
                 seat.post(_new_tuple(records.Line, (seat.number, event)))
             else:
                 self.say(records.Line, event)
@@ -106,7 +106,7 @@ class Client:
         """Post to its room, and hold input back if that is not keeping up."""
         if (seat := self.seat) is not None:
             seat.posted += 1
-            seat.place.post(record(seat.number, *fields))
+            seat.post(record(seat.number, *fields))
             if not seat.posted % LINES_PER_RECEIPT and self.allowance:  # a `Sim` has no such limit, as it has no rate
                 earlier, self._receipt = self._receipt, start(seat.place.settle(seat), self.hub.report_fault)
                 if earlier is not None:
@@ -180,7 +180,7 @@ class Client:
     def set_name(self, name: str) -> None:
         self.name = name
         if self.seat is not None:
-            self.seat.place.post(records.Rename(self.seat.number, name))
+            self.seat.post(records.Rename(self.seat.number, name))
 
     # From room to room
 

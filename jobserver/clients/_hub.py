@@ -105,13 +105,14 @@ class Hub:
         kind, name = _names.split_target(target)
         if not _names.is_valid(name) or (kind and not _names.is_valid(kind)):
             return Problem("bad_room", f"a room's name is {_names.RULE}, as in /join r1 or /join KIND:r1")
-        for _ in range(2):
-            place = await self._find_or_open(name, kind or next(iter(self.kinds), ""), may_open)
-            if isinstance(place, Problem) or kind in ("", place.kind):
-                return place
-            other_kind = Problem("bad_room", f"{place.name} is open, and of the kind {place.kind}; pick another name")
+        find = partial(self._find_or_open, name, kind or next(iter(self.kinds), ""), may_open)
+        place = await find()
+        if isinstance(place, Place) and kind not in ("", place.kind):
             await place.ask(records.Settle, NO_SEAT)  # it may have closed since its last flush
-        return other_kind
+            place = await find()
+        if isinstance(place, Place) and kind not in ("", place.kind):
+            return Problem("bad_room", f"{place.name} is open, and of the kind {place.kind}; pick another name")
+        return place
 
     def close_rooms(self, notice: str = "") -> None:
         """For good. The notice may name `{room}`."""

@@ -97,10 +97,10 @@ class Outbox:
         self._batch = _Batch()
         if not batch.edits:
             alike = self._links = self._links or _by_format(self._members)
+        elif batch.broadcasts:
+            alike = _by_format(member for member in self._members if member not in batch.edits)
         else:
-            alike = (
-                _by_format(member for member in self._members if member not in batch.edits) if batch.broadcasts else {}
-            )
+            alike = {}
         for format, links in alike.items():
             self._tally.lines_out += len(batch.broadcasts) * len(links)
             data = b"".join(batch.encoded(format))

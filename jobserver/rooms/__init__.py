@@ -11,10 +11,10 @@ from jobserver.rooms._grid import grouped, new_phases
 from jobserver.rooms._host import Host
 from jobserver.rooms._jobs import attempt
 from jobserver.rooms._room import Room, RoomFactory, open_room, opens_on_join
-from jobserver.rooms._scheduler import Scheduler
+from jobserver.rooms._scheduler import Scheduler, longest_wait
 from jobserver.rooms._session import Session, checked_text
 
 __all__ = ["CallError", "Room", "Session"]
 __all__ += ["MAX_LISTED", "Allowance", "Ending", "Host", "Request", "RoomFactory", "Scheduler"]
-__all__ += ["attempt", "checked_request", "checked_text", "grouped", "listing", "new_phases", "open_room"]
-__all__ += ["opens_on_join", "records"]
+__all__ += ["attempt", "checked_request", "checked_text", "grouped", "listing", "longest_wait", "new_phases"]
+__all__ += ["open_room", "opens_on_join", "records"]

@@ -77,6 +77,7 @@ def no_such_method(room: object, name: str) -> Ending:
 
 
 def run_method(jobs: Jobs, method: Callable[..., object], args: list[Any]) -> Ending:
+    # A second copy, so that the method can't change the record that it was called by.
     value, error = jobs.call(method, tuple(plain_copy("an argument", arg) for arg in args))
     if error is None:
         try:

@@ -136,8 +136,7 @@ class Core:
         return stay if stay is not None and stay.presence is MEMBER else None
 
     def _hear(self, record: Said) -> None:
-        stay = self.stays.get(record.seat)
-        if stay is None or stay.presence is not MEMBER:
+        if (stay := self._member(record.seat)) is None:
             self.output.append(record)
             return
         session = stay.session

@@ -60,13 +60,7 @@ class Jobs:
     def call(self, fn: Callable[..., object], args: tuple[Any, ...]) -> tuple[object, BaseException | None]:
         """Call the game's code, for its result or its error."""
         started = monotonic()
-        value = error = None
-        try:  # `attempt`, inlined: this runs for every line
-            value = fn(*args)
-        except FATAL:
-            raise
-        except BaseException as raised:
-            error = raised
+        value, error = attempt(fn, *args)
         if (took := monotonic() - started) > SLOW_JOB_SECONDS:
             self._report_slow(fn, took)
         if value is not None:

@@ -7,11 +7,19 @@ for its turn. So no room's job ever runs inside another job, or inside the deliv
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from time import monotonic
 
 from jobserver.timer import FATAL, Job, Timer
+
+
+def longest_wait(line: Sequence[tuple[float, object]]) -> float:
+    """Seconds since the first in line joined it, by `monotonic`. Any thread may ask, even as the line empties."""
+    try:
+        return monotonic() - line[0][0]
+    except IndexError:
+        return 0.0
 
 
 class Scheduler:
@@ -40,11 +48,7 @@ class Scheduler:
 
     @property
     def lag(self) -> float:
-        """How long the first in line has waited, in seconds. Any thread may ask."""
-        try:
-            return monotonic() - self._line[0][0]
-        except IndexError:
-            return 0.0
+        return longest_wait(self._line)
 
     def finish(self) -> None:
         """Run all that waits, and all that is still to come, without a pause."""

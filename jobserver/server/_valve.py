@@ -13,6 +13,7 @@ from math import inf
 from time import monotonic
 
 from jobserver.clients import Hub
+from jobserver.rooms import longest_wait
 
 LATE_SECONDS = 0.1
 SERVING_SECONDS = 0.005
@@ -42,11 +43,7 @@ class Valve:
 
     @property
     def lag(self) -> float:
-        """How long the first in line has waited, in seconds. Any thread may ask."""
-        try:
-            return monotonic() - self._line[0][0]
-        except IndexError:
-            return 0.0
+        return longest_wait(self._line)
 
     def stop(self) -> None:
         """For a shutdown: serve nobody who is in line, and make nobody else wait."""

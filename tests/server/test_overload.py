@@ -8,6 +8,7 @@ import pytest
 
 from jobserver import Room
 from jobserver.games import Chat
+from jobserver.rooms import _scheduler
 from jobserver.server import _intake, _valve
 from jobserver.testing import Sim
 from tests.support import http_get, serving, until, wait_until
@@ -17,7 +18,7 @@ from tests.support import http_get, serving, until, wait_until
 def sim(monkeypatch):
     """With a valve, whose pulse gets through only when the test flushes the timer. Each look takes a millisecond."""
     ticks = count()
-    for module in (_intake, _valve):
+    for module in (_intake, _valve, _scheduler):
         monkeypatch.setattr(module, "monotonic", lambda: next(ticks) / 1000)
     with Sim(Chat) as sim:
         sim.valve = _valve.Valve(sim._hub)
