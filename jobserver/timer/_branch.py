@@ -30,10 +30,16 @@ class Wake:
         self.resolve = resolve
         self._entry: Entry | None = None
 
-    def set(self, queue: Queue, due: float, *, ahead_of_ties: bool = False) -> None:
+    def set(self, queue: Queue, due: float, order: int | None = None) -> None:
+        """`order` is its place in a tie. By default it goes first."""
         self.unset()
-        self._due, self._order = due, -next_order() if ahead_of_ties else next_order()
+        self._due, self._order = due, -next_order() if order is None else order
         queue.file_promptly(self)
+
+    def __lt__(self, other: object) -> bool:
+        return False  # the heap asks when it is set again for the same job, and meets its own empty entry
+
+    __gt__ = __lt__
 
     def unset(self) -> None:
         if self._entry is not None:
@@ -104,7 +110,7 @@ class Branch(Queue):
                 self._strays = None
                 self.arm()
 
-        Wake(move).set(self.base, self.base.reached(), ahead_of_ties=True)
+        Wake(move).set(self.base, self.base.reached())
 
     def arm(self) -> None:
         # Setting the wake may arm the parent in turn, which then waits its turn in this list.
@@ -123,7 +129,8 @@ class Branch(Queue):
         if first is None:
             self._wake.unset()
         elif self._speed and self._strays is None:
-            self._wake.set(self.parent, (first[DUE] - self._offset) / self._speed)
+            # In the job's own place, so that ties don't depend on when this was armed, which no save knows.
+            self._wake.set(self.parent, (first[DUE] - self._offset) / self._speed, first[ORDER])
         else:
             self._wake.set(self.parent, inf)  # which keeps the jobs alive
 

@@ -41,7 +41,7 @@ class Calendar(Queue):
         if first is None:
             self._wake.unset()
         else:
-            self._wake.set(self.base, self.base.time_to_check(first[TICK]), ahead_of_ties=True)
+            self._wake.set(self.base, self.base.time_to_check(first[TICK]))
 
     def _release_first(self) -> None:
         first = self.first()
