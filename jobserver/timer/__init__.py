@@ -4,6 +4,7 @@ The first five names are public, as `jobserver` exports them. The others are for
 """
 
 from jobserver.timer import _checks as checks
+from jobserver.timer._calendar import from_utc, to_utc
 from jobserver.timer._checks import Seconds
 from jobserver.timer._clock import SteppedClock
 from jobserver.timer._driver import FATAL, SLICE_SECONDS
@@ -13,6 +14,9 @@ from jobserver.timer._manual import ManualTimer
 from jobserver.timer._realtime import JobTimer
 from jobserver.timer._stepped import EndlessChain
 from jobserver.timer._timer import Timer
+from jobserver.timer.saved._clock import SavedClock, SteadyTime
+from jobserver.timer.saved._image import LAST_DATE, Image, run_dates
 
 __all__ = ["FrameLoop", "Job", "JobTimer", "ManualTimer", "Timer"]
 __all__ += ["FATAL", "SLICE_SECONDS", "EndlessChain", "Seconds", "SteppedClock", "checks"]
+__all__ += ["LAST_DATE", "Image", "SavedClock", "SteadyTime", "from_utc", "run_dates", "to_utc"]

@@ -6,15 +6,24 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from operator import attrgetter
 from threading import get_ident
+from typing import Protocol
 
 from jobserver.timer._calendar import Calendar, to_utc
 from jobserver.timer._driver import Driver
-from jobserver.timer._queue import Queue, whole
+from jobserver.timer._queue import BaseQueue, whole
 from jobserver.timer._script import Script
 from jobserver.timer._stepped import SteppedQueue
 from jobserver.timer._timer import Timer
 
 SMALLEST_STEP = 1000  # microseconds; a smaller step of the system clock is not followed
+
+
+class Source(Protocol):
+    """The time that a clock trails."""
+
+    base: BaseQueue
+
+    def now(self) -> float: ...
 
 
 class SteppedClock:
@@ -53,14 +62,17 @@ class SteppedClock:
 
     def follow(self, source: Timer) -> float:
         """Start, and from now on belong to this thread. Returns the source's time."""
-        self._driver.source, self._queue.source, self._queue.began = source, source._queue, source._queue.now()
-        self._driver.thread = get_ident()
+        self._driver.source, self._driver.thread = source, get_ident()
+        self._trail(source._queue)
+        self._driver.collect()
+        return self._queue.began
+
+    def _trail(self, source: Source) -> None:
+        self._queue.source, self._queue.began = source, source.now()
         self.wake()
         if (start := self.date_step(self.present())) is not None:
             self.set_date(start)
         self.rest()
-        self._driver.collect()
-        return self._queue.began
 
     def wake(self) -> None:
         self.running, self._queue.on_change = True, None
@@ -108,14 +120,14 @@ class _TrailingQueue(SteppedQueue):
     def __init__(self, clock: SteppedClock, start: int, on_sooner: Callable[[], object]) -> None:
         super().__init__(start, on_sooner)
         self._clock = clock
-        self.source: Queue | None = None
+        self.source: Source | None = None
         self.began = 0.0
 
     def now(self) -> float:
         return self.time if self._clock.running else self.present()
 
     def present(self) -> float:
-        return 0.0 if self.source is None else self.source.now() - self.began
+        return self.time if self.source is None else self.source.now() - self.began
 
 
 class _TrailingDriver(Driver):
