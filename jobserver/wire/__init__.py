@@ -4,7 +4,7 @@ from jobserver.wire._codec import pack, unpack
 from jobserver.wire._lines import ENCODINGS, LineFormat, line_format
 from jobserver.wire._messages import Decoder, Event, Format, Message, Packet, Problem, Signal, Text
 from jobserver.wire._packets import PACKET_FORMAT, PacketDecoder, game_packet, read_output, text_packet
-from jobserver.wire._plain import plain_copy
+from jobserver.wire._plain import check_plain, plain_copy
 from jobserver.wire._telnet import DO_BINARY, LineDecoder
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Problem",
     "Signal",
     "Text",
+    "check_plain",
     "game_packet",
     "line_format",
     "pack",

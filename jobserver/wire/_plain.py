@@ -45,6 +45,12 @@ def plain_copy(name: str, value: object, *, subclasses: bool = False) -> Any:
         raise TypeError(f"{name}{path} {error}") from None
 
 
+def check_plain(name: str, value: object) -> None:
+    """Raises as `plain_copy` does, and is several times as fast."""
+    if not _is_plain(value, MAX_DEPTH):
+        plain_copy(name, value)
+
+
 def is_plain_enum(value: object) -> bool:
     return isinstance(value, Enum) and isinstance(value, (int, str))
 
@@ -59,6 +65,16 @@ def _check_zone(moment: datetime) -> None:
         moment.utcoffset()
     except Exception as error:
         raise _NotPlain(f"has a time zone that gives no offset ({type(error).__name__})") from None
+
+
+def _is_plain(value: Any, depth_left: int) -> bool:
+    kind = type(value)
+    if kind is not dict and kind not in _CONTAINERS:
+        return kind in _ATOMS
+    return depth_left > 0 and all(
+        _ATOMS.issuperset(map(type, part)) or all(_is_plain(item, depth_left - 1) for item in part)
+        for part in ((value, value.values()) if kind is dict else (value,))
+    )
 
 
 def _copy(value: Any, subclasses: bool, depth_left: int) -> Any:

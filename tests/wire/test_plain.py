@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobserver.wire import pack, plain_copy, unpack
+from jobserver.wire import check_plain, pack, plain_copy, unpack
 
 ZONES = [None, UTC, ZoneInfo("Asia/Seoul"), ZoneInfo("America/New_York"), timezone(timedelta(hours=9), "KST")]
 atoms = st.one_of(
@@ -35,6 +35,21 @@ def shape(value):
 @given(values)
 def test_a_value_comes_back_as_the_type_that_it_was(value):
     assert shape(unpack(pack(value))) == shape(plain_copy("value", value)) == shape(value)
+
+
+@given(
+    values, st.sampled_from([0, object(), bytearray(), Counter(), enum.IntEnum("Rank", "LOW").LOW]), st.integers(0, 33)
+)
+def test_checking_agrees_with_copying(value, odd_one, depth):
+    for _ in range(depth):
+        odd_one = [odd_one]
+    complaints = []
+    for check in (check_plain, plain_copy):
+        try:
+            check("state", {"first": value, "second": odd_one})
+        except TypeError as error:
+            complaints.append(str(error))
+    assert complaints in ([], complaints[:1] * 2)
 
 
 def test_the_format_does_not_change():
