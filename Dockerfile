@@ -5,7 +5,7 @@ COPY docs/LICENSE docs/
 COPY scripts/constraints.txt scripts/
 COPY jobserver jobserver
 RUN python -m venv /opt/jobserver \
-    && /opt/jobserver/bin/pip install --no-cache-dir --constraint scripts/constraints.txt ".[cluster]"
+    && /opt/jobserver/bin/pip install --no-cache-dir --constraint scripts/constraints.txt ".[cluster,postgres]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/jobserver /opt/jobserver

@@ -1,7 +1,18 @@
 """An asyncio job timer and room server for games."""
 
-from jobserver.rooms import CallError, Room, Session
+from jobserver.rooms import CallError, Room, SavedRoom, Session
 from jobserver.server import Server
 from jobserver.timer import FrameLoop, Job, JobTimer, ManualTimer, Timer
 
-__all__ = ["CallError", "FrameLoop", "Job", "JobTimer", "ManualTimer", "Room", "Server", "Session", "Timer"]
+__all__ = [
+    "CallError",
+    "FrameLoop",
+    "Job",
+    "JobTimer",
+    "ManualTimer",
+    "Room",
+    "SavedRoom",
+    "Server",
+    "Session",
+    "Timer",
+]

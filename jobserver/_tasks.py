@@ -1,8 +1,11 @@
-"""For the tasks that a server can't do without."""
+"""For the tasks and threads that a server can't do without."""
 
 from __future__ import annotations
 
 import asyncio
+import signal
+import sys
+import threading
 from collections.abc import Awaitable, Callable
 
 from jobserver._log import LimitedLog
@@ -26,3 +29,13 @@ def keep_running(name: str, work: Callable[[], Awaitable[object]]) -> asyncio.Ta
             await asyncio.sleep(RESTART_SECONDS)
 
     return asyncio.create_task(run(), name=name)
+
+
+def start_daemon(name: str, work: Callable[[], object]) -> None:
+    def run() -> None:
+        # Python runs handlers on the main thread, which a signal that lands here would not wake.
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        work()
+
+    threading.Thread(target=run, name=name, daemon=True).start()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import random
+import weakref
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
@@ -11,7 +12,18 @@ from itertools import count
 from math import inf
 from typing import Any, Self
 
-from jobserver.clients import Client, Directory, Hub, MayOpen, OpenRooms, Place, checked_kinds, names
+from jobserver.clients import (
+    Client,
+    Directory,
+    Hub,
+    Keeper,
+    MayOpen,
+    OpenRooms,
+    Place,
+    checked_kinds,
+    names,
+    saved_kinds,
+)
 from jobserver.games import Chat
 from jobserver.rooms import (
     CallError,
@@ -26,6 +38,7 @@ from jobserver.rooms import (
     records,
 )
 from jobserver.server import Intake, Settings
+from jobserver.store import MEMORY, Store, Worker, open_store
 from jobserver.timer import ManualTimer, Seconds, Timer, checks
 from jobserver.wire import PACKET_FORMAT, Format, Problem, game_packet, plain_copy, read_output, text_packet
 
@@ -38,6 +51,7 @@ class Sim:
     """A server on a manual clock. A job's error is raised from the call that ran it.
 
     `start` is the date at which it begins, by default 2000-01-01 in UTC. Each room's `rng` follows from `seed`.
+    Saved rooms are kept in memory, by the server's own code. A save that fails raises.
     """
 
     def __init__(
@@ -52,7 +66,17 @@ class Sim:
         interval = checks.interval("flush_interval", flush_interval)
         if not isinstance(seed, int):
             raise TypeError(f"seed must be an int, not {type(seed).__name__}")
-        self._hub = _SimHub(self._timer, checked_kinds(rooms), interval, seed)
+        self._store: Store | None = None
+        self._start(checked_kinds(rooms), interval, _Dice(seed))
+
+    def _start(self, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: _Dice) -> None:
+        self._kinds, self._hub = kinds, _SimHub(self._timer, kinds, flush_interval, dice)
+        if saved_kinds(kinds):
+            if self._store is None:
+                self._store = open_store(MEMORY)
+                weakref.finalize(self, self._store.close)
+            keeper = self._hub.keeper = Keeper(self._hub, Worker(self._store), _SETTINGS.max_state, polls=False)
+            keeper.start()
 
     @property
     def now(self) -> float:
@@ -79,7 +103,7 @@ class Sim:
         return client
 
     def call_room(self, target: str, method: str, *args: Any, create: bool = True) -> Any:
-        """Like `Server.call_room`, with nothing to await. What a method raised is its `CallError`'s cause."""
+        """Like `Server.call_room`, with nothing to await. What a method or a load raised is the error's cause."""
         hub, request = self._hub, checked_request(target, method, args, create)
         if not hub.scheduler.idle:
             raise RuntimeError("a job can't wait for a call; use room.spawn(room.call_room(...))")
@@ -87,7 +111,8 @@ class Sim:
         try:
             return ending.result()
         except CallError as error:
-            if cause := next((each for each in hub.errors if Ending.of_failure(each) == ending), None):
+            causes = (each for each in hub.errors if Ending.of_failure(each) == ending or each in hub.load_errors)
+            if cause := next(causes, None):
                 hub.errors.remove(cause)
             raise error from cause
         finally:
@@ -112,19 +137,46 @@ class Sim:
                 return
             await asyncio.wait(hub.tasks)
 
+    def restart(self, down: Seconds = 0, rooms: RoomFactory | Mapping[str, RoomFactory] | None = None) -> None:
+        """Shut down, stay down for `down` seconds, and start again, with other `rooms` if they are given.
+
+        Every client is closed, and only saved rooms come back. A lone class takes the place of a lone kind.
+        """
+        hub, kinds = self._hub, self._kinds if rooms is None else checked_kinds(rooms)
+        if rooms is not None and not isinstance(rooms, Mapping) and len(self._kinds) == 1:
+            kinds = checked_kinds(dict.fromkeys(self._kinds, rooms))
+        if not 0 <= checks.seconds("down", down) < inf:
+            raise ValueError(f"down must be finite and not negative, not {down}")
+        if not hub.scheduler.idle:
+            raise RuntimeError("a job can't restart its own Sim")
+        self._shut_down()
+        for task in hub.tasks:
+            task.cancel()
+        self._timer.clear()
+        self._timer.advance(down)
+        self._start(kinds, hub.flush_interval, hub.dice)
+        self._hub.errors[:0] = hub.errors
+        self._hub.raise_errors()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, exc_type: object, *exc_info: object) -> None:
+        self._shut_down()
+        if exc_type is None:
+            self._hub.raise_errors()
+
+    def _shut_down(self) -> None:
         hub = self._hub
+        hub.stopping = hub.keeper is not None  # by which saved rooms know not to run `on_leave`
         for client in list(hub.clients.values()):
             client.end(records.LeaveReason.CLOSED, "shutdown")
         hub.close_rooms()
         for _, record in hub.unstarted:
             if asyncio.iscoroutine(record.awaitable):
                 record.awaitable.close()
-        if exc_type is None:
-            hub.raise_errors()
+        if hub.keeper is not None:
+            hub.keeper.close()
 
 
 class SimClient:
@@ -213,14 +265,27 @@ class _SimLink:
         self.intake.stop()
 
 
+class _Dice:
+    """Rooms' seeds. Not from one stream, or a room's dice would change with the rooms that opened before it."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed, self._openings = seed, Counter[str | None]()
+
+    def new_seed(self, room_name: str) -> int:
+        key = names.room_key(room_name)
+        self._openings[key] += 1
+        return random.Random(f"{self._seed} {key} {self._openings[key]}").getrandbits(128)
+
+
 class _SimHub(Hub):
     slice_seconds = inf  # there is no loop to yield to, and the real clock must not matter
 
-    def __init__(self, timer: Timer, kinds: Mapping[str, RoomFactory], flush_interval: float, seed: int) -> None:
+    def __init__(self, timer: Timer, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: _Dice) -> None:
         super().__init__(timer, kinds, Chat, flush_interval, _SETTINGS.max_rooms, Directory())
-        self._seed, self._openings = seed, Counter[str]()
+        self.dice = dice
         self.session_ids = count(1)
         self.errors: list[BaseException] = []
+        self.load_errors: list[BaseException] = []  # some of those
         self.unstarted: list[tuple[Host, records.Spawn]] = []
         # A game's own lobby runs from the start, as on a server. It takes a place among the grids only when it is
         # joined, so that a test's first room flushes on the round numbers with a lobby as without one.
@@ -240,10 +305,7 @@ class _SimHub(Hub):
         return next(self.phases) * interval  # there are no wake-ups to save
 
     def new_seed(self, room_name: str) -> int:
-        """Not from one stream, or a room's dice would change with the rooms that opened before it."""
-        key = names.key(room_name)
-        self._openings[key] += 1
-        return random.Random(f"{self._seed} {key} {self._openings[key]}").getrandbits(128)
+        return self.dice.new_seed(room_name)
 
     def spawn(self, host: Host, record: records.Spawn) -> None:
         try:
@@ -259,7 +321,17 @@ class _SimHub(Hub):
     def report_fault(self, error: BaseException) -> None:
         self.errors.append(error)
 
+    def report_unloadable(self, error: BaseException, room: str) -> None:
+        error.add_note(f"while loading {room}")
+        self.errors.append(error)
+        self.load_errors.append(error)
+
+    def report_unsaved(self, error: BaseException, room: str) -> None:
+        error.add_note(f"while saving {room}")
+        self.errors.append(error)
+
     def raise_errors(self) -> None:
+        self.load_errors.clear()
         if self.errors:
             first, *others = self.errors
             self.errors.clear()

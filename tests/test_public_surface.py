@@ -25,6 +25,9 @@ SURFACE = {
     "help; max_sessions; name; on_admit(session); on_close(); on_flush(); on_join(session); on_leave(session, reason); "
     "on_message(session, text); on_name_changed(session, old_name); on_packet(session, packet_id, payload); "
     "open_on_join; push(fn, *args); rng; sessions; spawn(awaitable, then=None); timer",
+    jobserver.SavedRoom: "__init__(name); delete(); empty_timeout; name; on_create(); on_load(); "
+    "on_migrate(old_version); open_on_join; post(target, method, *args); spawn(awaitable, then=None); version; "
+    "while_asleep",
     jobserver.CallError: "__init__(code, text='')",
     jobserver.Session: "afford(text); data; id; kick(reason=''); move(target); name; send(text); "
     "send_packet(packet_id, payload)",
@@ -32,7 +35,7 @@ SURFACE = {
     "packet_port; port; rooms; serve_forever()",
     testing.Sim: "__init__(rooms, *, flush_interval=0.25, start=None, seed=0); advance(seconds); "
     "call_room(target, method, *args, create=True); connect(name=None, room='r1', *, data=None, packets=False); now; "
-    "rooms; settle()",
+    "restart(down=0, rooms=None); rooms; settle()",
     testing.SimClient: "close(); closed; read(); read_packets(); send(text); send_packet(packet_id, payload)",
 }
 
@@ -48,7 +51,8 @@ def described(cls, name):
 
 def test_names_and_signatures():
     assert jobserver.__all__ == [
-        *("CallError", "FrameLoop", "Job", "JobTimer", "ManualTimer", "Room", "Server", "Session", "Timer")
+        *("CallError", "FrameLoop", "Job", "JobTimer", "ManualTimer", "Room", "SavedRoom", "Server", "Session"),
+        "Timer",
     ]
     for cls, expected in SURFACE.items():
         names = [name for name in sorted(vars(cls)) if name[0] != "_" or (name == "__init__" and name in expected)]
@@ -73,6 +77,8 @@ def test_settings_and_their_defaults():
         "max_rooms": 50_000,
         "shutdown_timeout": 5,
         "metrics_host": "127.0.0.1",
+        "store": "jobserver.db",
+        "max_state": 2**20,
         "lease": 10,
         "reuse_port": False,
         **dict.fromkeys(["packet_port", "idle_timeout", "tls_cert", "tls_key", "metrics_port", "cluster"]),
@@ -83,4 +89,6 @@ def test_settings_and_their_defaults():
 def test_importing_loads_no_heavy_library():
     program = "import sys, jobserver, jobserver.testing; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"click", "prometheus_client", "redis", "msgpack", "uvloop", "structlog"} & set(loaded)
+    assert not {"click", "prometheus_client", "redis", "msgpack", "uvloop", "structlog", "sqlite3", "psycopg"} & set(
+        loaded
+    )

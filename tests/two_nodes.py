@@ -5,10 +5,10 @@ from contextvars import Context
 from itertools import count
 
 from jobserver import Room
-from jobserver.clients import Answer, Directory, MayOpen, Place, checked_kinds
+from jobserver.clients import Answer, Directory, MayOpen, Place
 from jobserver.cluster._codec import unpack_entry
 from jobserver.cluster._peer import Peer
-from jobserver.testing import Sim, _SimHub
+from jobserver.testing import Sim
 
 
 class RemoteSim(Sim):
@@ -18,18 +18,25 @@ class RemoteSim(Sim):
     """
 
     def __init__(self, rooms, *, latency=0, **options):
-        super().__init__(rooms, **options)
-        edge, self._latency, self.tamper = self._hub, latency, lambda items: items
+        self._latency, self.tamper = latency, lambda items: items
         self.home = Sim(Room)
+        super().__init__(rooms, **options)
+
+    def _start(self, kinds, flush_interval, dice):
+        super()._start(kinds, flush_interval, dice)
         self.home._timer = self._timer
-        home = self.home._hub = _SimHub(self._timer, checked_kinds(rooms), edge.flush_interval, edge._seed)
-        home.errors, home.session_ids = edge.errors, edge.session_ids
+        self.home._start(kinds, flush_interval, dice)
+        edge, home = self._hub, self.home._hub
+        edge.errors += home.errors
+        home.errors, home.load_errors, home.session_ids = edge.errors, edge.load_errors, edge.session_ids
         edge.directory = directory = _EdgeDirectory(home)
+        if edge.keeper:
+            edge.keeper.find = directory.find_saved
         directory.peer = Peer(edge, "home", lambda address: Answer.of(None), self._wake)
         self.peers = directory.peer, Peer(home, "edge", directory.find_host, self._wake)
         self.hubs = edge, home
         raise_errors = edge.raise_errors
-        edge.raise_errors = home.raise_errors = lambda: (latency or self._cross(), raise_errors())
+        edge.raise_errors = home.raise_errors = lambda: (self._latency or self._cross(), raise_errors())
         call = edge.call
         edge.call = lambda request: (call(request), self._cross())[0]
 
@@ -41,10 +48,14 @@ class RemoteSim(Sim):
         await self.home.settle()
         await super().settle()
 
-    def __exit__(self, *exc_info):
-        self._latency = 0
-        super().__exit__(*exc_info)
-        self.home.__exit__(*exc_info)
+    def _shut_down(self):
+        for hub in self.hubs:
+            hub.stopping = hub.keeper is not None
+        latency, self._latency = self._latency, 0
+        super()._shut_down()
+        self._cross()
+        self.home._shut_down()
+        self._latency = latency
 
     def _wake(self):
         self._timer.after(self._latency, self._cross)
@@ -72,6 +83,10 @@ class _EdgeDirectory(Directory):
     async def claim_room(self, key, name, kind, *, listed):
         found = await self._home.find_room(name if key in self._home.rooms else f"{kind}:{name}", MayOpen.ALWAYS)
         return await self.locate_room(key) if isinstance(found, Place) else found
+
+    async def find_saved(self, kind, name, may_open):
+        found = await self._home.keeper.find(kind, name, may_open)
+        return await self.locate_room(found.name) if isinstance(found, Place) else found
 
     async def locate_room(self, key):
         if key not in self._home.rooms:

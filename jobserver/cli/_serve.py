@@ -14,8 +14,9 @@ from typing import Any
 import click
 
 from jobserver._log import adopt_asyncio_log, log
+from jobserver._tasks import start_daemon
 from jobserver.cli._loop import run
-from jobserver.server import Server, SettingError, Settings, report_unfinished, start_daemon
+from jobserver.server import Server, SettingError, Settings, report_unfinished
 
 
 def _flag(name: str) -> str:

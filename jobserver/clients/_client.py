@@ -16,7 +16,8 @@ from jobserver.clients import _commands, _names
 from jobserver.clients._answer import Answer, start
 from jobserver.clients._kinds import MayOpen
 from jobserver.clients._link import Link, NoLink
-from jobserver.clients._place import LOST, UNREACHABLE, Place, Seat
+from jobserver.clients._place import UNREACHABLE, Place, Seat
+from jobserver.clients.saved._recall import recall
 from jobserver.rooms import Allowance, records
 from jobserver.wire import Message, Packet, Problem, Signal, Text
 
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 JOIN_ATTEMPTS = 5
 LINES_PER_RECEIPT = 1024  # a client has at most twice this many lines queued in its room
 ROOM_LOST = Problem("room_lost", "the server that held your room is gone; /join it anew")
+_LOSSES = {
+    records.LOST: ROOM_LOST,
+    records.UNSAVED: Problem("room_lost", "your room could not be saved, and has stopped; /join it anew"),
+}
 
 Reason = records.LeaveReason
 _new_tuple = tuple.__new__
@@ -218,15 +223,30 @@ class Client:
             self._data = seat.data
             if seat.eviction is not None:
                 self.seat = None
-                await self._leave(seat, Reason.CLOSED)
+                await self._leave(seat, Reason.CLOSED, may_return=True)
 
-    async def _leave(self, seat: Seat, reason: Reason) -> None:
+    async def _leave(self, seat: Seat, reason: Reason, *, may_return: bool = False) -> None:
         await seat.place.release(seat, reason)
         self._data = seat.data
-        if seat.eviction == LOST:
-            self.send_now(Text(ROOM_LOST.line))
+        if seat.eviction == records.LOST and _names.has_kind(seat.place.name):  # a saved room, which will be back
+            if self.hub.stopping:
+                self.leave(Reason.CLOSED)
+                return
+            if may_return and await self._return_to(seat):
+                return
+        if loss := _LOSSES.get(seat.eviction or ""):
+            self.send_now(Text(loss.line))
         if seat.eviction != Reason.KICKED:
             self._unsaid += tuple(seat.returned)
+
+    async def _return_to(self, seat: Seat) -> bool:
+        """False if the room no longer expects it."""
+        if (data := await recall(seat, self.hub.find_room, self.hub.timer, lambda: not self.ending)) is None:
+            return False
+        self._data = data
+        self.send_now(Text(f"* Room {seat.place.name} was restored."))
+        await self._change_rooms(seat.place.name, MayOpen.NEVER, announce=False)
+        return True
 
     @property
     def _needs_a_room(self) -> bool:

@@ -9,7 +9,7 @@ from contextvars import copy_context
 from functools import partial
 from itertools import count
 from threading import get_ident
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from jobserver._log import LimitedLog, describe
 from jobserver.clients import _async_work, _calls, _names
@@ -32,6 +32,7 @@ from jobserver.rooms import (
     open_room,
     opens_on_join,
     records,
+    saved_class,
 )
 from jobserver.timer import SLICE_SECONDS, Timer
 from jobserver.wire import Problem
@@ -45,6 +46,23 @@ DATE_CHECKS_PER_TURN = 500
 
 SHUTTING_DOWN = Problem("unavailable", "the server is shutting down")
 TOO_MANY_ROOMS = Problem("too_many_rooms", "the server has as many rooms as it can hold; join one that is open")
+
+
+class SavedRooms(Protocol):
+    """What a hub and its server need of a `Keeper`."""
+
+    holder: int
+    trouble: Callable[[], str | None]
+
+    @property
+    def uncounted(self) -> int: ...
+    @property
+    def closed(self) -> bool: ...
+    def saved_kind(self, kind: str, name: str) -> str | None: ...
+    async def find(self, kind: str, name: str, may_open: MayOpen) -> Place | Problem: ...
+    def arrival(self, room: str) -> Answer[Place | Problem] | None: ...
+    def knows(self, holder: int) -> Answer[object]: ...
+    def close(self) -> None: ...
 
 
 class Hub:
@@ -63,7 +81,9 @@ class Hub:
         self._max_rooms, self._thread, self._context = max_rooms, get_ident(), copy_context()
         self.kinds = {kind: factory for kind, factory in kinds.items() if kind != _names.LOBBY}
         self.lobby_kind = _names.LOBBY if _names.LOBBY in kinds else "chat"
-        self._lobby_factory = kinds.get(self.lobby_kind, default_lobby)
+        lobby = kinds.get(self.lobby_kind, default_lobby)
+        self._lobby_factory = default_lobby if saved_class(lobby) else lobby
+        self.keeper: SavedRooms | None = None  # if any kind is saved
         self.rooms: dict[str, OpenRoom] = {}
         self.clients: dict[int, Client] = {}
         self.tasks: set[asyncio.Task[Any]] = set()
@@ -103,6 +123,8 @@ class Hub:
     async def find_room(self, target: str, may_open: MayOpen) -> Place | Problem:
         """The room that `name` or `kind:name` means."""
         kind, name = _names.split_target(target)
+        if self.keeper is not None and (saved := self.keeper.saved_kind(kind, name)):
+            return await self.keeper.find(saved, name, may_open)
         if not _names.is_valid(name) or (kind and not _names.is_valid(kind)):
             return Problem("bad_room", f"a room's name is {_names.RULE}, as in /join r1 or /join KIND:r1")
         find = partial(self._find_or_open, name, kind or next(iter(self.kinds), ""), may_open)
@@ -143,7 +165,12 @@ class Hub:
     def _reason_not_to_open(self, name: str, kind: str, may_open: MayOpen) -> Problem | None:
         if may_open is MayOpen.NEVER or (may_open is MayOpen.IF_PUBLIC and not opens_on_join(self.kinds[kind])):
             return Problem("no_room", f"no room named {name} is open; check the name")
-        return TOO_MANY_ROOMS if len(self.rooms) - (_names.LOBBY in self.rooms) >= self._max_rooms else None
+        return TOO_MANY_ROOMS if self.is_full else None
+
+    @property
+    def is_full(self) -> bool:
+        spare = self._max_rooms - len(self.rooms) + (_names.LOBBY in self.rooms)
+        return spare <= 0 and spare + (self.keeper.uncounted if self.keeper else 0) <= 0
 
     def _try_to_open(self, name: str, kind: str, factory: RoomFactory) -> Place | Problem:
         place, error = attempt(self._open, name, kind, factory)
@@ -157,6 +184,9 @@ class Hub:
         host = open_room(factory, name, self, is_lobby=key == _names.LOBBY)
         if vars(host.core.room).get("open_on_join") is False and opens_on_join(factory):
             self.log("warning", "open_on_join is ignored, and the room is public; set it on the class", kind=kind)
+        return self.adopt(key, name, kind, host)
+
+    def adopt(self, key: str, name: str, kind: str, host: Host) -> Place:
         place = self.new_place(name, kind, host.post)
         host.listeners += [partial(self._serve_room, key, host), place.receive]
         self.rooms[key] = OpenRoom(host, place)
@@ -173,9 +203,9 @@ class Hub:
         return self._context.copy().run(start, _calls.deliver(request, self.find_room), fail)
 
     async def call_room(self, request: Request) -> Any:
-        return await _calls.wait_for(partial(self.call, request), self._on_own_thread)
+        return await _calls.wait_for(partial(self.call, request), self.on_own_thread)
 
-    def _on_own_thread(self, action: Callable[[], None]) -> None:
+    def on_own_thread(self, action: Callable[[], None]) -> None:
         action() if get_ident() == self._thread else self.timer.push(action)
 
     # What rooms ask of their server
@@ -204,6 +234,17 @@ class Hub:
     def report_slow(self, room: str, fn: object, seconds: float) -> None:
         self.log("warning", "slow job", room=room, seconds=round(seconds, 3), **describe(fn))
 
+    def report_unloadable(self, error: BaseException, room: str) -> None:
+        self.log("error", "a save can't be loaded, and is left as it is", room=room, **_cause(error))
+
+    def report_unsaved(self, error: BaseException, room: str) -> None:
+        self.log("error", "a room can't be saved, and has stopped", room=room, **_cause(error))
+
     def report_fault(self, error: BaseException) -> None:
         """An error that is no job's."""
         self.log("error", "internal error", exc_info=error)
+
+
+def _cause(error: BaseException) -> dict[str, Any]:
+    # The type is the `reason`, so that a flood of one fault leaves the others in the log.
+    return {"reason": type(error).__name__, "cause": f"{error}", "exc_info": error if error.__traceback__ else None}

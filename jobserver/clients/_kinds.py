@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from enum import Enum, auto
 
 from jobserver.clients import _names
-from jobserver.rooms import RoomFactory
+from jobserver.rooms import RoomFactory, saved_class
 
 
 class MayOpen(Enum):
@@ -29,4 +29,10 @@ def checked_kinds(rooms: RoomFactory | Mapping[str, RoomFactory]) -> dict[str, R
             raise ValueError(f"the name of a kind is {_names.RULE}, not {kind!r}")
         if not callable(factory):
             raise TypeError(f"rooms must be Room classes or factories, not {type(factory).__name__}")
+        if _names.key(kind) == _names.LOBBY and saved_class(factory):
+            raise ValueError("the lobby can't be saved; make it a Room, which can call a saved one")
     return {_names.key(kind): factory for kind, factory in rooms.items()}
+
+
+def saved_kinds(kinds: Mapping[str, RoomFactory]) -> dict[str, type]:
+    return {kind: cls for kind, factory in kinds.items() if (cls := saved_class(factory))}

@@ -7,16 +7,18 @@ import unicodedata
 
 LOBBY = "lobby"
 MAX_LENGTH = 32
+MAX_SAVED_LENGTH = 64  # room for an account's id
 RULE = f"up to {MAX_LENGTH} letters, digits, _ or -"
+SAVED_RULE = f"up to {MAX_SAVED_LENGTH} letters, digits, _ or -"
 
 # Unicode counts these as letters or marks, yet they show nothing: Hangul fillers, variation selectors...
 _INVISIBLE = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _GUEST = re.compile(r"guest-\d+")
 
 
-def is_valid(name: str) -> bool:
+def is_valid(name: str, longest: int = MAX_LENGTH) -> bool:
     return (
-        0 < len(name) <= MAX_LENGTH
+        0 < len(name) <= longest
         and all(c in "_-" or c.isdecimal() or unicodedata.category(c)[0] in "LM" for c in name)
         and not unicodedata.category(name[0]).startswith("M")  # it would sit on the character before the name
         and not _INVISIBLE.search(name)
@@ -26,6 +28,17 @@ def is_valid(name: str) -> bool:
 def key(name: str) -> str:
     """Equal for names that differ only in letter case or Unicode form."""
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+
+
+def saved_key(kind: str, name: str) -> str | None:
+    """What a saved room is known by, if the name is valid. Its letter case counts, as that of an account's id may."""
+    name = unicodedata.normalize("NFC", name)
+    return f"{kind}:{name}" if is_valid(name, MAX_SAVED_LENGTH) else None
+
+
+def room_key(name: str) -> str | None:
+    """For a name as `server.rooms` gives it, where only a saved room's has its kind."""
+    return saved_key(*split_target(name)) if has_kind(name) else key(name)
 
 
 def split_target(target: str) -> tuple[str, str]:

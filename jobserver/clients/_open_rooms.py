@@ -16,13 +16,13 @@ class OpenRoom(NamedTuple):
 
 
 class OpenRooms(Mapping[str, Room]):
-    """A live view of a hub's rooms, by name in any letter case."""
+    """A live view of a hub's rooms, by name. Letter case counts only in a saved room's."""
 
     def __init__(self, rooms: Mapping[str, OpenRoom]) -> None:
         self._rooms = rooms
 
     def __getitem__(self, name: str) -> Room:
-        if not isinstance(name, str) or (found := self._rooms.get(_names.key(name))) is None:
+        if not isinstance(name, str) or (found := self._rooms.get(_names.room_key(name) or "")) is None:
             raise KeyError(name)
         return found.host.core.room
 

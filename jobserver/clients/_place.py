@@ -16,7 +16,6 @@ from jobserver.wire import Problem
 
 MAX_WAITING_MOVES = 16
 UNREACHABLE = Problem("unavailable", "that room keeps closing or can't be reached; try again")
-LOST = "lost"  # the reason of an eviction that the room itself can no longer send
 
 
 class Occupant(Member, Protocol):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, get_args
 from jobserver.rooms import records
 from jobserver.wire import Packet, Problem, Text, pack, unpack
 
-VERSION = 2
+VERSION = 3
 
 _TO_ROOM = get_args(records.Question | records.Said | records.Rename)
 _FROM_ROOM = get_args(records.ForSeat | records.Reply | records.Broadcast | records.Write)

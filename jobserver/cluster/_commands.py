@@ -9,8 +9,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from jobserver.cluster._codec import VERSION
-
 Command: TypeAlias = tuple[str | bytes | int, ...]
 
 GENERATION = "jobserver:generation"  # random; it changes when the engine has lost its data
@@ -37,7 +35,7 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 _HEARTBEAT = f"""{_KEEP}
 local generation_key, quiet, last_id, node, inbox = unpack(KEYS)
-local lease, known, fresh, id_floor = unpack(ARGV)
+local lease, known, fresh, id_floor, badge = unpack(ARGV)
 local was_empty = redis.call('SETNX', generation_key, fresh)
 local generation = redis.call('GET', generation_key)
 local id = tonumber(redis.call('GET', last_id) or 0)
@@ -47,7 +45,7 @@ if known ~= '' and known ~= generation then
 end
 redis.call('SET', last_id, string.format('%d', id), 'KEEPTTL')
 local was_alive = redis.call('EXISTS', node)
-redis.call('SET', node, {VERSION}, 'PX', lease)
+redis.call('SET', node, badge, 'PX', lease)
 keep(generation_key, 2 * lease) keep(last_id, 2 * lease) keep(inbox, lease)
 return {{generation, was_empty, was_alive, id, redis.call('EXISTS', quiet)}}
 """
@@ -108,10 +106,10 @@ def _script(source: str, keys: list[str], *args: str | int) -> Command:
     return ("EVAL", source, len(keys), *keys, *args)
 
 
-def heartbeat(node: str, lease_ms: int, known: str, fresh: str, last_id: int) -> Command:
+def heartbeat(node: str, badge: str, lease_ms: int, known: str, fresh: str, last_id: int) -> Command:
     """Gives: the generation, whether this made it, whether the node's key was there, the last id, and QUIET."""
     keys = [GENERATION, QUIET, LAST_ID, NODE + node, INBOX + node]
-    return _script(_HEARTBEAT, keys, lease_ms, known, fresh, last_id + ID_MARGIN)
+    return _script(_HEARTBEAT, keys, lease_ms, known, fresh, last_id + ID_MARGIN, badge)
 
 
 def take_ids(generation: str) -> Command:
@@ -149,7 +147,7 @@ def find_nodes(cursor: bytes) -> Command:
     return ("SCAN", cursor, "MATCH", NODE + "*", "COUNT", KEYS_PER_SCAN)
 
 
-def versions(nodes: list[str]) -> Command:
+def badges(nodes: list[str]) -> Command:
     """Gives nothing for a node that is dead."""
     return ("MGET", *[NODE + node for node in nodes])
 

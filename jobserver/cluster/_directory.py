@@ -14,19 +14,19 @@ from jobserver._log import log
 from jobserver._tasks import keep_running
 from jobserver.clients import ROOM_LOST, Answer, Directory, Hub, Named, Place, name_taken, names, room_entry, start
 from jobserver.cluster import _commands
+from jobserver.cluster._badge import refuse_misfits
 from jobserver.cluster._commands import IDS_PER_BLOCK, NAME, ROOM, Command
 from jobserver.cluster._engine import START_SECONDS, Engine
 from jobserver.cluster._heartbeat import Heartbeat, period
 from jobserver.cluster._lease import UNAVAILABLE, Lease
 from jobserver.cluster._node import Node
 from jobserver.cluster._peer import GOODBYE
-from jobserver.cluster._version import refuse_other_versions
 from jobserver.rooms import Host, records
 from jobserver.wire import Problem
 
 MAX_ID = 2**31 - 1  # a packet's sender id is an i32
 SURVIVORS_SECONDS = 0.5
-VERSION_CHECK_SECONDS = 20.0  # it scans, and the database may hold millions of other keys
+BADGE_CHECK_SECONDS = 20.0  # it scans, and the database may hold millions of other keys
 GOODBYE_SECONDS = 0.2
 
 
@@ -66,8 +66,8 @@ class ClusterDirectory(Directory):
                     self._heartbeat.beat_soon()
                     await asyncio.sleep(0.01)
                 await start(self._take_ids(), self.hub.report_fault).as_future()
-            async with asyncio.timeout(VERSION_CHECK_SECONDS):
-                await refuse_other_versions(self.engine)
+            async with asyncio.timeout(BADGE_CHECK_SECONDS):
+                await refuse_misfits(self.engine, hub)
         except TimeoutError:
             raise ConnectionError(
                 "can't use the cluster's engine: it refuses writes, scripts, SCAN or a second connection"
@@ -235,7 +235,8 @@ class ClusterDirectory(Directory):
     def lose_room(self, key: str, lease: str) -> None:
         if str(self._leases.get(key)) == lease:
             self.release_room(key)
-            self.hub.rooms[key].host.post(records.Stop(ROOM_LOST.line, halt=True))
+            if room := self.hub.rooms.get(key):  # else it is being loaded
+                room.host.post(records.Stop(ROOM_LOST.line, halt=True))
 
     async def list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
         reply = await self._ask(_commands.list_rooms(most))
@@ -244,7 +245,7 @@ class ClusterDirectory(Directory):
         return reply[0], sorted(room_entry(lease.name, lease.kind) for lease in map(Lease.parse, reply[1]))
 
     def _find_host(self, address: str) -> Answer[Host | None]:
-        """For another node's join, which may come before this node has heard that it won the room."""
+        """For another node's join, which may come before this node has heard that it won the room, or has loaded it."""
         answer: Answer[Host | None] = Answer()
         key = address.partition(" ")[2]
 
@@ -252,5 +253,6 @@ class ClusterDirectory(Directory):
             lease, room = self._leases.get(key), self.hub.rooms.get(key)
             answer.give(room.host if room and lease and lease.address(key) == address else None)
 
-        self._claims.get(key, Answer.of(None)).then(look)
+        arrival = self.hub.keeper.arrival(key) if self.hub.keeper else None
+        (arrival or self._claims.get(key, Answer.of(None))).then(look)
         return answer

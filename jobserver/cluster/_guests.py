@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jobserver.clients import LOST, UNREACHABLE
+from jobserver.clients import UNREACHABLE
 from jobserver.rooms import Host, records
 
 
@@ -31,7 +31,7 @@ class Guests:
         seats, questions, self._seats, self._questions = self._seats, self._questions, {}, {}
         self._close()
         for seat in seats:
-            self._send(records.Evicted(seat, LOST, None))
+            self._send(records.Evicted(seat, records.LOST, None))
             self._host.post(records.Leave(0, seat, records.LeaveReason.DROPPED))
         for question in questions:
             self._send(records.Reply(question, None, UNREACHABLE))

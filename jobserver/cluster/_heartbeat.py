@@ -16,7 +16,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from jobserver._log import log
-from jobserver.cluster import _commands, _version
+from jobserver.cluster import _badge, _commands
 
 if TYPE_CHECKING:
     from jobserver.cluster._directory import ClusterDirectory
@@ -65,7 +65,8 @@ class Heartbeat:
         directory.check_leases()
         node, sent = directory.node, monotonic()
         fresh = secrets.token_hex(8)
-        reply = engine.send(_commands.heartbeat(node.id, self.lease_ms, self.generation, fresh, self.last_id))
+        badge = _badge.badge_of(directory.hub)
+        reply = engine.send(_commands.heartbeat(node.id, badge, self.lease_ms, self.generation, fresh, self.last_id))
         last = reply
         for listed in (True, False):
             last = self._hold(_commands.ROOM, directory.held_rooms(listed=listed), directory.lose_room, listed) or last
@@ -73,7 +74,7 @@ class Heartbeat:
             self._renew_names()
         peers = list(node.peers)
         if peers:
-            last = engine.send(_commands.versions(peers))
+            last = engine.send(_commands.badges(peers))
         node.tidy()
         # A batch is answered whole, so the rooms' renewals have been dealt with when this returns.
         await last.as_future()
@@ -102,8 +103,8 @@ class Heartbeat:
             self.valid_until = sent + self._lease * TRUSTED_SHARE
             directory.hub.timer.after(self.valid_until - self._heard, directory.check_leases, key=self)
         if peers and not quiet:  # after a loss of data, a missing key is no sign of death
-            for peer_id, version in zip(peers, last.value, strict=True):
-                if not _version.is_ours(version):  # dead, or as good as that: it would never answer
+            for peer_id, stored in zip(peers, last.value, strict=True):
+                if not _badge.speaks_our_version(stored):  # dead, or as good as that: it would never answer
                     node.bury(peer_id)
 
     def _renew_names(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jobserver.clients import LOST, UNREACHABLE, Hub
+from jobserver.clients import UNREACHABLE, Hub
 from jobserver.rooms import records
 
 
@@ -33,7 +33,7 @@ class Visit:
             self._send(records.Leave(0, seat, records.LeaveReason.DROPPED))
         self._severed = True
         self.receive(
-            *[records.Evicted(seat, LOST, None) for seat in seats],
+            *[records.Evicted(seat, records.LOST, None) for seat in seats],
             *[records.Reply(question, None, UNREACHABLE) for question in questions],
         )
 

@@ -12,6 +12,7 @@ from jobserver.rooms._session import checked_text
 from jobserver.wire import plain_copy
 
 FIRST_HOOKS = ("on_admit", "on_join", "on_message", "on_packet", "on_leave", "on_flush", "on_close")
+_LIBRARY = "jobserver.rooms."
 _UNREACHABLE = {*FIRST_HOOKS, "on_name_changed", "on_connection_lost", "on_connection_restored"}
 
 
@@ -60,20 +61,27 @@ def checked_request(target: str, method: str, args: tuple[Any, ...], create: boo
     return Request(checked_text("target", target), checked_text("method", method), copies, bool(create))
 
 
-def find_method(room: object, name: str) -> Callable[..., object] | None:
-    """A public method that one of the game's own classes defines."""
-    owner = next((cls for cls in type(room).__mro__ if name in vars(cls)), None)
-    if owner is None or owner.__module__.startswith("jobserver.rooms.") or name[:1] == "_" or name in _UNREACHABLE:
-        return None
-    member: Any = vars(owner)[name]
+def member_method(cls: type, name: str) -> Any:
+    """The class's own attribute of that name, if that is some sort of method."""
+    member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
     is_method = isinstance(member, classmethod | partialmethod) or (callable(member) and not inspect.isclass(member))
-    return member.__get__(room, type(room)) if is_method and hasattr(member, "__get__") else None
+    return member if is_method and hasattr(member, "__get__") else None
 
 
-def no_such_method(room: object, name: str) -> Ending:
-    return Ending.of_failure(
-        AttributeError(f"{type(room).__name__} defines no public method {name!r} that is not a hook")
-    )
+def public_method(cls: type, name: str) -> Any:
+    """Like `member_method`, for one that is public, is no hook, and is defined by one of the game's own classes."""
+    ours = [base.__module__.startswith(_LIBRARY) for base in cls.__mro__ if name in vars(base)]
+    is_hook = name in _UNREACHABLE or (name.startswith("on_") and any(ours))
+    return None if not ours or ours[0] or name[:1] == "_" or is_hook else member_method(cls, name)
+
+
+def find_method(room: object, name: str) -> Callable[..., object] | None:
+    member = public_method(type(room), name)
+    return None if member is None else member.__get__(room, type(room))
+
+
+def no_such_method(cls: type, name: str) -> AttributeError:
+    return AttributeError(f"{cls.__name__} defines no public method {name!r} that is not a hook")
 
 
 def run_method(jobs: Jobs, method: Callable[..., object], args: list[Any]) -> Ending:

@@ -74,7 +74,9 @@ class Core:
                 self._hear(record)
             case records.Flush() | records.CatchUp():
                 self._end_turn(record)
-            case records.Admit() | records.Enter() | records.Settle() | records.Leave() | records.Call():
+            case records.Admit() | records.Enter() | records.Settle() | records.Leave():
+                self._reply(record)
+            case records.Call() | records.Recall():
                 self._reply(record)
             case records.Rename():
                 self._rename(record)
@@ -91,7 +93,7 @@ class Core:
                 self.clock.jump(record.time)
             case records.DateStep():
                 self.clock.set_date(record.start)
-            case records.TimerChanged():
+            case records.TimerChanged() | records.Away() | records.Deliver():  # the last two are for saved rooms
                 pass
             case _:
                 self.act(record)
@@ -200,12 +202,13 @@ class Core:
                 return _data.travelling_copy(stay.session.data)[0]
             case records.Leave():
                 return self._depart(stay, LeaveReason(record.reason))
+        return None
 
     def _call(self, record: records.Call) -> _calls.Ending | Problem:
         if self.ended:
             return ROOM_GONE
         if (method := _calls.find_method(self.room, record.method)) is None:
-            return _calls.no_such_method(self.room, record.method)
+            return _calls.Ending.of_failure(_calls.no_such_method(type(self.room), record.method))
         self._change("visited")
         return _calls.run_method(self.jobs, method, record.args)
 
@@ -310,6 +313,9 @@ class Core:
         for stay in list(self.stays.values()):
             self._evict(stay, LeaveReason.CLOSED, notice)
         self.jobs.run(self.room.on_close, ())
+        self._shut()
+
+    def _shut(self) -> None:
         self._change("finished")
         self.clock.timer.close()
         self.output.append(records.Closed())

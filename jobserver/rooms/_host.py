@@ -5,7 +5,7 @@ clock through the inbox, so that each record and each timer sees its own time, h
 wait for a turn on the grid, which is a flush. A prompt one gets a turn at once, which writes nothing.
 
 Two things don't wait in the inbox. What a running job does takes effect at once, through `Core.act`. And a turn gives
-the core a `Jump` or a `DateStep` before all else.
+the core a `Jump`, an `Away` or a `DateStep` before all else.
 
 Times here are microseconds since the room opened.
 """
@@ -29,7 +29,8 @@ from jobserver.rooms._life import CLOSED
 from jobserver.rooms._pace import Pace
 from jobserver.rooms._records import Input, Output
 from jobserver.rooms._scheduler import Scheduler
-from jobserver.timer import FATAL, Timer
+from jobserver.rooms.saved._vault import Vault
+from jobserver.timer import FATAL, SteppedClock, Timer
 
 if TYPE_CHECKING:
     from jobserver.rooms._room import Room
@@ -47,6 +48,7 @@ class Opening(NamedTuple):
 
     date: datetime | None = None
     seed: int | None = None
+    vault: Vault | None = None  # for a saved room
 
 
 OPENING: ContextVar[Opening] = ContextVar("opening", default=Opening())  # noqa: B039, as it can't be changed
@@ -72,17 +74,23 @@ class Host:
     world: World
     _grid: Grid
     _pace: Pace
+    _core_type: type[Core] = Core
+    _spawns_at_once = True
 
     def __init__(self, room: Room, name: str) -> None:
         self.opening = OPENING.get()
-        self.jobs = Jobs(name, self.opening.date, self._book, partial(self.post, records.TimerChanged()))
-        self.clock, self.core = self.jobs.clock, Core(room, self.jobs, self.post)
+        on_change = partial(self.post, records.TimerChanged())
+        self.jobs = Jobs(name, partial(self._clock_type(room), self.opening.date, self._book, on_change))
+        self.clock, self.core = self.jobs.clock, self._core_type(room, self.jobs, self.post)
         self.listeners: list[Listener] = []
         self._inbox: deque[tuple[float, Input]] = deque()
         self._unanswered: set[int] = set()  # the seats that have said something since the last flush began
         self._after_flush: list[records.Settle] = []
         self._wants_flush = self._wants_turn = False
         self._busy = True  # with a turn, which looks at those two as it ends; or not open yet
+
+    def _clock_type(self, room: Room) -> Callable[..., SteppedClock]:
+        return SteppedClock
 
     def open(self, world: World, interval: float) -> None:
         self.world = self.jobs.reporter = world
@@ -132,12 +140,12 @@ class Host:
             case records.Flush():
                 self._grid.book(now := self.clock.present(), now)
                 record, prompt = _CATCH_UP, True
-            case records.Call() | records.Stop() | records.CatchUp():
+            case records.Call() | records.Recall() | records.Stop() | records.CatchUp():
                 prompt = True
             case records.Send() | records.Broadcast() if self._put_before_farewell(record):
                 return
-            case records.Spawn() if self.has_opened:  # it must neither wait, nor run jobs under its caller
-                self.world.scheduler.run(self._drain([record]))
+            case records.Spawn() if self.has_opened and self._spawns_at_once:
+                self.world.scheduler.run(self._drain([record]))  # it must neither wait, nor run jobs under its caller
                 return
             case records.TimerChanged():  # the clock itself says if that needs a flush
                 if self.has_opened and not (self._inbox and self._inbox[-1][1] is record):
@@ -243,10 +251,7 @@ class Host:
         left = len(inbox)
 
         clock.wake()
-        if (start := clock.date_step(now)) is not None:
-            core.apply(records.DateStep(start))
-        if lateness > STALL_MICROS or self._pace.behind:
-            core.apply(records.Jump(now))
+        self._set_clock(now, stalled=lateness > STALL_MICROS)
         while left or self.jobs.waiting:
             if core.advance(inbox[0][0] if left else until, scheduler.deadline):
                 left -= 1
@@ -256,6 +261,12 @@ class Host:
         clock.rest()
         if flushing:
             self._write()
+
+    def _set_clock(self, now: float, *, stalled: bool) -> None:
+        if (start := self.clock.date_step(now)) is not None:
+            self.core.apply(records.DateStep(start))
+        if stalled or self._pace.behind:
+            self.core.apply(records.Jump(now))
 
     def _pause(self, flushing: bool) -> Iterator[None]:
         self.clock.rest()
@@ -271,10 +282,13 @@ class Host:
         self._pace.wrote()
 
     def _drain_output(self, flushed: bool) -> Iterator[None]:
+        yield from self._drain(self._take_output(flushed))
+
+    def _take_output(self, flushed: bool) -> list[Output]:
         output, self.core.output = self.core.output, []
         if not flushed:  # a move waits for a flush, so two open rooms can't pass a session to and fro without end
             self._unanswered.update(record.seat for record in output if type(record) is records.Move)
-        yield from self._drain(output)
+        return output
 
     def _drain(self, output: list[Output]) -> Iterator[None]:
         for listener in self.listeners.copy() if output else ():

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from datetime import datetime
 from time import monotonic
 from typing import Any, Protocol
 
@@ -37,12 +36,11 @@ def attempt(fn: Callable[..., Any], *args: Any) -> tuple[Any, BaseException | No
 
 
 class Jobs:
-    def __init__(
-        self, room_name: str, date: datetime | None, on_sooner: Callable[[], None], on_change: Callable[[], None]
-    ) -> None:
+    def __init__(self, room_name: str, new_clock: Callable[..., SteppedClock]) -> None:
+        """`new_clock` is given the last two arguments of a `SteppedClock`."""
         self.room_name = room_name
         self.reporter: Reporter | None = None  # until the room opens
-        self.clock = SteppedClock(date, on_sooner, on_change, self._report_timer, self._report_slow)
+        self.clock = new_clock(self._report_timer, self._report_slow)
         self.waiting: deque[Callable[[], object]] = deque()  # to run before the clock moves on
         self._interruptions = 0  # how many at the front of those are such
         self._moment, self._follow_ups = 0.0, 0

@@ -22,6 +22,11 @@ INTERNAL_ERROR = Problem("internal_error", "the room failed at that; the server'
 ROOM_GONE = Problem("room_gone", "")  # never shown: nothing was done, and the asker looks the room up again
 
 
+# The reasons of evictions for which no `on_leave` has run.
+LOST = "lost"  # the room's node is gone, or going
+UNSAVED = "unsaved"  # a saved room could not commit
+
+
 class LeaveReason(StrEnum):
     QUIT = "quit"
     MOVED = "moved"
@@ -77,6 +82,13 @@ class Call(NamedTuple):
     method: str
     args: list[Any]
     create: bool
+
+
+class Recall(NamedTuple):
+    """Asks a saved room about a seat that was lost with its node. Answered with the data as committed, or None."""
+
+    question: int
+    seat: int
 
 
 # What a member says. If the room has sent it away meanwhile, the record comes out again, for its next room.
@@ -152,6 +164,12 @@ class Close(NamedTuple):
     notice: str
 
 
+class Delete(NamedTuple):
+    """Closes a saved room, and removes its save."""
+
+    notice: str
+
+
 class Push(NamedTuple):
     fn: Callable[..., object]
     args: tuple[Any, ...]
@@ -172,8 +190,18 @@ class SpawnDone(NamedTuple):
     task: Task[Any]
 
 
+class Deliver(NamedTuple):
+    """A post for a saved room."""
+
+    number: int
+    body: bytes
+
+
 class Stop(NamedTuple):
-    """Closes the room, the lobby too, without waiting for a flush. With `halt`, not even the queued jobs run."""
+    """Closes the room, the lobby too, without waiting for a flush. With `halt`, not even the queued jobs run.
+
+    A saved room runs no hooks for it. It commits, unless it is to halt.
+    """
 
     notice: str
     halt: bool = False
@@ -190,6 +218,13 @@ class CatchUp(NamedTuple):
 class Jump(NamedTuple):
     """The room's clock skips to this time, as it is too far behind to visit every moment."""
 
+    time: float
+
+
+class Away(NamedTuple):
+    """A saved room was asleep or stalled. Its saved jobs catch up to this date at time 0, and then to this time."""
+
+    start: int
     time: float
 
 
@@ -251,10 +286,11 @@ class Closed(NamedTuple):
     """`on_close` has run."""
 
 
-Question: TypeAlias = Admit | Enter | Settle | Leave | Call
+Question: TypeAlias = Admit | Enter | Settle | Leave | Call | Recall
 Said: TypeAlias = Line | GamePacket | Who | Help | Echo
-Act: TypeAlias = Send | Broadcast | Kick | Move | Charge | Close | Push | Spawn
-Input: TypeAlias = Question | Said | Rename | Act | SpawnDone | Stop | Flush | CatchUp | Jump | DateStep | TimerChanged
+Act: TypeAlias = Send | Broadcast | Kick | Move | Charge | Close | Delete | Push | Spawn
+Timing: TypeAlias = Flush | CatchUp | Jump | Away | DateStep | TimerChanged
+Input: TypeAlias = Question | Said | Rename | Act | SpawnDone | Deliver | Stop | Timing
 
 ForSeat: TypeAlias = Entered | Stood | Send | Move | Charge | Evicted | Said
 Output: TypeAlias = ForSeat | Reply | Broadcast | Write | Spawn | Outcome | Closed

@@ -16,6 +16,7 @@ from jobserver.rooms._calls import FIRST_HOOKS, CallError, Request, checked_requ
 from jobserver.rooms._core import closed_error
 from jobserver.rooms._host import OPENING, Host, Opening, World
 from jobserver.rooms._session import Session, checked_text
+from jobserver.rooms.saved._vault import Vault
 from jobserver.timer import Seconds, Timer, checks
 from jobserver.wire import Text, game_packet
 
@@ -42,6 +43,8 @@ class Room:
     help: str = ""
     """Added to `/help`."""
 
+    _room_host_type: type[Host] = Host
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         for name in FIRST_HOOKS:  # a game may have used a later hook's name for something else
@@ -49,7 +52,7 @@ class Room:
 
     def __init__(self, name: str) -> None:
         # A long name, because `_host` is one that games use themselves.
-        self._room_host = Host(self, checked_text("name", name))
+        self._room_host = self._room_host_type(self, checked_text("name", name))
 
     @property
     def name(self) -> str:
@@ -149,8 +152,7 @@ class Room:
 
     def close(self, reason: str = "") -> None:
         """Deliver pending output and the reason, move the members to the lobby, and end the room's timers."""
-        core, name = self._room_host.core, self._room_host.jobs.room_name
-        notice = f"* Room {name} closed: {reason}" if checked_text("reason", reason) else f"* Room {name} closed."
+        core, notice = self._room_host.core, closing_notice(self._room_host.jobs.room_name, reason)
         if core.is_lobby:
             raise RuntimeError("the lobby can't be closed; kick or move its members instead")
         core.act(records.Close(notice))
@@ -165,16 +167,25 @@ async def _call_room(host: Host, request: Request) -> Any:
     return await host.world.call_room(request)
 
 
-def opens_on_join(factory: object) -> bool:
-    """It must be known before there is a room, so only a class can say no."""
+def closing_notice(name: str, reason: str) -> str:
+    return f"* Room {name} closed: {reason}" if checked_text("reason", reason) else f"* Room {name} closed."
+
+
+def class_of(factory: object) -> type | None:
+    """Some things must be known before there is a room, so only a class can say them."""
     while isinstance(factory, partial):
         factory = factory.func
-    return not isinstance(factory, type) or getattr(factory, "open_on_join", True) is not False
+    return factory if isinstance(factory, type) else None
 
 
-def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool) -> Host:
+def opens_on_join(factory: object) -> bool:
+    return getattr(class_of(factory), "open_on_join", True) is not False
+
+
+def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool, vault: Vault | None = None) -> Host:
     """Call a game's factory, check what it gives, and start its clock."""
-    opening = OPENING.set(Opening(world.timer.utcnow, world.new_seed(name)))
+    full_name = name if vault is None else vault.room
+    opening = OPENING.set(Opening(world.timer.utcnow, world.new_seed(full_name), vault))
     try:
         room = factory(name)
     finally:
@@ -183,6 +194,8 @@ def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool) 
         raise TypeError(f"a room factory must return a Room, not {type(room).__name__}")
     if "_room_host" not in vars(room):
         raise TypeError(f"{type(room).__name__}.__init__ must call super().__init__(name)")
+    if vault is None and room._room_host_type is not Host:
+        raise TypeError(f"{type(room).__name__} is saved, so give the class or a functools.partial of it")
     if opens_on_join(factory) and not opens_on_join(type(room)):
         raise TypeError(f"{type(room).__name__} sets open_on_join, so give the class or a functools.partial of it")
     host = room._room_host
@@ -193,7 +206,7 @@ def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool) 
     interval = checks.interval("flush_interval", room.flush_interval)
     if room.max_sessions is not None:
         checks.number("max_sessions", room.max_sessions)
-    host.jobs.room_name = name
+    host.jobs.room_name = full_name
     host.core.open(is_lobby=is_lobby, every_beat=getattr(room.on_flush, "__func__", None) is not Room.on_flush)
     host.open(world, interval)
     return host

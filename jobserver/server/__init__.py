@@ -7,7 +7,6 @@ from jobserver.server._gate import raise_descriptor_limit
 from jobserver.server._intake import Intake
 from jobserver.server._server import Server, report_unfinished
 from jobserver.server._settings import SettingError, Settings
-from jobserver.server._threads import start_daemon
 
 __all__ = ["Server"]
-__all__ += ["Intake", "SettingError", "Settings", "raise_descriptor_limit", "report_unfinished", "start_daemon"]
+__all__ += ["Intake", "SettingError", "Settings", "raise_descriptor_limit", "report_unfinished"]

@@ -13,9 +13,9 @@ from typing import Any
 
 from prometheus_client.exposition import choose_encoder
 
+from jobserver._tasks import start_daemon
 from jobserver.server._connection import Shared
 from jobserver.server._metrics import Metrics
-from jobserver.server._threads import start_daemon
 
 PULSE_SECONDS = 0.25
 STUCK_SECONDS = 2.0
@@ -53,7 +53,7 @@ class Monitor:
         for what, seconds in lags.items():
             if seconds > STUCK_SECONDS:
                 return f"overloaded: {what} has been waiting for {seconds:.1f} s"
-        return hub.directory.trouble()
+        return hub.directory.trouble() or (hub.keeper.trouble() if hub.keeper else None)
 
     def _beat(self) -> None:
         self._last_beat = monotonic()

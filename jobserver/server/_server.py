@@ -10,7 +10,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
 from jobserver import _log
-from jobserver.clients import Directory, Hub, OpenRooms, checked_kinds
+from jobserver.clients import Directory, Hub, Keeper, OpenRooms, checked_kinds, saved_kinds
 from jobserver.games import Arena, Chat
 from jobserver.rooms import CallError, Room, RoomFactory, checked_request
 from jobserver.server._backlog import Backlogs
@@ -22,6 +22,7 @@ from jobserver.server._settings import SettingError, Settings
 from jobserver.server._shutdown import report_skipped, shut_down
 from jobserver.server._sockets import listen, tls_context
 from jobserver.server._valve import Valve
+from jobserver.store import ThreadWorker, open_store
 from jobserver.timer import JobTimer
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class Server:
 
     @property
     def rooms(self) -> Mapping[str, Room]:
-        """This process's open rooms, by name."""
+        """This process's open rooms, by name. A saved room is `kind:name`, and is here only while it is awake."""
         return OpenRooms(self._shared.hub.rooms if self._shared else {})
 
     async def call_room(self, target: str, method: str, *args: Any, create: bool = True) -> Any:
@@ -121,6 +122,11 @@ class Server:
         cluster = _cluster(settings)
         hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, settings.max_rooms, cluster or Directory())
         shared = self._shared = Shared(settings, hub, Gate(settings), Backlogs(settings.max_total_backlog), Valve(hub))
+        keeper = None
+        if saved_kinds(kinds):
+            worker = ThreadWorker(await asyncio.to_thread(open_store, settings.store))
+            keeper = hub.keeper = Keeper(hub, worker, settings.max_state, polls=True)
+            parts.callback(keeper.close)
         if metrics:
             from jobserver.server._monitor import Monitor
 
@@ -131,6 +137,8 @@ class Server:
             await cluster.start(hub)
         parts.push_async_callback(shut_down, shared)
         hub.open_lobby()
+        if keeper:
+            keeper.start()
         for sock in lines + packets:
             parts.push_async_callback(Listener(shared, sock, tls, packets=sock in packets).close)
         _log.log("info", "listening", host=settings.host, **self._ports, tls=bool(tls), loop=running)

@@ -10,6 +10,7 @@ from math import inf
 from typing import Any
 
 from jobserver.rooms import Allowance
+from jobserver.store import check_location
 from jobserver.timer import checks
 from jobserver.wire import Decoder, LineDecoder, PacketDecoder, line_format
 
@@ -30,7 +31,7 @@ def _setting(default: Any, kind: Any, unit: str, help: str, low: float = 0, high
     return field(default=default, metadata={"kind": kind, "unit": unit, "help": help, "range": (low, high)})
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)  # no repr: `cluster` may hold a password
+@dataclass(frozen=True, kw_only=True, repr=False)  # no repr: a URL may hold a password
 class Settings:
     host: str = _setting("127.0.0.1", str, "HOST", "Where to listen; 0.0.0.0 lets other machines in.")
     port: int | None = _setting(7777, int, "PORT", "For telnet and other line clients; 0 picks one.", high=65535)
@@ -58,6 +59,11 @@ class Settings:
     metrics_port: int | None = _setting(None, int, "PORT", "Serve /metrics and /healthz.", high=65535)
     metrics_host: str = _setting("127.0.0.1", str, "HOST", "Where to serve those.")
 
+    store: str | os.PathLike[str] = _setting(
+        "jobserver.db", os.PathLike, "FILE|URL", "Where saved rooms are kept: an SQLite file, or postgresql://..."
+    )
+    max_state: int = _setting(MIB, int, "BYTES", "The largest save of one room.", 1, 256 * MIB)
+
     cluster: str | None = _setting(None, str, "URL", "Be one node of a cluster on this Redis or Valkey.")
     lease: float = _setting(10, float, "SECONDS", "How long a silent node keeps its rooms.", 0.5, 3600)
     reuse_port: bool = _setting(False, bool, "", "Share the ports with other nodes on this machine.")
@@ -76,6 +82,10 @@ class Settings:
             line_format(self.encoding)
         except ValueError as error:
             raise SettingError("encoding", str(error).removeprefix("encoding ")) from None
+        try:
+            check_location(os.fspath(self.store))
+        except ValueError as error:
+            raise SettingError("store", str(error)) from None
         if self.tls_key and not self.tls_cert:
             raise SettingError("tls_key", "needs a certificate too (--tls-cert)")
         if self.reuse_port and not self.cluster:

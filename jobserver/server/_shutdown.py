@@ -4,7 +4,9 @@
 2. Have each client leave its room, and give the work that `on_leave` spawned a moment: it may call another room.
 3. Close the rooms that are left, and give the saves that `on_close` spawned a head start.
 4. Tell each client, and close its connection. That takes longer than the hooks, and matters less, so it comes last.
-5. Wait for spawned work, and for the last bytes to leave.
+5. Wait for spawned work, and for the last bytes to leave. Then close the store.
+
+A saved room runs no hooks in 2 and 3. It commits, with its members, and leaves memory.
 
 When time runs out, the hooks that are left still run, and the rest is aborted.
 """
@@ -19,7 +21,7 @@ from typing import TypeVar
 
 from jobserver._log import log
 from jobserver.clients import Client, Hub
-from jobserver.rooms import Host, records
+from jobserver.rooms import Host, SavedHost, records
 from jobserver.server._connection import Connection, Phase, Shared
 from jobserver.timer import SLICE_SECONDS
 from jobserver.wire import Text
@@ -49,6 +51,9 @@ async def shut_down(shared: Shared) -> None:
             await _for_each(hub.clients.values(), _dismiss)
             await _for_each(shared.connections, _turn_away)
             await _until(lambda: not (hub.tasks or shared.connections))
+            if (keeper := hub.keeper) is not None:
+                keeper.close()
+                await _until(lambda: keeper.closed)
     except TimeoutError:
         log("warning", "shutdown timed out", connections=len(shared.connections), tasks=len(hub.tasks))
     finally:
@@ -64,7 +69,10 @@ async def shut_down(shared: Shared) -> None:
 
 def report_skipped(hub: Hub) -> None:
     """Any thread may call it."""
-    hosts = [room.host for room in list(hub.rooms.values())]
+    everyone = [room.host for room in list(hub.rooms.values())]
+    hosts = [host for host in everyone if not isinstance(host, SavedHost)]
+    if unconfirmed := len(everyone) - len(hosts):
+        log("warning", "shutdown did not wait for some rooms' last commits", rooms=unconfirmed)
     skipped = {
         "on_leave": sum(len(host.core.members) for host in hosts),
         "on_close": len(hosts),

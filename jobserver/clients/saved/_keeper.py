@@ -1,0 +1,210 @@
+"""Finds a hub's saved rooms: in memory, on another node, or in the store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from math import inf
+
+from jobserver.clients import _names
+from jobserver.clients._answer import Answer, start
+from jobserver.clients._hub import SHUTTING_DOWN, TOO_MANY_ROOMS, Hub
+from jobserver.clients._kinds import MayOpen, saved_kinds
+from jobserver.clients._place import UNREACHABLE, Place
+from jobserver.clients.saved._desk import Desk
+from jobserver.clients.saved._tenancy import Tenancy
+from jobserver.clients.saved._waker import Waker
+from jobserver.rooms import STALL_MICROS, attempt, no_such_method, open_room, opens_on_join, public_method, records
+from jobserver.store import Found, StoreError, Worker
+from jobserver.timer import SteadyTime
+from jobserver.wire import Problem
+
+TICK_SECONDS = 0.25
+
+UNLOADABLE = Problem("unavailable", "that room's save can't be loaded; the server's log has the cause")
+NO_STORE = Problem("unavailable", "the store can't be reached; try again shortly")
+
+
+@dataclass
+class _Load:
+    """All who want a room while it is on its way share one."""
+
+    may_create: bool
+    wanted: bool  # by a join or a call
+    answer: Answer[Place | Problem] = field(default_factory=Answer)
+
+
+class Keeper:
+    def __init__(self, hub: Hub, worker: Worker, max_bytes: int, *, polls: bool) -> None:
+        """With `polls`, it expects what a `Sim` never has: stalls, failures, and other processes on its store."""
+        self.hub, self.max_bytes, self._worker, self._polls = hub, max_bytes, worker, polls
+        self._classes = saved_kinds(hub.kinds)
+        self._timer = hub.timer.child()
+        self.steady = SteadyTime(hub.timer, STALL_MICROS if polls else inf)
+        self.desk = Desk(hub, worker, self.steady, self._taken_over)
+        self._waker = Waker(hub, self.desk, list(self._classes), self._wake)
+        self._tenancies: dict[str, Tenancy] = {}
+        self._loads: dict[str, _Load] = {}
+        self._started = False
+        self.holder, self.trouble, self.posts_have_moved = worker.holder, worker.trouble, self._waker.book_for_posts
+        worker.start()
+        if polls:
+            self._timer.every(TICK_SECONDS, self._tick)
+
+    def start(self) -> None:
+        """Begin to wake rooms."""
+        self._started = True
+        self._waker.look()
+
+    def close(self) -> None:
+        self._timer.clear()
+        self._waker.stop()
+        self._worker.close()
+
+    @property
+    def closed(self) -> bool:
+        return self._worker.closed
+
+    @property
+    def uncounted(self) -> int:
+        """How many of the hub's rooms are awake only for a job or a post."""
+        return len(self._waker.woken & self._tenancies.keys())
+
+    def knows(self, holder: int) -> Answer[object]:
+        """True if that process uses the same store."""
+        return self.desk.ask(lambda store: store.holders.knows(holder))
+
+    def arrival(self, room: str) -> Answer[Place | Problem] | None:
+        return load.answer if (load := self._loads.get(room)) else None
+
+    def _tick(self) -> None:
+        self.desk.give_up_on_the_late()
+        for room in list(self._waker.woken):
+            if (tenancy := self._tenancies.get(room)) and tenancy.host.core.wanted:  # by another node's client
+                self._waker.release(room)
+        if self._started:
+            self._waker.look()
+
+    # Names
+
+    def saved_kind(self, kind: str, name: str) -> str | None:
+        """The saved kind that a target means, if any."""
+        if not kind and _names.key(name) != _names.LOBBY:
+            kind = next(iter(self.hub.kinds))
+        return kind if kind in self._classes else None
+
+    def address(self, target: str, method: str) -> str:
+        kind, name = _names.split_target(target)
+        if kind not in self._classes:
+            raise ValueError(f"target must be KIND:NAME of a saved kind ({', '.join(self._classes)}), not {target!r}")
+        if (room := _names.saved_key(kind, name)) is None:
+            raise ValueError(f"a saved room's name is {_names.SAVED_RULE}, not {name!r}")
+        if public_method(self._classes[kind], method) is None:
+            raise no_such_method(self._classes[kind], method)
+        return room
+
+    # Into memory
+
+    async def find(self, kind: str, name: str, may_open: MayOpen) -> Place | Problem:
+        if (room := _names.saved_key(kind, name)) is None:
+            return Problem("bad_room", f"a {kind}'s name is {_names.SAVED_RULE}, as in /join {kind}:42")
+        self._waker.release(room)
+        if room in self.hub.rooms:
+            return self.hub.rooms[room].place
+        public = opens_on_join(self.hub.kinds[kind])
+        return await self._load(room, may_open is MayOpen.ALWAYS or (may_open is MayOpen.IF_PUBLIC and public), True)
+
+    def _wake(self, room: str, has_post: bool) -> None:
+        if tenancy := self._tenancies.get(room):
+            if has_post:
+                tenancy.fetch_posts()
+        elif room not in self._loads and room.partition(":")[0] in self._classes:
+            self._waker.woken.add(room)
+            self._load(room, may_create=False, wanted=False)
+
+    def _load(self, room: str, may_create: bool, wanted: bool) -> Answer[Place | Problem]:
+        if load := self._loads.get(room):
+            load.may_create, load.wanted = load.may_create or may_create, load.wanted or wanted
+        else:
+            load = self._loads[room] = _Load(may_create, wanted)
+            start(self._bring(room, load), self._fault).then(partial(self._brought, room, load))
+        return load.answer
+
+    async def _bring(self, room: str, load: _Load) -> Place | Problem:
+        hub, directory, kind = self.hub, self.hub.directory, room.partition(":")[0]
+        if load.wanted and hub.is_full:
+            return await directory.locate_room(room) or TOO_MANY_ROOMS
+        while not (hub.closed or directory.holds(room)):
+            if elsewhere := await directory.claim_room(room, room, kind, listed=opens_on_join(hub.kinds[kind])):
+                return elsewhere
+        found = None if hub.closed else await self.desk.ask(room)
+        if found is None or hub.closed:
+            return SHUTTING_DOWN
+        if isinstance(found, StoreError):
+            return NO_STORE
+        if not isinstance(found, Found):
+            return self._unloadable(room, found)
+        if not directory.holds(room) or (found.held_by_another and not load.wanted):
+            return UNREACHABLE
+        if found.revision is None and not (load.may_create or found.posts):
+            return Problem("no_room", f"there is no room {room}; check the name")
+        return TOO_MANY_ROOMS if load.wanted and hub.is_full else self._open(room, found)
+
+    def _open(self, room: str, found: Found) -> Place | Problem:
+        hub, (kind, _, name) = self.hub, room.partition(":")
+        tenancy, error = attempt(Tenancy, self, room, found)
+        if error is None:
+            host, error = attempt(partial(open_room, hub.kinds[kind], name, hub, is_lobby=False, vault=tenancy))
+        if error is not None and found.revision is not None:
+            return self._unloadable(room, error)
+        if error is not None:
+            self._waker.put_off(room, longer=True)
+            hub.report(error, room, hub.kinds[kind], None)
+            return records.INTERNAL_ERROR
+        tenancy.host, self._tenancies[room] = host, tenancy
+        place = hub.adopt(room, room, kind, host)
+        host.listeners.insert(1, partial(self._notice_leaving, tenancy))
+        tenancy.deliver(found.posts)
+        return place
+
+    def _unloadable(self, room: str, error: BaseException) -> Problem:
+        self._waker.put_off(room, longer=True)
+        self.hub.report_unloadable(error, room)
+        return UNLOADABLE
+
+    def _fault(self, error: BaseException) -> Problem:
+        self.hub.report_fault(error)
+        return records.INTERNAL_ERROR
+
+    def _brought(self, room: str, load: _Load, outcome: Place | Problem) -> None:
+        del self._loads[room]
+        if (tenancy := self._tenancies.get(room)) is None:
+            self.hub.directory.release_room(room)
+            if not load.wanted and outcome not in (UNLOADABLE, records.INTERNAL_ERROR):
+                self._waker.put_off(room, longer=False)
+            self._waker.release(room)
+        elif not load.wanted:
+            tenancy.host.post(records.CatchUp())
+        load.answer.give(outcome)
+
+    # Out of it
+
+    def _taken_over(self, room: str, revision: int) -> None:
+        if tenancy := self._tenancies.get(room):
+            tenancy.taken_over(revision)
+
+    def _notice_leaving(self, tenancy: Tenancy, output: list[records.Output]) -> Iterator[None]:
+        if any(type(record) is records.Closed for record in output):
+            room, waker = tenancy.room, self._waker
+            del self._tenancies[room]
+            if tenancy.failed or tenancy.host.core.refuses_posts:
+                waker.put_off(room, longer=True)
+            else:
+                waker.forgive(room)
+            if tenancy.in_hand:
+                waker.book_for_posts()
+            if tenancy.wake_date is not None:
+                waker.book(tenancy.wake_date)
+            waker.release(room)
+        return iter(())

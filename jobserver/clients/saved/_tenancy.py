@@ -1,0 +1,88 @@
+"""One saved room's time in this process's memory: its revision, its commits, and the posts that it has in hand."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol
+
+from jobserver.clients._hub import Hub
+from jobserver.clients.saved._desk import Desk
+from jobserver.rooms import Change, SavedHost, records, unseal
+from jobserver.store import Commit, Conflict, Found
+from jobserver.timer import SteadyTime
+
+
+class Landlord(Protocol):
+    hub: Hub
+    desk: Desk
+    steady: SteadyTime
+    max_bytes: int
+    address: Callable[[str, str], str]
+
+    def posts_have_moved(self) -> None: ...
+
+
+class Tenancy:
+    """It is the room's `Vault`."""
+
+    host: SavedHost
+
+    def __init__(self, landlord: Landlord, room: str, found: Found) -> None:
+        self._landlord, self.room, self._revision = landlord, room, found.revision
+        self.steady, self.max_bytes = landlord.steady, landlord.max_bytes
+        self.loaded = None if found.revision is None else unseal(found.save or b"")
+        self.in_hand: set[int] = set()  # the posts that it was given, until their taking is committed
+        self.wake_date: int | None = None  # as last committed
+        self.failed = self._has_committed = self._fetching = False
+
+    def address(self, target: str, method: str) -> str:
+        return self._landlord.address(target, method)
+
+    def commit(self, change: Change) -> None:
+        commit = Commit(self.room, self._revision, secrets.randbits(62), change)
+        self._landlord.desk.ask(commit).then(partial(self._answered, commit))
+
+    def report(self, error: BaseException) -> None:
+        self.failed = True
+        self._landlord.hub.report_unsaved(error, self.room)
+
+    def taken_over(self, revision: int | None) -> None:
+        if revision == self._revision and not self.failed:
+            self.failed = True
+            if self._has_committed:  # else two have loaded it at once, and nobody has seen the loser
+                self._landlord.hub.log("warning", "another process has taken a saved room over", room=self.room)
+            self.host.abandon(certain=True)
+
+    def fetch_posts(self) -> None:
+        if self.host.takes_posts and not (self._fetching or self.in_hand):
+            self._fetching = True
+            self._landlord.desk.ask(lambda store: store.posts(self.room)).then(self._fetched)
+
+    def deliver(self, posts: Sequence[tuple[int, bytes]]) -> None:
+        """They wait for the room's next turn."""
+        for number, body in posts:
+            self.in_hand.add(number)
+            self.host.post(records.Deliver(number, body))
+
+    def _fetched(self, posts: Any) -> None:
+        self._fetching = False
+        if not isinstance(posts, Exception):
+            self.deliver(posts)
+            self.host.post(records.CatchUp())
+
+    def _answered(self, commit: Commit, error: Exception | None) -> None:
+        change = commit.change
+        if isinstance(error, Conflict):
+            self.taken_over(commit.old_revision)
+            self.host.abandon(certain=True)
+        elif error is not None:
+            self.report(error)
+            self.host.abandon()
+        else:
+            self._revision, self.wake_date, self._has_committed = commit.revision, change.wake_date, True
+            self.in_hand.difference_update(change.taken)
+            if change.posts or change.taken:
+                self._landlord.posts_have_moved()
+            self.host.committed()

@@ -1,0 +1,1 @@
+"""A room that outlives its process. Nothing leaves it before the change behind that is committed."""

@@ -1,0 +1,79 @@
+"""Holds a room's output until the change behind it is committed.
+
+One commit is under way at a time. The changes that are made meanwhile become the next one. Output stays in order.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable
+
+from jobserver.rooms import _records as records
+from jobserver.rooms._records import ROOM_GONE, Data, Output
+from jobserver.rooms.saved._vault import Change
+from jobserver.wire import Problem
+
+NOT_SAVED = Problem("unavailable", "the room stopped before its save was confirmed; this may or may not have happened")
+
+
+class Commits:
+    def __init__(self, commit: Callable[[Change], None]) -> None:
+        self._commit = commit
+        self.ready: list[Output] = []  # may leave
+        self.under_way: Change | None = None
+        self._behind_it: list[Output] = []
+        self._next: Change | None = None
+        self._behind_next: list[Output] = []
+        self._members: dict[int, Data] = {}  # as last committed
+        self.lost: tuple[str, Problem] | None = None  # its members' eviction, and the answer to its questions
+
+    def note(self, change: Change) -> None:
+        self._next = change.after(self._next)
+
+    def hold(self, output: list[Output]) -> None:
+        """Until all the changes that are noted by now have been committed."""
+        self._behind_next += output
+        if self.under_way is not None:
+            return
+        output, self._behind_next = self._behind_next, []
+        if self.lost:
+            self.ready += self._disowned(output, *self.lost)
+        elif self._next is None:
+            self.ready += output
+        else:
+            self.under_way, self._behind_it, self._next = self._next, output, None
+            self._commit(self.under_way)
+
+    def committed(self) -> None:
+        if self.under_way is not None:
+            self.ready += self._behind_it
+            self._members, self.under_way, self._behind_it = self.under_way.members, None, []
+
+    def stop(self, eviction: str, answer: Problem = NOT_SAVED) -> None:
+        """Start no further commit."""
+        self.lost = self.lost or (eviction, answer)
+
+    def abandon(self) -> None:
+        """Wait no longer for the one that is under way."""
+        self._behind_next[:0], self.under_way, self._behind_it = self._behind_it, None, []
+
+    def _disowned(self, output: list[Output], eviction: str, answer: Problem) -> Iterable[Output]:
+        """Nothing that tells of a change, and yet an answer for everyone who waits."""
+        discard(output)
+        for record in output:
+            match record:
+                case records.Reply():
+                    yield records.Reply(record.question, None, ROOM_GONE if record.problem == ROOM_GONE else answer)
+                case records.Evicted():
+                    yield records.Evicted(record.seat, eviction, self._members.get(record.seat))
+                case records.Outcome():
+                    yield records.Outcome(record.result, None, RuntimeError(NOT_SAVED.text))
+                case records.Closed():
+                    yield record
+
+
+def discard(unsent: Iterable[object]) -> None:
+    """So that spawned work which will never start is not reported as never awaited."""
+    for record in unsent:
+        if isinstance(record, records.Spawn) and asyncio.iscoroutine(record.awaitable):
+            record.awaitable.close()

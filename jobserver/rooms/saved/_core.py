@@ -1,0 +1,186 @@
+"""What records do to a saved room, where that differs: it catches up, takes posts, and sleeps or is suspended."""
+
+from __future__ import annotations
+
+from asyncio import Task
+from collections.abc import Callable
+from typing import Any
+
+from jobserver.rooms import _calls, _data
+from jobserver.rooms import _records as records
+from jobserver.rooms._core import Core
+from jobserver.rooms._jobs import attempt
+from jobserver.rooms._life import NEW, OPEN
+from jobserver.rooms._records import LOST, ROOM_GONE, Act, Input, Question
+from jobserver.rooms._session import Stay
+from jobserver.rooms.saved._commits import discard
+from jobserver.rooms.saved._save import Member, unpack_post
+from jobserver.rooms.saved._vault import Post
+from jobserver.timer import SavedClock
+
+MAX_OVERDUE_RUNS = 100_000
+SPAWN_PATIENCE_MICROS = 30e6
+
+
+class SavedCore(Core):
+    clock: SavedClock
+
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.before_shut: Callable[[], None] = lambda: None  # the last moment at which it is whole
+        self.exists = False  # a new room is saved only once someone has got in
+        self.wanted = False  # by a join or a call, not just by a job or a post
+        self.deleted = self.refuses_posts = False
+        self.absent: dict[int, Member] = {}  # its members when it last stopped, by seat
+        self.posts: list[Post] = []
+        self.taken: list[int] = []
+        self._loading = self._suspended = False
+        self._away: records.Away | None = None
+        self._last_exact_run = 0
+        self._spawns_out = 0
+
+    def resume(self, absent: list[Member]) -> None:
+        self.absent = {member.seat: member for member in absent}
+        self.exists = self._loading = True
+        self._change("visited")
+
+    def roll(self) -> list[Member]:
+        present = [
+            Member(stay.seat, session._id, session._name, _data.travelling_copy(session.data)[0], None)
+            for session, stay in self.members.items()
+        ]
+        return [*self.absent.values(), *present]
+
+    def apply(self, record: Input) -> None:
+        match record:
+            case records.Away():
+                self._away, self._last_exact_run = record, self.clock.runs + MAX_OVERDUE_RUNS
+                self.clock.hold_unsaved(True)
+            case records.Deliver():
+                self._deliver(record)
+            case records.Stop():
+                self._suspended |= record.halt or not self.ended
+            case records.SpawnDone():
+                self._spawns_out -= 1
+        super().apply(record)
+
+    def act(self, record: Act) -> None:
+        match record:
+            case _ if not self.clock.running:
+                pass
+            case records.Close() if self._loading:
+                self.absent.clear()  # it would have slept, and woken again for whatever is loading it now
+                return
+            case records.Delete():
+                self.deleted = True
+                self._end(record.notice)
+            case records.Spawn():
+                self._spawns_out += 1
+                record = record._replace(then=record.then or _raise_error)
+        super().act(record)
+
+    # Catching up
+
+    def advance(self, until: float, deadline: float) -> bool:
+        clock, away = self.clock, self._away
+        if away is None or self.jobs.waiting or self.ended:
+            return super().advance(until, deadline)
+        goal = max(min(until, away.time), clock.time)
+        if clock.runs >= self._last_exact_run or self.state is NEW:
+            clock.jump(goal)
+            if clock.start != away.start:
+                clock.set_date(away.start)
+        # One moment at a time, so that the runs can be counted.
+        moment = clock.time if clock.start != away.start else min(max(clock.next_due(), clock.time), goal)
+        if not super().advance(moment, deadline):
+            return False
+        if clock.start != away.start:
+            clock.step_date_towards(away.start)
+        elif moment == goal and until < away.time:
+            return True
+        elif moment == goal:
+            self._away, self._loading = None, False
+            clock.hold_unsaved(False)
+        return False
+
+    # Who has come
+
+    def _answer(self, record: Question) -> Any:
+        if isinstance(record, records.Recall):
+            if self.ended:
+                return ROOM_GONE
+            if (member := self.absent.get(record.seat)) is not None:
+                self._want()
+            return member and _data.travelling_copy(member.data)[0]
+        answer = super()._answer(record)
+        admitted = isinstance(record, records.Admit) and answer is None
+        if admitted or (isinstance(record, records.Call) and self.state is OPEN):
+            self._want()
+        return answer
+
+    def _want(self) -> None:
+        self.exists, self.wanted, self._close_at = True, True, None
+
+    def _change(self, event: str) -> bool:
+        self.exists |= event == "visited"
+        return super()._change(event)
+
+    def _enter(self, stay: Stay, record: records.Enter) -> None:
+        if self.absent:
+            self.absent = {seat: member for seat, member in self.absent.items() if member.id != stay.session._id}
+        super()._enter(stay, record)
+
+    def _deliver(self, post: records.Deliver) -> None:
+        """One that is not taken stays in the store."""
+        if self.ended or self.refuses_posts:
+            return
+        call, error = attempt(self._read, post.body)
+        if error is not None:
+            self.refuses_posts = True  # the later ones must not overtake it
+            error.add_note(f"post {post.number} is kept, and this room's later posts wait behind it")
+            self.jobs.report(error)
+            return
+        self._change("visited")
+        self.taken.append(post.number)
+        self.jobs.run(*call)
+
+    def _read(self, post: bytes) -> tuple[Callable[..., object], tuple[Any, ...]]:
+        name, args = unpack_post(post)
+        if (method := _calls.find_method(self.room, name)) is None:
+            raise _calls.no_such_method(type(self.room), name)
+        return method, tuple(args)
+
+    # Leaving memory
+
+    def _notice_if_empty(self) -> None:
+        if self.wanted or self.state is not OPEN:
+            super()._notice_if_empty()
+        elif not self._spawns_out:
+            self._end("")
+        elif self._close_at is None:
+            self._close_at = self.clock.time + SPAWN_PATIENCE_MICROS
+
+    def _finish(self, notice: str) -> None:
+        if not self._suspended:
+            super()._finish(notice)
+            return
+        evictions = [records.Evicted(seat, LOST, None) for seat in self.stays]
+        for stay in self.stays.values():
+            stay.session._stay = None
+        self._shut()
+        self.stays.clear()
+        self.members.clear()
+        self.output[-1:-1] = evictions
+
+    def _shut(self) -> None:
+        self.before_shut()
+        saved = len(self.output)
+        super()._shut()
+        discard(self.output[saved:-1])  # from the `finally` of scripts, which no save has seen
+        del self.output[saved:-1]
+
+
+def _raise_error(task: Task[Any]) -> None:
+    """The `then` of work that has none, so that the room hears of its end."""
+    if not task.cancelled():
+        task.result()

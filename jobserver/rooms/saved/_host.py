@@ -1,0 +1,218 @@
+"""A saved room's gate. It loads the room as it opens, and each turn ends with a look at what has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from jobserver.rooms import _records as records
+from jobserver.rooms._host import STALL_MICROS, Host, World
+from jobserver.rooms._jobs import attempt
+from jobserver.rooms._life import CLOSED
+from jobserver.rooms._records import LOST, ROOM_GONE, UNSAVED, Input, LeaveReason
+from jobserver.rooms.saved._commits import NOT_SAVED, Commits, discard
+from jobserver.rooms.saved._core import SavedCore
+from jobserver.rooms.saved._methods import Methods
+from jobserver.rooms.saved._save import Save, seal
+from jobserver.rooms.saved._vault import Change, Post, Vault
+from jobserver.timer import SavedClock, checks, to_utc
+from jobserver.wire import check_plain
+
+if TYPE_CHECKING:
+    from jobserver.rooms._room import Room
+    from jobserver.rooms.saved._room import SavedRoom
+
+ABSENCE_MICROS = 300 * 10**6
+WAYS_TO_SLEEP = ("wake", "catch_up", "pause")
+
+
+def check_options(room: SavedRoom | type[SavedRoom], title: str) -> None:
+    if checks.count(f"{title}.version", room.version) >= 2**63:
+        raise ValueError(f"{title}.version must be below 2**63")
+    if room.while_asleep not in WAYS_TO_SLEEP:
+        raise ValueError(f"{title}.while_asleep must be 'wake', 'catch_up' or 'pause', not {room.while_asleep!r}")
+
+
+class SavedHost(Host):
+    clock: SavedClock
+    core: SavedCore
+    vault: Vault
+    _core_type = SavedCore
+    _spawns_at_once = False
+
+    def __init__(self, room: SavedRoom, name: str) -> None:
+        self._room, self._methods = room, Methods(room)
+        super().__init__(room, name)
+        self._loaded_at: float | None = None  # until its first turn
+        self._body = b""  # of the last change
+        self._releasing = False
+        if (vault := self.opening.vault) is not None:
+            self.vault, self.jobs.room_name, self._commits = vault, vault.room, Commits(vault.commit)
+            self.core.before_shut = partial(self._note_change, last=True)
+            if vault.loaded is not None:
+                self.clock.resume(vault.loaded.time, vault.loaded.clock)
+
+    def _clock_type(self, room: Room) -> Callable[..., SavedClock]:
+        return partial(SavedClock, self._methods)
+
+    # Coming into memory
+
+    def open(self, world: World, interval: float) -> None:
+        """Raises if it can't be loaded. Nothing has left it then."""
+        loaded, self.vault.loaded = self.vault.loaded, None
+        self._methods.ready = True
+        self.clock.wake()
+        try:
+            check_options(self._room, type(self._room).__name__)
+            self._version, self._while_asleep = int(self._room.version), self._room.while_asleep
+            if loaded is None:
+                self._run_hook(self._room.on_create)
+            else:
+                self._restore(loaded, to_utc(world.timer.utcnow))
+            self._run_hook(self._room.on_load)
+        except BaseException:
+            discard([*self.core.output, *(record for _, record in self._inbox)])
+            raise
+        finally:
+            self.clock.rest()
+        self.clock.steady = self.vault.steady if self._while_asleep == "pause" else None
+        super().open(world, interval)
+        self._loaded_at = None if loaded is None else self.clock.present()
+        self._want_flush()  # so that it commits or closes, even if whoever wanted it has gone
+
+    def _restore(self, save: Save, date: int) -> None:
+        room, title = self._room, type(self._room).__name__
+        if save.version > self._version:
+            raise ValueError(f"the save is of version {save.version}, which is newer than {title}'s {self._version}")
+        room.state.clear()  # in place, as `__init__` may have given it to others
+        room.state.update(save.state)
+        self.clock.restore(save.clock)
+        absent = [member._replace(absent_since=member.absent_since or date) for member in save.members]
+        self.core.resume([member for member in absent if date - (member.absent_since or 0) <= ABSENCE_MICROS])
+        if save.version < self._version:
+            self._run_hook(room.on_migrate, save.version)
+        if missing := self.clock.missing_methods():
+            raise AttributeError(
+                f"the save has jobs for {', '.join(missing)}, which {title} lacks; "
+                "put that back, or raise version and replace those jobs in on_migrate"
+            )
+
+    def _run_hook(self, hook: Callable[..., object], *args: object) -> None:
+        checks.plain_result("a hook", hook(*args))
+
+    def _set_clock(self, now: float, *, stalled: bool) -> None:
+        clock, loaded_at, self._loaded_at = self.clock, self._loaded_at, None
+        start = clock.date_step(now) if clock.steady else None
+        if start is not None and (loaded_at is not None or start - clock.start > STALL_MICROS):
+            self.core.apply(records.Away(start, clock.time))
+            return
+        super()._set_clock(now, stalled=False)
+        if loaded_at is not None or (stalled and not self._pace.behind):
+            self.core.apply(records.Away(clock.start, now if loaded_at is None else loaded_at))
+
+    # What enters
+
+    def post(self, record: Input) -> None:
+        match record:
+            case records.Stop(halt=True):
+                self.abandon(LOST)
+                return
+            case records.Leave(reason=LeaveReason.CLOSED) if self.world.stopping:
+                super().post(records.Stop(""))  # a shutdown is no reason to run `on_leave`
+            case records.TimerChanged() if self.has_opened:
+                self._want_flush()
+        super().post(record)
+
+    def send_post(self, post: Post) -> None:
+        """Not through the inbox, as it must be in the same commit as whatever was changed with it."""
+        self._check_size("the post", post.body)
+        self.core.posts.append(post)
+        if not self.clock.running:
+            self._want_flush()
+
+    @property
+    def takes_posts(self) -> bool:
+        return not (self.core.ended or self.core.refuses_posts or self._commits.lost)
+
+    @property
+    def is_loading(self) -> bool:
+        """Whether its `__init__` is running."""
+        return not self._methods.ready
+
+    def _ring(self) -> None:
+        if self.clock.present() < self._grid.flush_at - 1.5:  # its clock has stood still, so the alarm is spent early
+            self._grid.clear()
+        super()._ring()
+
+    # What leaves
+
+    def committed(self) -> None:
+        self._commits.committed()
+        self._hand_on([])
+        self.world.scheduler.run(self._release())
+
+    def abandon(self, eviction: str = UNSAVED, *, certain: bool = False) -> None:
+        """Stop the room. `certain` says that the commit under way has not happened, so questions may be asked anew."""
+        self._commits.stop(eviction, ROOM_GONE if certain else NOT_SAVED)
+        self._commits.abandon()
+        super().post(records.Stop("", halt=True))
+
+    def _drain_output(self, flushed: bool) -> Iterator[None]:
+        if not self.jobs.waiting:  # what a job has pushed can't be saved, so it must run before the commit
+            if self.core.state is not CLOSED:
+                self._note_change(last=False)
+            self._hand_on(self._take_output(flushed))
+        yield from self._release()
+
+    def _hand_on(self, output: list[records.Output]) -> None:
+        if not self.core.exists:  # it will be created again
+            discard(output)
+            output = [record for record in output if type(record) is not records.Spawn]
+        self._commits.hold(output)
+
+    def _release(self) -> Iterator[None]:
+        if self._releasing:
+            return
+        self._releasing = True
+        try:
+            while output := self._commits.ready:
+                self._commits.ready = []
+                yield from self._drain(output)
+        finally:
+            self._releasing = False
+
+    def _note_change(self, *, last: bool) -> None:
+        if self.core.exists and not self._commits.lost:
+            change, error = attempt(self._change, last)
+            if error is not None:
+                self._commits.stop(UNSAVED)
+                self.vault.report(error)
+                if not last:
+                    super().post(records.Stop("", halt=True))
+            elif change is not None:
+                self._commits.note(change)
+
+    def _change(self, last: bool) -> Change | None:
+        core, clock, state = self.core, self.clock, self._room.state
+        data = wake_date = None
+        members = []
+        if not (last and core.deleted):
+            if type(state) is not dict:
+                raise TypeError(f"state must be a dict, not {type(state).__name__}")
+            check_plain("state", state)
+            image, members = clock.image(), core.roll()
+            body = Save(clock.time, self._version, state, image, members).body()
+            # Where the clock stands still, the time that a player was told is a change too.
+            if body == self._body and not (last or core.posts or core.taken or (clock.steady and core.output)):
+                return None
+            self._body, data = body, seal(clock.time, body)
+            self._check_size("the save", data)
+            wake_date = None if self._while_asleep == "catch_up" else clock.wake_date(image)
+        posts, taken, core.posts, core.taken = core.posts, core.taken, [], []
+        seats = {member.seat: member.data for member in members}
+        return Change(data, self._version, clock.date, wake_date, last, posts, taken, seats)
+
+    def _check_size(self, what: str, data: bytes) -> None:
+        if len(data) > self.vault.max_bytes:
+            raise ValueError(f"{what} is {len(data)} bytes, which is over --max-state ({self.vault.max_bytes})")

@@ -1,0 +1,49 @@
+"""What a saved room needs of the store, and what it gives to it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+from jobserver.rooms._records import Data
+from jobserver.rooms.saved._save import Save
+from jobserver.timer import SteadyTime
+
+
+class Post(NamedTuple):
+    room: str
+    body: bytes
+
+
+class Change(NamedTuple):
+    """One commit. Dates are microseconds since 1970."""
+
+    save: bytes | None  # None removes it
+    version: int
+    date: int
+    wake_date: int | None
+    last: bool  # the room is leaving memory
+    posts: list[Post]
+    taken: list[int]  # the numbers of the posts that it has run
+    members: dict[int, Data]  # by seat
+
+    def after(self, earlier: Change | None) -> Change:
+        """This change and one that was never sent, as one."""
+        return self._replace(posts=earlier.posts + self.posts, taken=earlier.taken + self.taken) if earlier else self
+
+
+class Vault(Protocol):
+    """One saved room's place in the store, for one time in memory."""
+
+    room: str  # kind:name
+    loaded: Save | None
+    max_bytes: int
+    steady: SteadyTime
+
+    def address(self, target: str, method: str) -> str:
+        """The room that a post is for. Raises if there can be no such room, or if it has no such method."""
+
+    def commit(self, change: Change) -> None:
+        """Answered, later, by the host's `committed` or `abandon`."""
+
+    def report(self, error: BaseException) -> None:
+        """The room can't be saved, and stops."""

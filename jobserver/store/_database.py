@@ -1,0 +1,74 @@
+"""What SQLite and PostgreSQL have in common. Statements are written once, with `?` for parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+
+class StoreError(OSError):
+    """The store can't do that at the moment. If it was a commit, that may have happened all the same."""
+
+
+class Refused(Exception):
+    """The store won't take or give some row. Nothing was changed, and trying again won't help."""
+
+
+class Conflict(Refused):
+    """A room's row is not as its holder left it."""
+
+
+class Result(NamedTuple):
+    rows: list[Any]
+    changed: int
+
+
+class Database:
+    title: str  # for messages; it has no password
+    blob: str  # the type of a column of bytes
+    serial: str  # that of a key which counts up, and never comes twice
+    skip_locked = ""  # ends a SELECT of rows that are to be changed, if others can be holding them
+    _begin: str
+
+    def run(self, statement: str, parameters: Sequence[object] = ()) -> Result:
+        """Raises only `StoreError` and `Refused`."""
+        raise NotImplementedError
+
+    def has_table(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def is_foreign(self) -> bool:
+        """Whether it belongs to another program, given that it has none of our tables."""
+        return False
+
+    def prepare(self) -> None:
+        """For a database that is known to be ours or empty, before the first write."""
+
+    def lock_schema(self) -> None:
+        """Until the transaction ends."""
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            self.run(self._begin)
+            yield
+            self.run("COMMIT")
+        except BaseException:
+            self._roll_back()
+            raise
+
+    def _roll_back(self) -> None:
+        raise NotImplementedError
+
+
+def marks(count: int) -> str:
+    return f"({', '.join('?' * count)})"
+
+
+def values(rows: Sequence[Sequence[object]]) -> tuple[str, list[object]]:
+    """A VALUES list and its parameters. Its columns are `column1` and so on."""
+    return "VALUES " + ", ".join([marks(len(rows[0]))] * len(rows)), [value for row in rows for value in row]

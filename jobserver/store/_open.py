@@ -1,0 +1,88 @@
+"""Opens a store, and makes its tables if it is new. They are a stored format: docs/saves.md gives it."""
+
+from __future__ import annotations
+
+import os
+
+from jobserver.store._database import Database, Refused, StoreError
+from jobserver.store._store import Store
+
+FORMAT = 1
+MEMORY = ":memory:"
+_POSTGRES = ("postgresql://", "postgres://")
+
+_SCHEMA = """
+CREATE TABLE jobserver_format (format INTEGER NOT NULL);
+CREATE TABLE jobserver_holders (id BIGINT PRIMARY KEY, beat BIGINT NOT NULL, alive BOOLEAN NOT NULL);
+CREATE TABLE jobserver_saves (
+    room TEXT PRIMARY KEY NOT NULL, kind TEXT NOT NULL, revision BIGINT NOT NULL, holder BIGINT, wake_at BIGINT,
+    saved_at BIGINT NOT NULL, version BIGINT NOT NULL, save {blob} NOT NULL
+);
+CREATE INDEX jobserver_saves_due ON jobserver_saves (wake_at, room) WHERE wake_at IS NOT NULL;
+CREATE INDEX jobserver_saves_held ON jobserver_saves (holder) WHERE holder IS NOT NULL;
+CREATE TABLE jobserver_posts (id {serial}, room TEXT NOT NULL, kind TEXT NOT NULL, post {blob} NOT NULL);
+CREATE INDEX jobserver_posts_room ON jobserver_posts (room, id);
+INSERT INTO jobserver_format VALUES ({format})
+"""
+
+
+def check_location(location: str) -> None:
+    if not location or ("://" in location and not location.startswith(_POSTGRES)):
+        raise ValueError("must be an SQLite file's path, or a URL that begins postgresql://")
+
+
+def open_store(location: str | os.PathLike[str], *, writing: bool = True) -> Store:
+    """Raises `StoreError`, with one line. What is not our store is left as it was."""
+    database, location = None, os.fspath(location)
+    title = "in PostgreSQL" if "://" in location else location
+    try:
+        database = _connect(location, create=writing)
+        _check_format(database, may_be_empty=writing)
+        store = Store(database)
+        if writing:
+            database.prepare()
+            _create_tables(database)
+            store.beat()
+    except (StoreError, Refused) as error:
+        if database is not None:
+            database.close()
+        raise StoreError(f"can't use the store {title}: {error}") from None
+    return store
+
+
+def _connect(location: str, *, create: bool) -> Database:
+    if not location.startswith(_POSTGRES):
+        from jobserver.store._sqlite import SQLite
+
+        return SQLite(None if location == MEMORY else location, create=create)
+    try:
+        from jobserver.store._postgres import Postgres
+    except ImportError as error:
+        raise StoreError(
+            f'it needs the extra "postgres" ({error.name or "libpq"} is missing); '
+            'in a clone, run pip install ".[postgres]"'
+        ) from None
+    return Postgres(location)
+
+
+def _check_format(database: Database, *, may_be_empty: bool) -> bool:
+    """True if it has our tables."""
+    foreign = database.is_foreign()  # asked first, as another server may be making the tables
+    if not database.has_table("jobserver_format"):
+        if foreign or not may_be_empty:
+            raise StoreError("it is not a jobserver store" + ("; give --store a file of its own" if foreign else ""))
+        return False
+    match database.run("SELECT format FROM jobserver_format").rows:
+        case [(int(found),)] if found == FORMAT:
+            return True
+        case [(int(found),)] if found > FORMAT:
+            raise StoreError(f"it is of format {found}, and this release reads up to {FORMAT}; upgrade jobserver")
+    raise StoreError("its table jobserver_format is damaged")
+
+
+def _create_tables(database: Database) -> None:
+    with database.transaction():
+        database.lock_schema()
+        if not _check_format(database, may_be_empty=True):
+            for statement in _SCHEMA.format(blob=database.blob, serial=database.serial, format=FORMAT).split(";"):
+                database.run(statement)

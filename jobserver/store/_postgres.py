@@ -1,0 +1,79 @@
+"""A store in PostgreSQL. psycopg never reconnects by itself, so a broken connection is dropped, and made anew."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from jobserver.store._database import Database, Refused, Result, StoreError
+
+SCHEMA_LOCK = 0x6A6F62736572  # any number that is unlikely to be another program's
+
+# So that a server which has vanished is noticed. The URL may say otherwise.
+_DEFAULTS = {"connect_timeout": 4, "tcp_user_timeout": 5000, "keepalives_idle": 2, "keepalives_interval": 1}
+_BAD_URL = "it must look like postgresql://user:password@host:port/database, with any / ? # @ % percent-encoded"
+
+
+class Postgres(Database):
+    title = "in PostgreSQL"
+    blob = "BYTEA"
+    serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+    skip_locked = "FOR UPDATE SKIP LOCKED"
+    # Set for each transaction, so that a pooler may sit in between. A process that freezes in the middle of one must
+    # not keep its locks, and a commit must be on disk whatever the server's default.
+    _begin = (
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '1s'; "
+        "SET LOCAL idle_in_transaction_session_timeout = '3s'; "
+        "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
+    )
+
+    def __init__(self, url: str) -> None:
+        # No error repeats the URL, or a part of it: a mistyped one may have the password anywhere.
+        try:
+            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "UTF8"}
+        except (psycopg.Error, ValueError):
+            raise StoreError(_BAD_URL) from None
+        if any("@" in f"{self._options.get(part)}" for part in ("host", "port", "dbname")):
+            raise StoreError(_BAD_URL)
+        self._connection: psycopg.Connection[Any] | None = None
+
+    def run(self, statement: str, parameters: Sequence[object] = ()) -> Result:
+        try:
+            if self._connection is None:
+                self._connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
+            cursor = self._connection.execute(statement.replace("?", "%s"), parameters or None, binary=bool(parameters))
+            return Result(cursor.fetchall() if cursor.description else [], cursor.rowcount)
+        except (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.DataCorrupted) as error:
+            raise Refused(self._explain(error)) from None
+        except psycopg.Error as error:
+            self.close()
+            raise StoreError(self._explain(error)) from None
+
+    def has_table(self, name: str) -> bool:
+        found = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"
+        return bool(self.run(found, [name]).rows)
+
+    def prepare(self) -> None:
+        if (encoding := self.run("SHOW server_encoding").rows[0][0]) != "UTF8":
+            raise StoreError(f"its encoding is {encoding}, and rooms' names need UTF8")
+
+    def lock_schema(self) -> None:
+        self.run(f"SELECT pg_advisory_xact_lock({SCHEMA_LOCK})")
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+        self._connection = None
+
+    def _roll_back(self) -> None:
+        if self._connection is not None:
+            with suppress(StoreError):
+                self.run("ROLLBACK")
+
+    def _explain(self, error: psycopg.Error) -> str:
+        text, password = (f"{error}".splitlines() or [type(error).__name__])[0], self._options.get("password")
+        return text.replace(password, "***") if password else text

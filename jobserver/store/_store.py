@@ -1,0 +1,208 @@
+"""Every read and write of saves and posts. Calls block, and one thread makes them.
+
+A row has a random `revision`, and a commit succeeds only on the revision that its room last saw. So loading changes
+nothing, the first commit after it takes the room over, and a former holder can commit no more.
+
+Statements work on many rooms at once: each call into the database lets go of the interpreter's lock, and then waits
+for a busy event loop to give it back. Dates are microseconds since 1970.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from jobserver.rooms import Change
+from jobserver.store._database import Conflict, Database, marks, values
+from jobserver.store._holders import Holders
+from jobserver.timer import LAST_DATE
+
+MAX_POSTS_READ = 500  # for one room at a time
+ROWS_PER_STATEMENT = 1000
+
+_HELD_BY_ANOTHER = "EXISTS (SELECT 1 FROM jobserver_holders h WHERE h.id = s.holder AND h.alive AND h.id <> ?)"
+
+
+class Commit(NamedTuple):
+    room: str
+    old_revision: int | None  # None if it has no row
+    revision: int
+    change: Change
+
+
+class Found(NamedTuple):
+    revision: int | None = None
+    save: bytes | None = None
+    held_by_another: bool = False
+    posts: Sequence[tuple[int, bytes]] = ()  # the oldest, with their numbers
+
+
+class Page(NamedTuple):
+    rooms: list[str]
+    cursor: Any  # for the next page; None after the last
+    next_date: int | None = None  # when to look again
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self._database, self._run = database, database.run
+        self.holders = Holders(database)
+        self._held: dict[str, int] = {}  # the revisions of the rows that name us as their holder
+        self._unconfirmed: tuple[int, Sequence[Commit]] | None = None
+
+    # Reading
+
+    def load(self, rooms: Sequence[str]) -> list[Found]:
+        among = f"room IN {marks(len(rooms))}"
+        addressed = self._run(f"SELECT DISTINCT room FROM jobserver_posts WHERE {among}", rooms).rows
+        rows = self._run(
+            f"SELECT room, revision, CAST(save AS {self._database.blob}), {_HELD_BY_ANOTHER} "
+            f"FROM jobserver_saves s WHERE {among}",
+            [self.holders.me, *rooms],
+        ).rows
+        found = {room: Found(revision, save, bool(held)) for room, revision, save, held in rows}
+        for (room,) in addressed:
+            found[room] = found.get(room, Found())._replace(posts=self.posts(room))
+        return [found.get(room, Found()) for room in rooms]
+
+    def posts(self, room: str) -> list[tuple[int, bytes]]:
+        statement = f"SELECT id, CAST(post AS {self._database.blob}) FROM jobserver_posts WHERE room = ?"
+        return self._run(f"{statement} ORDER BY id LIMIT {MAX_POSTS_READ}", [room]).rows
+
+    def due(self, kinds: Sequence[str], now: int, cursor: Any, most: int) -> Page:
+        """The rooms with a job that is due, and no other live holder."""
+        rows = self._run(
+            "SELECT wake_at, room FROM jobserver_saves s WHERE wake_at <= ? AND (wake_at, room) > (?, ?) "
+            f"AND kind IN {marks(len(kinds))} AND NOT {_HELD_BY_ANOTHER} ORDER BY wake_at, room LIMIT {most}",
+            [now, *(cursor or (-LAST_DATE, "")), *kinds, self.holders.me],
+        ).rows
+        rooms = [room for _, room in rows]
+        if len(rows) == most:
+            return Page(rooms, rows[-1])
+        later = self._run(
+            "SELECT wake_at FROM jobserver_saves WHERE wake_at > ? AND wake_at < ? "
+            "AND (holder IS NULL OR holder <> ?) ORDER BY wake_at LIMIT 1",
+            [now, LAST_DATE, self.holders.me],
+        ).rows
+        return Page(rooms, None, later[0][0] if later else None)
+
+    def addressed(self, kinds: Sequence[str], cursor: Any, most: int) -> Page:
+        """The rooms with a post, and no other live holder."""
+        rows = self._run(
+            f"SELECT DISTINCT room FROM jobserver_posts p WHERE room > ? AND kind IN {marks(len(kinds))} "
+            f"AND NOT EXISTS (SELECT 1 FROM jobserver_saves s WHERE s.room = p.room AND {_HELD_BY_ANOTHER}) "
+            f"ORDER BY room LIMIT {most}",
+            [cursor or "", *kinds, self.holders.me],
+        ).rows
+        return Page([room for (room,) in rows], rows[-1][0] if len(rows) == most else None)
+
+    def listing(self) -> Iterator[tuple[str, int, int, int, int | None]]:
+        """Each save's room, version, size, date and date of waking."""
+        after = ""
+        while rows := self._run(
+            "SELECT room, version, length(save), saved_at, wake_at FROM jobserver_saves WHERE room > ? "
+            f"ORDER BY room LIMIT {ROWS_PER_STATEMENT}",
+            [after],
+        ).rows:
+            yield from rows
+            after = rows[-1][0]
+
+    # Writing
+
+    def write(self, commits: Sequence[Commit]) -> None:
+        """All or none. After a `StoreError`, only `confirm` can say which."""
+        with self._database.transaction():
+            beat = self.holders.beat()
+            self._update([each for each in commits if each.change.save and each.old_revision is not None])
+            self._insert([each for each in commits if each.change.save and each.old_revision is None])
+            self._delete([each for each in commits if not each.change.save])
+            self._move_posts([each.change for each in commits])
+            self._unconfirmed = beat, commits
+        self._unconfirmed = None
+        self._note_held(commits)
+
+    def confirm(self) -> bool:
+        """Whether the last `write`, which raised `StoreError`, has happened. Ask before any other call."""
+        if self._unconfirmed is None:
+            return False
+        beat, commits = self._unconfirmed
+        with self._database.transaction():
+            happened = self.holders.last_committed() == beat
+        self._unconfirmed = None
+        if happened:
+            self._note_held(commits)
+        return happened
+
+    def beat(self) -> dict[str, int]:
+        """Show that this process lives. Gives the rooms that others have taken from it, with our last revisions."""
+        with self._database.transaction():
+            self.holders.beat()
+            self.holders.bury_the_silent()
+        ours = "FROM jobserver_saves WHERE holder = ?"
+        if self._run(f"SELECT count(*) {ours}", [self.holders.me]).rows[0][0] == len(self._held):
+            return {}
+        kept = {room for (room,) in self._run(f"SELECT room {ours}", [self.holders.me]).rows}
+        return {room: self._held.pop(room) for room in self._held.keys() - kept}
+
+    def retire(self) -> None:
+        """End this holder. Whatever is written next is written by a new one."""
+        with self._database.transaction():
+            self.holders.retire()
+        self.holders, self._held = Holders(self._database), {}
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _fields(self, commit: Commit) -> tuple[object, ...]:
+        change = commit.change
+        holder = None if change.last else self.holders.me
+        return commit.revision, holder, change.wake_date, change.date, change.version, change.save
+
+    def _update(self, commits: Sequence[Commit]) -> None:
+        if commits:
+            rows, parameters = values([(each.room, each.old_revision, *self._fields(each)) for each in commits])
+            self._change(
+                len(commits),
+                "UPDATE jobserver_saves AS s SET revision = v.column3, holder = CAST(v.column4 AS BIGINT), "
+                "wake_at = CAST(v.column5 AS BIGINT), saved_at = v.column6, version = v.column7, save = v.column8 "
+                f"FROM ({rows}) AS v WHERE s.room = v.column1 AND s.revision = v.column2",
+                parameters,
+            )
+
+    def _insert(self, commits: Sequence[Commit]) -> None:
+        if commits:
+            rows, parameters = values([(each.room, _kind(each.room), *self._fields(each)) for each in commits])
+            self._change(len(commits), f"INSERT INTO jobserver_saves {rows} ON CONFLICT DO NOTHING", parameters)
+
+    def _delete(self, commits: Sequence[Commit]) -> None:
+        for room, revision, *_ in commits:
+            if revision is not None:
+                self._change(1, "DELETE FROM jobserver_saves WHERE room = ? AND revision = ?", [room, revision])
+            elif self._run("SELECT 1 FROM jobserver_saves WHERE room = ?", [room]).rows:
+                raise Conflict
+
+    def _move_posts(self, changes: Sequence[Change]) -> None:
+        for numbers in _chunks([number for change in changes for number in change.taken]):
+            self._change(len(numbers), f"DELETE FROM jobserver_posts WHERE id IN {marks(len(numbers))}", numbers)
+        for posts in _chunks([post for change in changes for post in change.posts]):
+            rows, parameters = values([(room, _kind(room), body) for room, body in posts])
+            self._run(f"INSERT INTO jobserver_posts (room, kind, post) {rows}", parameters)
+
+    def _change(self, rows: int, statement: str, parameters: Sequence[object]) -> None:
+        if self._run(statement, parameters).changed != rows:
+            raise Conflict
+
+    def _note_held(self, commits: Sequence[Commit]) -> None:
+        for room, _, revision, change in commits:
+            if change.last:
+                self._held.pop(room, None)
+            else:
+                self._held[room] = revision
+
+
+def _kind(room: str) -> str:
+    return room.partition(":")[0]
+
+
+def _chunks(items: list[Any]) -> Iterator[list[Any]]:
+    return (items[at : at + ROWS_PER_STATEMENT] for at in range(0, len(items), ROWS_PER_STATEMENT))

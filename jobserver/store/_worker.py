@@ -1,0 +1,173 @@
+"""Does a store's work in rounds. All that has gathered during one round shares the next one's transaction and sync.
+
+Results are given in the order in which things happened in the store.
+"""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+from jobserver._log import LimitedLog, log
+from jobserver._tasks import start_daemon
+from jobserver.store._database import Refused, StoreError
+from jobserver.store._store import Commit, Store
+
+MAX_GROUP, MAX_GROUP_BYTES = 500, 8 * 2**20
+BEAT_SECONDS = 1.0
+SILENCE_SECONDS = 3.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
+
+
+class Request:
+    """Its `work` is a `Commit`, the name of a room to load, or any function of the store."""
+
+    __slots__ = ("wanted", "work")
+
+    def __init__(self, work: Commit | str | Callable[[Store], object]) -> None:
+        self.work: Any = work
+        self.wanted = True  # until it is done, or withdrawn
+
+
+Results: TypeAlias = list[tuple[Request, Any]]  # a result may be a `Refused`
+
+
+class Worker:
+    """This one works at once, on its caller's thread."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self.holder = store, store.holders.me
+        self.on_results: Callable[[Results], object] = lambda results: None
+        self.on_taken: Callable[[dict[str, int]], object] = lambda revisions: None
+        self.closed = False
+
+    def start(self) -> None:
+        pass
+
+    def submit(self, request: Request) -> None:
+        self._do([request])
+
+    def close(self) -> None:
+        """Finish what has been submitted, and give up the rooms."""
+        self._store.retire()
+        self.closed = True
+
+    def trouble(self) -> str | None:
+        """Any thread may ask."""
+        return None
+
+    def _do(self, requests: list[Request]) -> None:
+        """Requests of one sort. If the store refuses, halving finds the ones at fault, and spares the others."""
+        store, works = self._store, [request.work for request in requests]
+        results: list[Any]
+        try:
+            if isinstance(works[0], Commit):
+                store.write(works)
+                results = [None] * len(works)
+            else:
+                results = store.load(works) if isinstance(works[0], str) else [work(store) for work in works]
+        except Refused as refusal:
+            if half := len(requests) // 2:
+                self._do(requests[:half])
+                self._do(requests[half:])
+                return
+            results = [refusal.with_traceback(None)]
+        self._finish(requests, results)
+
+    def _finish(self, requests: list[Request], results: list[Any]) -> None:
+        for request in requests:
+            request.wanted = False
+        self.on_results(list(zip(requests, results, strict=True)))
+
+
+class ThreadWorker(Worker):
+    """This one has a thread, which also beats, and tries again for as long as a request is wanted."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._arrivals: deque[Request] = deque()
+        self._waiting: list[Request] = []
+        self._writing: list[Request] = []  # the last group that was tried
+        self._work = threading.Event()
+        self._closing = False
+        self._failure: str | None = None
+        self._heard = self._beaten = time.monotonic()
+
+    def start(self) -> None:
+        start_daemon("store", self._run)
+
+    def submit(self, request: Request) -> None:
+        self._arrivals.append(request)
+        if not self._work.is_set():
+            self._work.set()
+
+    def close(self) -> None:
+        self._closing = True
+        self._work.set()
+
+    def trouble(self) -> str | None:
+        if self._failure is not None:
+            return f"the store has failed: {self._failure}"
+        silence = time.monotonic() - self._heard
+        return f"the store has not answered for {silence:.1f} s" if silence > SILENCE_SECONDS else None
+
+    def _run(self) -> None:
+        pause, limited = FIRST_PAUSE, LimitedLog()
+        while self._arrivals or self._waiting or not self._closing:
+            try:
+                self._round()
+            except Exception as error:
+                self._failure = f"{error}"
+                unexpected = None if isinstance(error, StoreError | Refused) else error
+                limited("error", "store failed; trying again", cause=self._failure, exc_info=unexpected)
+                if self._closing:
+                    break
+                time.sleep(pause * random.uniform(0.5, 1.0))  # so that two servers don't collide again
+                pause = min(pause * 2, LONGEST_PAUSE)
+                continue
+            if self._failure is not None:
+                log("info", "the store works again")
+            self._failure, pause = None, FIRST_PAUSE
+            if not self._waiting:
+                self._work.wait(self._beaten + BEAT_SECONDS - time.monotonic())
+            self._work.clear()
+        with suppress(StoreError, Refused):
+            self._store.retire()
+        self._store.close()
+        self.closed = True
+
+    def _round(self) -> None:
+        if self._store.confirm():
+            self._finish(self._writing, [None] * len(self._writing))
+        arrivals = [self._arrivals.popleft() for _ in range(len(self._arrivals))]
+        self._waiting = [request for request in self._waiting + arrivals if request.wanted]
+        for group in _groups(self._waiting):
+            self._do(group)
+            self._heard = time.monotonic()
+        self._waiting = [request for request in self._waiting if request.wanted]
+        if self._failure is not None or time.monotonic() >= self._beaten + BEAT_SECONDS:
+            if taken := self._store.beat():
+                self.on_taken(taken)
+            self._heard = self._beaten = time.monotonic()
+
+    def _do(self, requests: list[Request]) -> None:
+        self._writing = requests
+        super()._do(requests)
+
+
+def _groups(requests: list[Request]) -> Iterator[list[Request]]:
+    """The first commits, the first loads, and each other request. What is left waits for the next round."""
+    commits: list[Request] = []
+    size = 0
+    for request in requests:
+        if isinstance(request.work, Commit) and len(commits) < MAX_GROUP and size < MAX_GROUP_BYTES:
+            commits.append(request)
+            size += len(request.work.change.save or b"")
+    loads = [request for request in requests if isinstance(request.work, str)][:MAX_GROUP]
+    others = [[request] for request in requests if callable(request.work)]
+    return filter(None, [commits, loads, *others])

@@ -1,0 +1,56 @@
+from datetime import UTC, datetime
+
+from jobserver import SavedRoom
+
+START = datetime(2030, 1, 1, tzinfo=UTC)
+HOUR, DAY = 3600, 86400
+
+
+class Stage(SavedRoom):
+    """Runs Python that a call or a line gives it. `note` is for its jobs, and `events` has its hooks."""
+
+    events = None
+
+    def on_create(self):
+        self.state["notes"] = []
+        self.event("create")
+
+    def on_load(self):
+        self.event("load")
+
+    def on_close(self):
+        self.event("close")
+
+    def on_leave(self, session, reason):
+        self.event(f"leave {reason}")
+
+    def on_message(self, session, text):
+        exec(text, {"room": self, "timer": self.timer, "me": session})
+
+    def event(self, what):
+        if self.events is not None:
+            self.events.append(what)
+
+    def run(self, code):
+        exec(code, globals() | {"room": self, "timer": self.timer})
+
+    def read(self, code):
+        return eval(code, globals() | {"room": self, "timer": self.timer})
+
+    def note(self, what):
+        self.state["notes"].append((what, self.timer.now, (self.timer.utcnow - START).total_seconds()))
+
+    def notes(self):
+        return self.state["notes"]
+
+
+def stage(**members):
+    """A subclass with its own `events`, as the kind "s"."""
+    cls = type("Stage", (Stage,), {"events": [], **members})
+    return {"s": cls}, cls.events
+
+
+def stored(sim, room):
+    """The row's bytes, and the number of posts that wait for it."""
+    (found,) = getattr(sim, "home", sim)._store.load([room])
+    return found.save, len(found.posts)
