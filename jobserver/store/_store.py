@@ -9,11 +9,11 @@ for a busy event loop to give it back. Dates are microseconds since 1970.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jobserver.rooms import Change
-from jobserver.store._database import Conflict, Database, marks, values
+from jobserver.store._database import Conflict, Database, Refused, marks, values
 from jobserver.store._holders import Holders
 from jobserver.timer import LAST_DATE
 
@@ -109,7 +109,7 @@ class Store:
 
     # Writing
 
-    def write(self, commits: Sequence[Commit]) -> None:
+    def write(self, commits: Sequence[Commit], still_wanted: Callable[[], bool] = lambda: True) -> None:
         """All or none. After a `StoreError`, only `confirm` can say which."""
         with self._database.transaction():
             beat = self.holders.beat()
@@ -117,6 +117,8 @@ class Store:
             self._insert([each for each in commits if each.change.save and each.old_revision is None])
             self._delete([each for each in commits if not each.change.save])
             self._move_posts([each.change for each in commits])
+            if not still_wanted():  # a room may have given up while this waited for a lock
+                raise Refused("it was withdrawn")
             self._unconfirmed = beat, commits
         self._unconfirmed = None
         self._note_held(commits)

@@ -67,7 +67,7 @@ class Worker:
         results: list[Any]
         try:
             if isinstance(works[0], Commit):
-                store.write(works)
+                store.write(works, lambda: all(request.wanted for request in requests))
                 results = [None] * len(works)
             else:
                 results = store.load(works) if isinstance(works[0], str) else [work(store) for work in works]
