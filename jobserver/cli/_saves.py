@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import unicodedata
 from contextlib import closing
 from datetime import date, timedelta
 from typing import Any
@@ -16,7 +17,7 @@ from jobserver.server import Settings
 from jobserver.store import Refused, Store, StoreError, check_location, open_store
 from jobserver.timer import from_utc, run_dates
 
-_ROW = "{:<32} {:>7} {:>8}  {:<25}  {}"
+_ROW = "{} {:>7} {:>8}  {:<25}  {}"
 
 
 @click.command()
@@ -39,9 +40,16 @@ def saves(room: str | None, store: str) -> None:
 
 
 def _list(store: Store) -> None:
-    click.echo(_ROW.format("ROOM", "VERSION", "BYTES", "SAVED", "WAKES"))
+    click.echo(_ROW.format(_padded("ROOM"), "VERSION", "BYTES", "SAVED", "WAKES"))
     for room, version, size, saved_at, wake_at in store.listing():
-        click.echo(_ROW.format(room, version, size, _date(saved_at, "seconds"), _date(wake_at, "seconds") or "-"))
+        click.echo(
+            _ROW.format(_padded(room), version, size, _date(saved_at, "seconds"), _date(wake_at, "seconds") or "-")
+        )
+
+
+def _padded(room: str) -> str:
+    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in room)  # Hangul takes two columns
+    return room.ljust(32 - wide)
 
 
 def _show(store: Store, room: str) -> None:
