@@ -6,6 +6,7 @@ import structlog
 from hypothesis import settings
 
 from jobserver.testing import Sim
+from tests.stores import Postgres, SQLiteFile
 from tests.two_nodes import RemoteSim
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
@@ -24,6 +25,31 @@ def pytest_asyncio_loop_factories(config, item):
 def new_sim(request):
     """A test that makes its `Sim` with this runs a second time with the rooms on another node."""
     return request.param
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if Postgres.programs() is None:
+        pytest.skip("PostgreSQL's server (initdb) is not installed, and these tests need a real one")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    postgres_server.use_new_database()
+    return postgres_server
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return SQLiteFile(tmp_path / "saves.db")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request):
+    """A new, empty store of each sort."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import re
 import socket
 import struct
@@ -36,6 +37,14 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return result
+
+
+def free_port():
+    """Below the range that the kernel hands out, so that no other test takes it while its server is down."""
+    for port in range(10_000 + os.getpid() % 2000 * 10, 32_000):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no free port")
 
 
 class Client:

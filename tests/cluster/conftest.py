@@ -3,24 +3,15 @@
 import contextlib
 import os
 import shutil
-import socket
 import subprocess
 
 import pytest
 import redis
 
-from tests.support import ServerProcess, wait_until
+from tests.support import ServerProcess, free_port, wait_until
 
 ENGINE = os.environ.get("TEST_ENGINE", "redis-server")
 PASSWORD = "hunter2"
-
-
-def free_port():
-    """Below the range that the kernel hands out, so that no other test takes it while the engine is down."""
-    for port in range(10_000 + os.getpid() % 2000 * 10, 32_000):
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
-    raise OSError("no free port")
 
 
 class Cluster:

@@ -11,6 +11,7 @@ import pytest
 
 from jobserver import CallError, Room, SavedRoom
 from jobserver.games import Chat
+from jobserver.rooms import unseal
 from jobserver.testing import Sim
 from tests.rooms.saved.kit import DAY, START, Stage, stage, stored
 from tests.two_nodes import loose_ends
@@ -90,6 +91,21 @@ def test_a_restart_runs_neither_on_leave_nor_on_close(new_sim):
         assert (events, ann.closed, bob.closed, bob.read()) == (["create", "load"], True, True, ["moved"])
         assert sim.call_room("s:1", "read", "room.state['move'], len(room.sessions)") == (1, 0)
         assert sim.now == 5
+
+
+def test_members_stay_in_the_save_for_five_minutes_from_the_restart():
+    def members():
+        sim.call_room("s:1", "run", "room.close()")
+        return [(member.name, member.data) for member in unseal(stored(sim, "s:1")[0]).members]
+
+    with Sim({"s": Stage}) as sim:
+        sim.connect("ann", "s:1", data={"gold": 1})
+        sim.restart(down=DAY)
+        assert members() == [("ann", {"gold": 1})]
+        sim.advance(300)
+        assert members() == [("ann", {"gold": 1})]
+        sim.advance(1)
+        assert members() == []
 
 
 def test_only_saved_rooms_outlive_a_restart():
