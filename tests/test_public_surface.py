@@ -25,7 +25,7 @@ SURFACE = {
     "help; max_sessions; name; on_admit(session); on_close(); on_flush(); on_join(session); on_leave(session, reason); "
     "on_message(session, text); on_name_changed(session, old_name); on_packet(session, packet_id, payload); "
     "open_on_join; push(fn, *args); rng; sessions; spawn(awaitable, then=None); timer",
-    jobserver.SavedRoom: "__init__(name); delete(); empty_timeout; name; on_create(); on_load(); "
+    jobserver.SavedRoom: "__init__(name); delete(); empty_timeout; on_create(); on_load(); "
     "on_migrate(old_version); open_on_join; post(target, method, *args); spawn(awaitable, then=None); version; "
     "while_asleep",
     jobserver.CallError: "__init__(code, text='')",

@@ -244,7 +244,7 @@ class Client:
         if (data := await recall(seat, self.hub.find_room, self.hub.timer, lambda: not self.ending)) is None:
             return False
         self._data = data
-        self.send_now(Text(f"* Room {seat.place.name} was restored."))
+        self.send_now(Text(f"* Room {_names.bare(seat.place.name)} was restored."))
         await self._change_rooms(seat.place.name, MayOpen.NEVER, announce=False)
         return True
 
@@ -260,7 +260,7 @@ class Client:
         if isinstance(seat, Problem):
             self.send_now(Text(seat.line))
             return seat
-        greeting = f"* You joined {seat.place.name}." if announce else ""
+        greeting = f"* You joined {_names.bare(seat.place.name)}." if announce else ""
         if seat is self.seat:
             self.send_now(Text(greeting))
         elif not self._needs_a_room:

@@ -74,4 +74,4 @@ def name_taken(name: str) -> Problem:
 
 
 def room_entry(name: str, kind: str) -> str:
-    return f"{name} ({kind})"
+    return f"{_names.bare(name)} ({kind})"

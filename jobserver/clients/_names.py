@@ -47,6 +47,11 @@ def split_target(target: str) -> tuple[str, str]:
     return key(kind.strip()), name.strip()
 
 
+def bare(name: str) -> str:
+    """What players are told that a room is called."""
+    return split_target(name)[1]
+
+
 def has_kind(target: str) -> bool:
     return bool(split_target(target)[0])
 

@@ -44,6 +44,7 @@ class Place:
     def __init__(
         self, name: str, kind: str, post: Callable[[Any], None], new_number: Callable[[], int], tally: Tally
     ) -> None:
+        """A saved room's `name` is `kind:name`."""
         self.name, self.kind, self.post, self._new_number = name, kind, post, new_number
         self.seats: dict[int, Seat] = {}
         self.questions: dict[int, Answer[records.Reply]] = {}

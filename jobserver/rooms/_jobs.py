@@ -38,7 +38,7 @@ def attempt(fn: Callable[..., Any], *args: Any) -> tuple[Any, BaseException | No
 class Jobs:
     def __init__(self, room_name: str, new_clock: Callable[..., SteppedClock]) -> None:
         """`new_clock` is given the last two arguments of a `SteppedClock`."""
-        self.room_name = room_name
+        self.room_name = self.full_name = room_name  # a saved room's full name has its kind, and is for logs
         self.reporter: Reporter | None = None  # until the room opens
         self.clock = new_clock(self._report_timer, self._report_slow)
         self.waiting: deque[Callable[[], object]] = deque()  # to run before the clock moves on
@@ -102,11 +102,11 @@ class Jobs:
     def report(self, error: BaseException, fn: object = None, session: Session | None = None, **names: Any) -> None:
         if self.reporter is None:
             raise error
-        self.reporter.report(error, self.room_name, fn, session, **names)
+        self.reporter.report(error, self.full_name, fn, session, **names)
 
     def _report_timer(self, error: BaseException, fn: object, names: dict[str, object]) -> None:
         self.report(error, fn, None, **names)
 
     def _report_slow(self, fn: object, seconds: float) -> None:
         if seconds > SLOW_JOB_SECONDS and self.reporter is not None:
-            self.reporter.report_slow(self.room_name, fn, seconds)
+            self.reporter.report_slow(self.full_name, fn, seconds)

@@ -206,7 +206,7 @@ def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool, 
     interval = checks.interval("flush_interval", room.flush_interval)
     if room.max_sessions is not None:
         checks.number("max_sessions", room.max_sessions)
-    host.jobs.room_name = full_name
+    host.jobs.room_name, host.jobs.full_name = name, full_name
     host.core.open(is_lobby=is_lobby, every_beat=getattr(room.on_flush, "__func__", None) is not Room.on_flush)
     host.open(world, interval)
     return host

@@ -19,7 +19,7 @@ def test_members_on_other_nodes_play_on(cluster, store, ending):
         member.ask("me.data['seat'] = me.name; timer.after(1000, key='turn'); me.send('ok')", "ok")
     home.process.send_signal(ending)
     for member, name in zip(members, ("bob", "cat"), strict=True):
-        assert (member.line(), member.line()) == ("* Room m:1 was restored.", f"joined with {{'seat': '{name}'}}")
+        assert (member.line(), member.line()) == ("* Room 1 was restored.", f"joined with {{'seat': '{name}'}}")
     question = "me.send(str((room.state, sorted(each.name for each in room.sessions), timer.remaining('turn') > 900)))"
     assert members[0].ask(question, "notes") == "({'notes': []}, ['bob', 'cat'], True)"
 
@@ -32,7 +32,7 @@ def test_a_frozen_node_commits_nothing_on_waking_and_its_clients_are_put_back(cl
     bob.through("was restored")
     bob.ask("room.note('new'); me.send('noted')", "noted")
     home.process.send_signal(signal.SIGCONT)
-    assert (ann.line(), ann.line()) == ("* Room m:1 was restored.", "joined with {'n': 1}")
+    assert (ann.line(), ann.line()) == ("* Room 1 was restored.", "joined with {'n': 1}")
     assert ann.ask("me.send(str([room.notes()[0][0], *room.state]))", "[") == "['new', 'notes']"
 
 

@@ -108,7 +108,7 @@ class Keeper:
 
     async def find(self, kind: str, name: str, may_open: MayOpen) -> Place | Problem:
         if (room := _names.saved_key(kind, name)) is None:
-            return Problem("bad_room", f"a {kind}'s name is {_names.SAVED_RULE}, as in /join {kind}:42")
+            return Problem("bad_room", f"a saved room's name is {_names.SAVED_RULE}, as in /join {kind}:42")
         self._waker.release(room)
         if room in self.hub.rooms:
             return self.hub.rooms[room].place

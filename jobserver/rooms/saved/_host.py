@@ -48,7 +48,7 @@ class SavedHost(Host):
         self._body = b""  # of the last change
         self._releasing = False
         if (vault := self.opening.vault) is not None:
-            self.vault, self.jobs.room_name, self._commits = vault, vault.room, Commits(vault.commit)
+            self.vault, self._commits = vault, Commits(vault.commit)
             self.core.before_shut = partial(self._note_change, last=True)
             if vault.loaded is not None:
                 self.clock.resume(vault.loaded.time, vault.loaded.clock)

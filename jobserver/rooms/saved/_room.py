@@ -49,11 +49,6 @@ class SavedRoom(Room):
         super().__init__(name)
         self.state: dict[Any, Any] = {}
 
-    @property
-    def name(self) -> str:
-        """Without the kind."""
-        return self._room_host.jobs.room_name.rpartition(":")[2]
-
     def on_create(self) -> None:
         """Runs once in the room's life. Fill `state` here, and start its lasting jobs."""
 
@@ -72,7 +67,7 @@ class SavedRoom(Room):
         if host.is_loading:
             raise TypeError("__init__ runs at every load, so it can't post; do that in on_create")
         if host.core.state is CLOSED:
-            raise closed_error(host.jobs.room_name)
+            raise closed_error(host.jobs.full_name)
         host.clock.check_thread()
         host.send_post(Post(host.vault.address(target, method), pack_post(method, request.args)))
 
@@ -80,7 +75,7 @@ class SavedRoom(Room):
         """Close the room, and remove its save. What it has posted is still delivered."""
         host = self._room_host
         if host.core.state is CLOSED and not host.core.deleted:
-            raise closed_error(host.jobs.room_name)
+            raise closed_error(host.jobs.full_name)
         host.core.act(records.Delete(closing_notice(host.jobs.room_name, "")))
 
     def spawn(self, awaitable: Awaitable[T], then: Callable[[asyncio.Task[T]], object] | None = None) -> None:

@@ -55,7 +55,7 @@ def test_close_puts_it_to_sleep_with_what_its_hooks_did(new_sim):
         ann = sim.connect("ann", "s:1")
         ann.send("room.close('night')")
         sim.advance(0.25)
-        assert (ann.read(), events[-1]) == (["* Room s:1 closed: night", "* You joined lobby."], "leave closed")
+        assert (ann.read(), events[-1]) == (["* Room 1 closed: night", "* You joined lobby."], "leave closed")
         assert "s:1" not in sim.rooms
         sim.advance(15)
         assert sim.call_room("s:1", "notes") == [("from on_close", 10, 10)]
@@ -174,7 +174,7 @@ def test_a_join_finds_a_sleeping_room_and_makes_none(new_sim):
         ann.send(f"/join s:2\n/join s:{'x' * 65}\n/join s:a b\n/join s:1\n/rooms\n/join 1")
         sim.advance(1)
         assert [line[:19] for line in ann.read() if "ann" not in line] == [
-            *("! no_room: there is", "! bad_room: a s's n", "! bad_room: a s's n", "* You joined s:1."),
+            *("! no_room: there is", "! bad_room: a saved", "! bad_room: a saved", "* You joined 1."),
             *("* 1 room: lobby (ch", "* You joined 1."),
         ]
 
@@ -185,7 +185,7 @@ def test_a_bare_name_is_a_saved_room_if_the_default_kind_is_saved(new_sim):
         ann = sim.connect("ann", "lobby")
         ann.send("/join 7\n/rooms")
         sim.advance(1)
-        assert ann.read()[-2:] == ["* You joined chat:7.", "* 2 rooms: lobby (chat), chat:7 (chat)"]
+        assert ann.read()[-2:] == ["* You joined 7.", "* 2 rooms: lobby (chat), 7 (chat)"]
 
 
 def test_hooks_and_the_librarys_own_methods_cant_be_called():
