@@ -12,10 +12,13 @@ import click
 from scripts.benchmarks import page
 from scripts.benchmarks.cluster import cluster
 from scripts.benchmarks.method import Method
+from scripts.benchmarks.saves import restoring, saving, sleeping
 from scripts.benchmarks.servers import crowds, server
 from scripts.benchmarks.timers import game, scale, timer, timing
 
-PARTS = {part.__name__: part for part in (game, timer, scale, timing, server, crowds, cluster)}
+PARTS = {
+    part.__name__: part for part in (game, timer, scale, timing, server, crowds, cluster, saving, sleeping, restoring)
+}
 PAGE = Path("docs/benchmarks.md")
 
 

@@ -1,0 +1,204 @@
+"""Saved rooms on SQLite, with synced commits."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+import shutil
+import sqlite3
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias
+
+from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from jobserver import bot
+from jobserver.cli._loop import run
+from jobserver.rooms import unseal
+from jobserver.testing import Sim
+from scripts.benchmarks.cluster import redis_server
+from scripts.benchmarks.method import Figures, Method, Table
+from scripts.benchmarks.saves_side import Saved
+from scripts.benchmarks.servers import Meter, faults
+from scripts.processes import HOST, Running, jobserver
+
+PAST, FUTURE = datetime(2020, 1, 1, tzinfo=UTC), datetime(2999, 1, 1, tzinfo=UTC)
+PLAYERS = 20
+PATIENCE = 600
+
+Streams: TypeAlias = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+@contextmanager
+def new_store(copy_of: Path | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=".") as folder:  # on a disk, which the system's may not be
+        path = Path(folder, "saves.db")
+        yield shutil.copy(copy_of, path) if copy_of else path
+
+
+@contextmanager
+def sleeping_rooms(rooms: int, due: datetime) -> Iterator[Path]:
+    with new_store() as path, Sim({"saved": Saved}, start=PAST - timedelta(days=1)) as sim:
+        for number in range(rooms):
+            sim.call_room(f"saved:{number}", "sleep_until", due)
+        assert sim._store is not None
+        sim._store._database.run("VACUUM INTO ?", [str(path)])
+        sim._store._database.run("DELETE FROM jobserver_saves")
+        yield path
+
+
+def serving(store: Path, *flags: object, room: str = "Saved") -> AbstractContextManager[Running]:
+    return jobserver("--room", f"saved=scripts.benchmarks.saves_side:{room}", "--store", store, *flags)
+
+
+async def join(port: int, room: str) -> Streams:
+    reader, writer = await asyncio.open_connection(HOST, port)
+    writer.write(f"/join {room}\n".encode())
+    await reader.readuntil(b"You joined")
+    return reader, writer
+
+
+async def round_trip(player: Streams) -> float:
+    sent = time.monotonic()
+    player[1].write(b"move\n")
+    await player[0].readuntil(b"> move")
+    return time.monotonic() - sent
+
+
+def busy_rooms(rooms: int, seconds: float, room: str) -> Figures:
+    with new_store() as store, serving(store, room=room) as server:
+        meter = Meter(server.cpu)
+        report = run(lambda: bot.run(bot.Plan(HOST, server.port, rooms, rooms, 1, seconds), meter))
+    passed, cpu = meter.used()
+    return {"p99": report.percentile(0.99) or 0, "cores": cpu / (passed or 1), "faults": faults(report)}
+
+
+def start_up(seconds: float, copy_of: Path | None) -> Figures:
+    with new_store(copy_of) as store:
+        began = time.monotonic()
+        with serving(store) as server:
+            took = time.monotonic() - began
+            time.sleep(seconds)
+            return {"seconds": took, "memory": server.memory() / 1e6}
+
+
+def wake_all(copy_of: Path) -> Figures:
+    async def play(number: int) -> None:
+        player = await join(server.port, f"player-{number}")
+        while not drained.is_set() or not round_trips:
+            await asyncio.sleep(random.random() / 2)
+            round_trips.append(await round_trip(player))
+        player[1].close()
+
+    async def watch() -> Figures:
+        began, peak, players = time.monotonic(), 0, asyncio.gather(*map(play, range(PLAYERS)))
+        while database.execute("SELECT 1 FROM jobserver_saves WHERE wake_at IS NOT NULL LIMIT 1").fetchall():
+            peak = max(peak, server.memory())
+            await asyncio.sleep(0.05)
+        took = time.monotonic() - began
+        drained.set()
+        await players
+        return {"seconds": took, "memory": peak / 1e6, "p99": sorted(round_trips)[len(round_trips) * 99 // 100] * 1e3}
+
+    round_trips: list[float] = []
+    drained = asyncio.Event()
+    with new_store(copy_of) as store, serving(store) as server, closing(sqlite3.connect(store)) as database:
+        figures = run(lambda: asyncio.wait_for(watch(), PATIENCE))
+        saves = database.execute("SELECT save FROM jobserver_saves WHERE room NOT LIKE '%player%'")
+        return figures | {"faults": sum(unseal(save).state["resets"] != 1 for (save,) in saves)}
+
+
+_runs = threading.Semaphore(0)
+
+
+def count_run() -> None:
+    _runs.release()
+
+
+def apscheduler(jobs: int) -> Figures:
+    with new_store() as path:
+        store = SQLAlchemyJobStore(f"sqlite:///{path}")
+        scheduler = BackgroundScheduler(jobstores={"default": store}, timezone=UTC)
+        scheduler.start(paused=True)
+        for _ in range(jobs):
+            scheduler.add_job(count_run, "date", run_date=PAST, misfire_grace_time=None)
+        began = time.monotonic()
+        scheduler.resume()
+        missing = sum(not _runs.acquire(timeout=10) for _ in range(jobs))
+        while store.get_next_run_time():
+            time.sleep(0.01)
+        took = time.monotonic() - began
+        scheduler.shutdown()
+    return {"seconds": took, "faults": missing}
+
+
+def failover(rooms: int, lease: float) -> Figures:
+    async def play_on(player: Streams) -> None:
+        await player[0].readuntil(b"was restored")
+        await round_trip(player)
+
+    async def kill_and_wait() -> float:
+        hosts = await asyncio.gather(*[join(owner.port, f"r{number}") for number in range(rooms)])
+        players = await asyncio.gather(*[join(other.port, f"r{number}") for number in range(rooms)])
+        await asyncio.sleep(random.random() * lease / 10)  # so that the kill may come anywhere between two renewals
+        owner.process.kill()
+        began = time.monotonic()
+        await asyncio.gather(*map(play_on, players))
+        took = time.monotonic() - began
+        for _, writer in hosts + players:
+            writer.close()
+        return took
+
+    with redis_server() as (engine, _), new_store() as store:
+        node = partial(serving, store, "--cluster", f"redis://{HOST}:{engine.port}", "--lease", lease)
+        with node() as owner, node() as other:
+            return {"seconds": run(lambda: asyncio.wait_for(kill_and_wait(), 60))}
+
+
+def saving(method: Method) -> dict[str, Table]:
+    table = Table(["2,000 rooms", "p99, ms", "server's cores", "lines lost"])
+    for room, got in method.compare(
+        ("Unsaved", "Saved"), partial(busy_rooms, method.size(2000), method.seconds(8))
+    ).items():
+        table.rows.append([room.lower(), f"{got['p99']:.0f}", f"{got['cores']:.2f}", f"{got['faults']:.0f}"])
+    return {"saving": table}
+
+
+def sleeping(method: Method) -> dict[str, Table]:
+    rooms, few = method.size(100_000), method.size(5000)
+    asleep = Table(["sleeping rooms", "start, s", "memory, MB"])
+    with sleeping_rooms(rooms, FUTURE) as full:
+        stores = {"none": None, "100,000": full}
+        for side, got in method.compare(stores, lambda side: start_up(method.seconds(2), stores[side])).items():
+            asleep.rows.append([side, f"{got['seconds']:.2f}", f"{got['memory']:.1f}"])
+
+    woken = Table(["", "jobs", "drained in, s", "a second", "not run once", "a player's p99, ms", "peak memory, MB"])
+    with sleeping_rooms(rooms, PAST) as many, sleeping_rooms(few, PAST) as some:
+        sides = {
+            ("jobserver", rooms): partial(wake_all, many),
+            ("jobserver", few): partial(wake_all, some),
+            ("APScheduler", few): partial(apscheduler, few),
+        }
+        for (side, jobs), got in method.compare(sides, lambda side: sides[side]()).items():
+            figures = f"{jobs:,} {got['seconds']:.1f} {jobs / got['seconds']:,.0f} {got['faults']:.0f}".split()
+            ours = [f"{got[name]:.0f}" if name in got else "n/a" for name in ("p99", "memory")]
+            woken.rows.append([side, *figures, *ours])
+    return {"asleep": asleep, "woken": woken}
+
+
+def restoring(method: Method) -> dict[str, Table]:
+    if not shutil.which("redis-server"):
+        print("Skipping the failover: redis-server is not installed.", file=sys.stderr)
+        return {}
+    table = Table(["lease, s", "the last member plays on after, s"])
+    for lease, got in method.compare((2,) if method.tiny else (3, 10), partial(failover, method.size(500))).items():
+        table.rows.append([f"{lease}", f"{got['seconds']:.1f}"])
+    return {"restoring": table}
