@@ -1,4 +1,8 @@
-"""Saving with `room.spawn`. In this folder: `jobserver serve --room mine=sqlite_save:Mine`, `/join m1`, `dig`."""
+"""Writing to your own database. In this folder: `jobserver serve --room mine=sqlite_save:Mine`, `/join m1`, `dig`.
+
+This suits totals that are only added to, where a crash may cost the last few. Don't load them back in `on_join`: a
+player who reconnects quickly is read before the write has landed. For that, use a `SavedRoom`, as village.py does.
+"""
 
 import asyncio
 import sqlite3

@@ -77,6 +77,26 @@ async def test_the_sqlite_save(tmp_path, monkeypatch):
         assert database.execute("SELECT * FROM bank").fetchall() == [("ann", 3)]
 
 
+def test_the_villages_own_tests():
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"], cwd=EXAMPLES, capture_output=True
+    )
+    assert b"4 passed" in result.stdout, result.stdout.decode()
+
+
+def test_the_village_is_one_game_over_http_and_telnet_and_outlives_its_server(tmp_path, monkeypatch):
+    monkeypatch.setenv("GAME_PORT", "0")
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.chdir(tmp_path)
+    app = runpy.run_path(EXAMPLES / "village_web.py")["app"]
+    with TestClient(app) as http, closing(Terminal(http.app_state["server"].port, "ann", "하늘")) as ann:
+        assert http.post("/villages/하늘/upgrade?building=farm").status_code == 200
+        assert ann.ask("upgrade mine", "* ").startswith("* gold 60,")
+        assert http.post("/villages/하늘/bid?gold=61").status_code == 409
+    with TestClient(app) as http:
+        assert http.get("/villages/하늘").json()["queue"] == ["farm", "mine"]
+
+
 def test_the_manual_loop():
     assert output_of("manual_loop.py").splitlines() == ["0.0 s: 3", "0.3 s: 2", "0.6 s: 1", "0.9 s: boom"]
 
