@@ -11,13 +11,13 @@ from jobserver.rooms._host import STALL_MICROS, Host, World
 from jobserver.rooms._jobs import attempt
 from jobserver.rooms._life import CLOSED
 from jobserver.rooms._records import LOST, ROOM_GONE, UNSAVED, Input, LeaveReason
+from jobserver.rooms.saved._changes import Changes, check_size
 from jobserver.rooms.saved._commits import NOT_SAVED, Commits, discard
 from jobserver.rooms.saved._core import SavedCore
 from jobserver.rooms.saved._methods import Methods
-from jobserver.rooms.saved._save import Save, seal
-from jobserver.rooms.saved._vault import Change, Post, Vault
+from jobserver.rooms.saved._save import Save
+from jobserver.rooms.saved._vault import Post, Vault
 from jobserver.timer import SavedClock, checks, to_utc
-from jobserver.wire import check_plain
 
 if TYPE_CHECKING:
     from jobserver.rooms._room import Room
@@ -38,6 +38,7 @@ class SavedHost(Host):
     clock: SavedClock
     core: SavedCore
     vault: Vault
+    _changes: Changes
     _core_type = SavedCore
     _spawns_at_once = False
 
@@ -45,7 +46,6 @@ class SavedHost(Host):
         self._room, self._methods = room, Methods(room)
         super().__init__(room, name)
         self._loaded_at: float | None = None  # until its first turn
-        self._body = b""  # of the last change
         self._releasing = False
         if (vault := self.opening.vault) is not None:
             self.vault, self._commits = vault, Commits(vault.commit)
@@ -65,32 +65,33 @@ class SavedHost(Host):
         self.clock.wake()
         try:
             check_options(self._room, type(self._room).__name__)
-            self._version, self._while_asleep = int(self._room.version), self._room.while_asleep
+            version, while_asleep = int(self._room.version), self._room.while_asleep
             if loaded is None:
                 self._run_hook(self._room.on_create)
             else:
-                self._restore(loaded, to_utc(world.timer.utcnow))
+                self._restore(loaded, version, to_utc(world.timer.utcnow))
             self._run_hook(self._room.on_load)
         except BaseException:
             discard([*self.core.output, *(record for _, record in self._inbox)])
             raise
         finally:
             self.clock.rest()
-        self.clock.steady = self.vault.steady if self._while_asleep == "pause" else None
+        self._changes = Changes(self.core, version, while_asleep, self.vault.max_bytes)
+        self.clock.steady = self.vault.steady if while_asleep == "pause" else None
         super().open(world, interval)
         self._loaded_at = None if loaded is None else self.clock.present()
         self._want_flush()  # so that it commits or closes, even if whoever wanted it has gone
 
-    def _restore(self, save: Save, date: int) -> None:
+    def _restore(self, save: Save, version: int, date: int) -> None:
         room, title = self._room, type(self._room).__name__
-        if save.version > self._version:
-            raise ValueError(f"the save is of version {save.version}, which is newer than {title}'s {self._version}")
+        if save.version > version:
+            raise ValueError(f"the save is of version {save.version}, which is newer than {title}'s {version}")
         room.state.clear()  # in place, as `__init__` may have given it to others
         room.state.update(save.state)
         self.clock.restore(save.clock)
         absent = [member._replace(absent_since=member.absent_since or date) for member in save.members]
         self.core.resume([member for member in absent if date - (member.absent_since or 0) <= ABSENCE_MICROS])
-        if save.version < self._version:
+        if save.version < version:
             self._run_hook(room.on_migrate, save.version)
         if missing := self.clock.missing_methods():
             raise AttributeError(
@@ -126,7 +127,7 @@ class SavedHost(Host):
 
     def send_post(self, post: Post) -> None:
         """Not through the inbox, as it must be in the same commit as whatever was changed with it."""
-        self._check_size("the post", post.body)
+        check_size("the post", post.body, self.vault.max_bytes)
         self.core.posts.append(post)
         if not self.clock.running:
             self._want_flush()
@@ -184,7 +185,7 @@ class SavedHost(Host):
 
     def _note_change(self, *, last: bool) -> None:
         if self.core.exists and not self._commits.lost:
-            change, error = attempt(self._change, last)
+            change, error = attempt(lambda: self._changes.take(self._room.state, last))
             if error is not None:
                 self._commits.stop(UNSAVED)
                 self.vault.report(error)
@@ -192,27 +193,3 @@ class SavedHost(Host):
                     super().post(records.Stop("", halt=True))
             elif change is not None:
                 self._commits.note(change)
-
-    def _change(self, last: bool) -> Change | None:
-        core, clock, state = self.core, self.clock, self._room.state
-        data = wake_date = None
-        members = []
-        if not (last and core.deleted):
-            if type(state) is not dict:
-                raise TypeError(f"state must be a dict, not {type(state).__name__}")
-            check_plain("state", state)
-            image, members = clock.image(), core.roll()
-            body = Save(clock.time, self._version, state, image, members).body()
-            # Where the clock stands still, the time that a player was told is a change too.
-            if body == self._body and not (last or core.posts or core.taken or (clock.steady and core.output)):
-                return None
-            self._body, data = body, seal(clock.time, body)
-            self._check_size("the save", data)
-            wake_date = None if self._while_asleep == "catch_up" else clock.wake_date(image)
-        posts, taken, core.posts, core.taken = core.posts, core.taken, [], []
-        seats = {member.seat: member.data for member in members}
-        return Change(data, self._version, clock.date, wake_date, last, posts, taken, seats)
-
-    def _check_size(self, what: str, data: bytes) -> None:
-        if len(data) > self.vault.max_bytes:
-            raise ValueError(f"{what} is {len(data)} bytes, which is over --max-state ({self.vault.max_bytes})")

@@ -1,0 +1,41 @@
+"""Packs a saved room, and sees whether that is anything new."""
+
+from __future__ import annotations
+
+from jobserver.rooms.saved._core import SavedCore
+from jobserver.rooms.saved._save import Save, seal
+from jobserver.rooms.saved._vault import Change
+from jobserver.wire import check_plain
+
+
+def check_size(what: str, data: bytes, max_bytes: int) -> None:
+    if len(data) > max_bytes:
+        raise ValueError(f"{what} is {len(data)} bytes, which is over --max-state ({max_bytes})")
+
+
+class Changes:
+    def __init__(self, core: SavedCore, version: int, while_asleep: str, max_bytes: int) -> None:
+        self._core, self._version, self._while_asleep, self._max_bytes = core, version, while_asleep, max_bytes
+        self._body = b""  # of the last one; so the first is always new, and takes the room over
+
+    def take(self, state: object, last: bool) -> Change | None:
+        """What there is to commit, if anything. Raises if the room can't be saved."""
+        core, clock = self._core, self._core.clock
+        data = wake_date = None
+        members = []
+        if not (last and core.deleted):
+            if type(state) is not dict:
+                raise TypeError(f"state must be a dict, not {type(state).__name__}")
+            check_plain("state", state)
+            image, members = clock.image(), core.roll()
+            body = Save(clock.time, self._version, state, image, members).body()
+            # A clock that stands still would go back to its last commit, and a player may have been told the time.
+            tells_time = self._while_asleep == "pause" and core.output
+            if body == self._body and not (last or core.posts or core.taken or tells_time):
+                return None
+            self._body, data = body, seal(clock.time, body)
+            check_size("the save", data, self._max_bytes)
+            wake_date = None if self._while_asleep == "catch_up" else clock.wake_date(image)
+        posts, taken, core.posts, core.taken = core.posts, core.taken, [], []
+        seats = {member.seat: member.data for member in members}
+        return Change(data, self._version, clock.date, wake_date, last, posts, taken, seats)
