@@ -5,7 +5,7 @@ The names on the first line of `__all__` are public, as `jobserver` exports them
 
 from jobserver.rooms import _records as records
 from jobserver.rooms._allowance import Allowance
-from jobserver.rooms._calls import CallError, Ending, Request, checked_request, no_such_method, public_method
+from jobserver.rooms._calls import CallError, Ending, Request, checked_request
 from jobserver.rooms._core import MAX_LISTED, listing
 from jobserver.rooms._grid import grouped, new_phases
 from jobserver.rooms._host import STALL_MICROS, Host
@@ -22,5 +22,5 @@ __all__ = ["CallError", "Room", "SavedRoom", "Session"]
 __all__ += ["MAX_LISTED", "Allowance", "Ending", "Host", "Request", "RoomFactory", "Scheduler"]
 __all__ += ["attempt", "checked_request", "checked_text", "grouped", "listing", "longest_wait", "new_phases"]
 __all__ += ["open_room", "opens_on_join", "records"]
-__all__ += ["STALL_MICROS", "Change", "Save", "SavedHost", "no_such_method", "public_method", "saved_class"]
+__all__ += ["STALL_MICROS", "Change", "Save", "SavedHost", "saved_class"]
 __all__ += ["unpack_post", "unseal"]

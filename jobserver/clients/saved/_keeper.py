@@ -15,7 +15,7 @@ from jobserver.clients._place import UNREACHABLE, Place
 from jobserver.clients.saved._desk import Desk
 from jobserver.clients.saved._tenancy import Tenancy
 from jobserver.clients.saved._waker import Waker
-from jobserver.rooms import STALL_MICROS, attempt, no_such_method, open_room, opens_on_join, public_method, records
+from jobserver.rooms import STALL_MICROS, attempt, open_room, opens_on_join, records
 from jobserver.store import Found, StoreError, Worker
 from jobserver.timer import SteadyTime
 from jobserver.wire import Problem
@@ -94,15 +94,13 @@ class Keeper:
             kind = next(iter(self.hub.kinds))
         return kind if kind in self._classes else None
 
-    def address(self, target: str, method: str) -> str:
+    def address(self, target: str) -> tuple[str, type]:
         kind, name = _names.split_target(target)
         if kind not in self._classes:
             raise ValueError(f"target must be KIND:NAME of a saved kind ({', '.join(self._classes)}), not {target!r}")
         if (room := _names.saved_key(kind, name)) is None:
             raise ValueError(f"a saved room's name is {_names.SAVED_RULE}, not {name!r}")
-        if public_method(self._classes[kind], method) is None:
-            raise no_such_method(self._classes[kind], method)
-        return room
+        return room, self._classes[kind]
 
     # Into memory
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Protocol
 
@@ -19,8 +19,8 @@ class Landlord(Protocol):
     desk: Desk
     steady: SteadyTime
     max_bytes: int
-    address: Callable[[str, str], str]
 
+    def address(self, target: str) -> tuple[str, type]: ...
     def posts_have_moved(self) -> None: ...
 
 
@@ -37,8 +37,8 @@ class Tenancy:
         self.wake_date: int | None = None  # as last committed
         self.failed = self._has_committed = self._fetching = False
 
-    def address(self, target: str, method: str) -> str:
-        return self._landlord.address(target, method)
+    def address(self, target: str) -> tuple[str, type]:
+        return self._landlord.address(target)
 
     def commit(self, change: Change) -> None:
         commit = Commit(self.room, self._revision, secrets.randbits(62), change)

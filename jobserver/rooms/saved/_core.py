@@ -14,6 +14,7 @@ from jobserver.rooms._life import NEW, OPEN
 from jobserver.rooms._records import LOST, ROOM_GONE, Act, Input, Question
 from jobserver.rooms._session import Stay
 from jobserver.rooms.saved._commits import discard
+from jobserver.rooms.saved._methods import check_post
 from jobserver.rooms.saved._save import Member, unpack_post
 from jobserver.rooms.saved._vault import Post
 from jobserver.timer import SavedClock
@@ -144,11 +145,10 @@ class SavedCore(Core):
         self.taken.append(post.number)
         self.jobs.run(*call)
 
-    def _read(self, post: bytes) -> tuple[Callable[..., object], tuple[Any, ...]]:
+    def _read(self, post: bytes) -> tuple[Any, tuple[Any, ...]]:
         name, args = unpack_post(post)
-        if (method := _calls.find_method(self.room, name)) is None:
-            raise _calls.no_such_method(type(self.room), name)
-        return method, tuple(args)
+        check_post(type(self.room), name, len(args))
+        return _calls.find_method(self.room, name), tuple(args)
 
     # Leaving memory
 

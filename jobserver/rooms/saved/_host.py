@@ -93,14 +93,18 @@ class SavedHost(Host):
         self.core.resume([member for member in absent if date - (member.absent_since or 0) <= ABSENCE_MICROS])
         if save.version < version:
             self._run_hook(room.on_migrate, save.version)
-        if missing := self.clock.missing_methods():
-            raise AttributeError(
-                f"the save has jobs for {', '.join(missing)}, which {title} lacks; "
-                "put that back, or raise version and replace those jobs in on_migrate"
-            )
+        try:
+            self.clock.check_jobs()
+        except (AttributeError, TypeError) as error:
+            raise type(error)(
+                f"{title} can't run the save's jobs: {error}; "
+                "put the old method back, or raise version and replace those jobs in on_migrate"
+            ) from None
 
     def _run_hook(self, hook: Callable[..., object], *args: object) -> None:
-        checks.plain_result("a hook", hook(*args))
+        checks.plain_result("a hook", result := hook(*args))
+        if isinstance(result, dict) and result is not self._room.state:
+            raise TypeError("a hook has returned a dict, which nothing reads; assign it to self.state")
 
     def _set_clock(self, now: float, *, stalled: bool) -> None:
         clock, loaded_at, self._loaded_at = self.clock, self._loaded_at, None

@@ -1,13 +1,15 @@
-"""Turns a saved job's function into a name, and back."""
+"""Turns a saved job's function into a name, and back, and sees that stored arguments still fit it."""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import chain
 from types import FunctionType, MethodType
 from typing import Any
 
-from jobserver.rooms._calls import member_method
+from jobserver.rooms._calls import member_method, no_such_method, public_method
 from jobserver.timer import checks
 from jobserver.wire import plain_copy
 
@@ -35,9 +37,34 @@ class Methods:
         checks.body(f"{type(self._room).__name__}.{name}", method)
         return method
 
+    def check_fit(self, name: str, count: int) -> None:
+        _check_fit(type(self._room), name, count)
+
     def copy(self, name: str, value: object) -> Any:
         return plain_copy(name, value)
 
     def _bound(self, name: str) -> Callable[..., object] | None:
         member = member_method(type(self._room), name)
         return None if member is None else member.__get__(self._room, type(self._room))
+
+
+def check_post(cls: type, name: str, count: int) -> None:
+    """Raises unless rooms of this class can run such a post."""
+    if public_method(cls, name) is None:
+        raise no_such_method(cls, name)
+    _check_fit(cls, name, count)
+
+
+def _check_fit(cls: type, name: str, count: int) -> None:
+    member = member_method(cls, name)
+    if isinstance(member, FunctionType) and (complaint := _misfit(member, count)):
+        raise TypeError(f"{cls.__name__}.{name} can't take {count} argument{'s' * (count != 1)} ({complaint})")
+
+
+@lru_cache(4096)
+def _misfit(method: FunctionType, count: int) -> str | None:
+    try:
+        inspect.signature(method, follow_wrapped=False).bind("self", *range(count))
+    except TypeError as error:
+        return f"{error}"
+    return None

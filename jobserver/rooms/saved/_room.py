@@ -13,6 +13,7 @@ from jobserver.rooms._core import closed_error
 from jobserver.rooms._life import CLOSED
 from jobserver.rooms._room import Room, class_of, closing_notice
 from jobserver.rooms.saved._host import SavedHost, check_options
+from jobserver.rooms.saved._methods import check_post
 from jobserver.rooms.saved._save import pack_post
 from jobserver.rooms.saved._vault import Post
 from jobserver.timer import Seconds, checks
@@ -69,7 +70,9 @@ class SavedRoom(Room):
         if host.core.state is CLOSED:
             raise closed_error(host.jobs.full_name)
         host.clock.check_thread()
-        host.send_post(Post(host.vault.address(target, method), pack_post(method, request.args)))
+        room, cls = host.vault.address(target)
+        check_post(cls, method, len(args))
+        host.send_post(Post(room, pack_post(method, request.args)))
 
     def delete(self) -> None:
         """Close the room, and remove its save. What it has posted is still delivered."""

@@ -39,8 +39,8 @@ class Vault(Protocol):
     max_bytes: int
     steady: SteadyTime
 
-    def address(self, target: str, method: str) -> str:
-        """The room that a post is for. Raises if there can be no such room, or if it has no such method."""
+    def address(self, target: str) -> tuple[str, type]:
+        """The room that a post is for, and its class. Raises if there can be no such room."""
 
     def commit(self, change: Change) -> None:
         """Answered, later, by the host's `committed` or `abandon`."""

@@ -60,8 +60,8 @@ class SavedClock(SteppedClock):
         """The timers once more, as the owner may have paused or scaled them, and now their jobs."""
         _image.restore_jobs(_image.restore_timers(self.timer, image), image)
 
-    def missing_methods(self) -> list[str]:
-        return _image.missing_methods(self.timer)
+    def check_jobs(self) -> None:
+        _image.check_jobs(self.timer)
 
     def image(self) -> Image:
         return _image.image_of(self.timer, self.start)

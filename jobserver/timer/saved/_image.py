@@ -125,10 +125,16 @@ def _new_job(fields: dict[str, Any], find: Callable[[str | None], Any]) -> Owned
     raise ValueError(f"the save has a job of the unknown kind {fields['kind']!r}")
 
 
-def missing_methods(top: SavedTimer) -> list[str]:
+def check_jobs(top: SavedTimer) -> None:
+    """Raises if a job could only fail, as its method is gone or takes other arguments now."""
     jobs = [job for timer in top._saved_family() for job in timer._own_jobs()]
-    functions = [job._fn for job in jobs] + [job._condition for job in jobs if isinstance(job, Repeat)]
-    return sorted({fn for fn in functions if isinstance(fn, str)})
+    calls = [(job._fn, len(job._args)) for job in jobs]
+    calls += [(job._condition, 0) for job in jobs if isinstance(job, Repeat)]
+    if missing := sorted({fn for fn, _ in calls if isinstance(fn, str)}):
+        raise AttributeError(f"there is no method {', '.join(missing)}")
+    for fn, count in calls:
+        if fn is not cooldown and (name := top._owner.name_of(fn)) is not None:
+            top._owner.check_fit(name, count)
 
 
 def run_dates(image: Image) -> Iterator[tuple[dict[str, Any], int | None]]:

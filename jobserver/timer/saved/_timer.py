@@ -28,6 +28,7 @@ class Owner(Protocol):
 
     def name_of(self, fn: object) -> str | None: ...
     def method(self, name: str) -> Callable[..., object] | None: ...
+    def check_fit(self, name: str, count: int) -> None: ...
     def copy(self, name: str, value: object) -> Any: ...
 
 
@@ -55,7 +56,7 @@ class SavedTimer(Timer):
         missed: Missed = "skip",
         key: Hashable | None = None,
     ) -> Job:
-        self._check_method("condition", condition)
+        self._check_method("condition", condition, 0)
         copies = self._vetted(fn, args, key)
         return super().every(
             interval, fn, *copies, first=first, times=times, condition=condition, missed=missed, key=key
@@ -116,17 +117,21 @@ class SavedTimer(Timer):
                 "__init__ runs at every load, so it can't schedule a saved job; do that in on_create, "
                 "or use an unnamed self.timer.child(), which is not saved"
             )
-        self._check_method("fn", fn)
+        self._check_method("fn", fn, len(args))
         try:
             self._owner.copy("key", key)
             return [self._owner.copy(f"args[{at}]", arg) for at, arg in enumerate(args)]
         except TypeError as error:
             raise _unsaveable(f"{error}") from None
 
-    def _check_method(self, name: str, fn: object) -> None:
-        if fn is not None and self._owner.name_of(fn) is None:
-            _checks.function(name, fn)
-            raise _unsaveable(f"{name} is {getattr(fn, '__qualname__', type(fn).__name__)}, not a method of this room")
+    def _check_method(self, role: str, fn: object, count: int) -> None:
+        if fn is None:
+            return
+        if (name := self._owner.name_of(fn)) is None:
+            _checks.function(role, fn)
+            what = getattr(fn, "__qualname__", type(fn).__name__)
+            raise _unsaveable(f"{role} is {what}, not a method of this room, as in after(60, self.finish, 'farm')")
+        self._owner.check_fit(name, count)
 
 
 def _unsaveable(why: str) -> TypeError:

@@ -50,6 +50,17 @@ class Awaiting(First):
     async def pay(self, amount): ...
 
 
+class Demanding(First):
+    def pay(self, amount, why): ...
+
+
+class Returning(First):
+    version = 2
+
+    def on_migrate(self, old_version):
+        return {"purse": self.state}
+
+
 @pytest.fixture
 def sim(new_sim):
     with new_sim({"v": First}) as sim:
@@ -62,6 +73,28 @@ def test_version_2_opens_a_save_of_version_1_and_migrates_it_once(sim):
     for _ in range(2):
         sim.restart(down=500, rooms=Second)
         assert sim.call_room("v:1", "look") == {"purse": {"gold": 7}, "from": (1, 10), "earned_at": 100}
+
+
+def test_a_repeat_and_a_cron_keep_their_beats_when_given_a_new_method_under_their_keys():
+    class Before(First):
+        def on_create(self):
+            self.state["gold"] = 0
+            self.timer.every(40, self.pay, 1, key="wages")
+            self.timer.cron("* * * * *", self.pay, 100, tz="UTC", key="rent")
+
+    class After(Renamed):
+        version = 2
+
+        def on_migrate(self, old_version):
+            self.state = {"purse": self.state}
+            self.timer.every(40, self.earn, 1, key="wages")
+            self.timer.cron("* * * * *", self.earn, 100, tz="UTC", key="rent")
+
+    with Sim({"v": Before}) as sim:
+        sim.call_room("v:1", "look")
+        sim.advance(10)
+        sim.restart(down=150, rooms=After)
+        assert sim.call_room("v:1", "look") == {"purse": {"gold": 204}, "earned_at": 160}
 
 
 def test_an_old_name_can_be_kept_as_an_alias(sim):
@@ -82,7 +115,9 @@ def assert_untouched(sim, cause, message):
 @pytest.mark.parametrize(
     ("code", "cause", "message"),
     [
-        (Renamed, AttributeError, "the save has jobs for pay, which Renamed lacks"),
+        (Renamed, AttributeError, "Renamed can't run the save's jobs: there is no method pay"),
+        (Demanding, TypeError, "Demanding.pay can't take 1 argument (missing a required argument: 'why')"),
+        (Returning, TypeError, "assign it to self.state"),
         (Faulty, KeyError, "purse"),
         (Awaiting, TypeError, "Awaiting.pay must be a plain def"),
     ],

@@ -65,13 +65,17 @@ def test_rooms_that_post_to_and_fro_let_time_pass():
         assert events.count("load") > 5
 
 
-def test_a_post_for_a_method_that_has_gone_waits_with_those_behind_it():
+@pytest.mark.parametrize(
+    ("members", "error", "message"),
+    [({}, AttributeError, "no public method 'gift'"), ({"gift": Stage.notes}, TypeError, "gift can't take 1 argument")],
+)
+def test_a_post_that_new_code_cant_run_waits_with_those_behind_it(members, error, message):
     old, _ = stage(gift=Stage.note)
     with Sim(old) as sim:
         sim.call_room("s:2", "run", "room.close()")
         sim.call_room("s:1", "run", "room.post('s:2', 'gift', 1); room.post('s:2', 'note', 2)")
-        with pytest.raises(AttributeError, match="no public method 'gift'") as caught:
-            sim.restart(rooms={"s": Stage})
+        with pytest.raises(error, match=message) as caught:
+            sim.restart(rooms=stage(**members)[0])
         assert "is kept" in caught.value.__notes__[0]
         assert stored(sim, "s:2")[1] == 2
         sim.restart(rooms=old)
@@ -85,6 +89,7 @@ def test_a_post_for_a_method_that_has_gone_waits_with_those_behind_it():
         ("'chat:2', 'note', 1", "KIND:NAME of a saved kind"),
         ("'s:a b', 'note', 1", "up to 64 letters"),
         ("'s:2', 'nope', 1", "no public method 'nope'"),
+        ("'s:2', 'note', 1, 2", "Stage.note can't take 2 arguments"),
         ("'s:2', 'on_load'", "no public method 'on_load'"),
         ("'s:2', room.note, 1", "method must be the method's name"),
         ("'s:2', 'note', room", r"args\[0\] is of the type Stage"),

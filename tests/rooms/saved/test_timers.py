@@ -220,6 +220,15 @@ def test_init_can_neither_schedule_a_saved_job_nor_post(code):
         sim.connect("ann", "s:1")
 
 
+@pytest.mark.parametrize("code", ["timer.after(1, room.note)", "timer.every(1, room.notes, condition=room.note)"])
+def test_arguments_that_dont_fit_are_refused_at_the_call_so_that_the_save_stays_loadable(code):
+    with Sim({"s": Stage}) as sim:
+        with pytest.raises(CallError, match=r"Stage\.note can't take 0 arguments"):
+            sim.call_room("s:1", "run", code)
+        sim.restart()
+        assert sim.call_room("s:1", "read", "timer.pending") == 0
+
+
 def test_a_job_that_raises_is_spent():
     with Sim({"s": Stage}) as sim:
         sim.call_room("s:1", "run", "timer.after(100, room.run, 'room.note(1); 1 / 0'); room.close()")
