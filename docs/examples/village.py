@@ -95,13 +95,13 @@ class Village(SavedRoom):
         self._tell("a new day")
 
     def _tell(self, event: str) -> None:
-        news = f"{self.timer.utcnow:%H:%M:%S} UTC: {event}"  # the job's own time, even if it is run days later
+        news = f"{self.timer.utcnow:%H:%M:%S} UTC: {event}"  # for a timer, when it was due, however late it runs
         self.state["news"] = [*self.state["news"][-2:], news]
         self.broadcast(f"* {news}")
 
 
 class Auction(SavedRoom):
-    """The first bid starts the clock. It is woken to end, though nobody is ever in it."""
+    """The first bid starts the clock. It is woken to end, with nobody in it."""
 
     def offer(self, village: str, gold: int) -> None:
         if not self.state:

@@ -63,7 +63,10 @@ def _show(store: Store, room: str) -> None:
         "saved": _date(save.clock["start"] + round(save.time)),
         "state": save.state,
         "timer": _timer_tree(save),
-        "members": [{"name": member.name, "data": member.data} for member in save.members],
+        "members": [
+            {"name": member.name, "data": member.data, "absent_since": _date(member.absent_since)}
+            for member in save.members
+        ],
         "posts": [dict(zip(("method", "args"), unpack_post(body), strict=True)) for _, body in found.posts],
     }
     text = json.dumps(_as_json(document), indent=2, ensure_ascii=False)

@@ -69,15 +69,17 @@ def _check_format(database: Database, *, may_be_empty: bool) -> bool:
     """True if it has our tables."""
     foreign = database.is_foreign()  # asked first, as another server may be making the tables
     if not database.has_table("jobserver_format"):
-        if foreign or not may_be_empty:
-            raise StoreError("it is not a jobserver store" + ("; give --store a file of its own" if foreign else ""))
+        if foreign:
+            raise StoreError("it is not a jobserver store; give --store a file of its own")
+        if not may_be_empty:
+            raise StoreError("no server has saved anything in it yet")
         return False
     match database.run("SELECT format FROM jobserver_format").rows:
         case [(int(found),)] if found == FORMAT:
             return True
         case [(int(found),)] if found > FORMAT:
             raise StoreError(f"it is of format {found}, and this release reads up to {FORMAT}; upgrade jobserver")
-    raise StoreError("its table jobserver_format is damaged")
+    raise StoreError("jobserver_format must have one row, with a number; was a backup loaded over old tables?")
 
 
 def _create_tables(database: Database) -> None:

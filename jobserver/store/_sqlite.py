@@ -30,7 +30,8 @@ class SQLite(Database):
                 uri, FIRST_LOCK_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=32, uri=True
             )
         except sqlite3.Error as error:
-            raise StoreError(f"{error}") from None
+            absent = not create and not Path(path or "").exists()
+            raise StoreError("there is no such file; check --store" if absent else f"{error}") from None
 
     def run(self, statement: str, parameters: Sequence[object] = ()) -> Result:
         try:

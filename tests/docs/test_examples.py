@@ -79,14 +79,13 @@ async def test_the_sqlite_save(tmp_path, monkeypatch):
 
 def test_the_villages_own_tests():
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"], cwd=EXAMPLES, capture_output=True
+        [sys.executable, "-P", "-m", "pytest", "-p", "no:cacheprovider"], cwd=EXAMPLES, capture_output=True
     )
     assert b"4 passed" in result.stdout, result.stdout.decode()
 
 
 def test_the_village_is_one_game_over_http_and_telnet_and_outlives_its_server(tmp_path, monkeypatch):
     monkeypatch.setenv("GAME_PORT", "0")
-    monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.chdir(tmp_path)
     app = runpy.run_path(EXAMPLES / "village_web.py")["app"]
     with TestClient(app) as http, closing(Terminal(http.app_state["server"].port, "ann", "하늘")) as ann:

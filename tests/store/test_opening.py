@@ -55,7 +55,7 @@ def test_a_store_of_a_newer_format_is_refused(store):
 def test_a_place_that_cant_be_a_store_gets_one_line(tmp_path):
     assert "unable to open" in refusal("--store", tmp_path / "no such folder" / "saves.db")
     assert "--store must be an SQLite file's path, or a URL" in refusal("--store", "mysql://game:hunter2@127.0.0.1/db")
-    assert "unable to open" in refusal("--store", tmp_path / "none.db", command=("saves",))
+    assert "no such file" in refusal("--store", tmp_path / "none.db", command=("saves",))
     assert list(tmp_path.iterdir()) == []
 
 
@@ -97,4 +97,4 @@ def test_saves_lists_and_prints_beside_a_running_server(store):
     assert save["timer"]["jobs"] == [{"key": "end", "method": "note", "args": ["끝"], "due": row[-1]}]
     buffs = save["timer"]["children"]["buffs"]
     assert (buffs["paused"], buffs["jobs"]) == (True, [{"key": "haste", "method": None, "args": [], "due": None}])
-    assert (save["members"], "끝" in shown) == ([{"name": "ann", "data": {"x": "inf"}}], True)
+    assert (save["members"], "끝" in shown) == ([{"name": "ann", "data": {"x": "inf"}, "absent_since": None}], True)
