@@ -228,7 +228,7 @@ class Client:
     async def _leave(self, seat: Seat, reason: Reason, *, may_return: bool = False) -> None:
         await seat.place.release(seat, reason)
         self._data = seat.data
-        if seat.eviction == records.LOST and _names.has_kind(seat.place.name):  # a saved room, which will be back
+        if seat.eviction == records.LOST and seat.place.is_saved:  # so it will be back
             if self.hub.stopping:
                 self.leave(Reason.CLOSED)
                 return

@@ -22,6 +22,8 @@ class Named(Protocol):
 
 
 class Directory:
+    has_other_nodes = False
+
     def __init__(self) -> None:
         self.names: dict[str, Named] = {}  # those of this process
         self._ids = count(1)

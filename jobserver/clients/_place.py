@@ -50,6 +50,10 @@ class Place:
         self.questions: dict[int, Answer[records.Reply]] = {}
         self.outbox = Outbox(tally)
 
+    @property
+    def is_saved(self) -> bool:
+        return ":" in self.name
+
     def ask(self, question: Callable[..., records.Question], *fields: Any) -> Answer[records.Reply]:
         number = self._new_number()
         answer = self.questions[number] = Answer()
@@ -69,7 +73,8 @@ class Place:
 
     async def settle(self, seat: Seat) -> None:
         posted = seat.posted
-        if (reply := await self.ask(records.Settle, seat.number)).problem is None and seat.eviction is None:
+        reply = await self.ask(records.Settle, seat.number)
+        if reply.problem is None and seat.eviction is None and not self.is_saved:  # whose `Kept` may be newer
             seat.data = reply.value
         seat.settled = posted
 
@@ -119,6 +124,8 @@ class Place:
                 self.outbox.remove(seat.occupant)
             case records.Charge():
                 seat.occupant.charge(record.size)
+            case records.Kept():
+                seat.data = record.data
             case records.Move():
                 seat.moves = (*seat.moves, record.target)[:MAX_WAITING_MOVES]
                 return True

@@ -33,6 +33,7 @@ GOODBYE_SECONDS = 0.2
 class ClusterDirectory(Directory):
     hub: Hub
     node: Node
+    has_other_nodes = True
 
     def __init__(self, url: str, lease: float) -> None:
         super().__init__()

@@ -293,13 +293,16 @@ class Core:
     def _notice_if_empty(self) -> None:
         if self.stays or self.is_lobby or self._close_at is not None:
             return
-        wait, error = attempt(empty_micros, self.room) if self.state is OPEN else (0.0, None)
+        wait, error = attempt(self._time_to_stay) if self.state is OPEN else (0.0, None)
         if wait:
             self._close_at = self.clock.time + wait
         else:
             self._end("")
         if error is not None:
             self.jobs.report(error)
+
+    def _time_to_stay(self) -> float:
+        return empty_micros(self.room)
 
     def _end(self, notice: str) -> None:
         """Run no more of the game's jobs, and close as soon as the running one returns."""

@@ -262,6 +262,13 @@ class Stood(NamedTuple):
     seat: int
 
 
+class Kept(NamedTuple):
+    """A saved room has committed this as the session's data. The client goes on with it if the room is lost."""
+
+    seat: int
+    data: Data
+
+
 class Evicted(NamedTuple):
     """The room has ended this stay. With no data, the client keeps what it came with."""
 
@@ -292,5 +299,5 @@ Act: TypeAlias = Send | Broadcast | Kick | Move | Charge | Close | Delete | Push
 Timing: TypeAlias = Flush | CatchUp | Jump | Away | DateStep | TimerChanged
 Input: TypeAlias = Question | Said | Rename | Act | SpawnDone | Deliver | Stop | Timing
 
-ForSeat: TypeAlias = Entered | Stood | Send | Move | Charge | Evicted | Said
+ForSeat: TypeAlias = Entered | Stood | Send | Move | Charge | Kept | Evicted | Said
 Output: TypeAlias = ForSeat | Reply | Broadcast | Write | Spawn | Outcome | Closed

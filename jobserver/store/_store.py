@@ -48,6 +48,7 @@ class Store:
         self._database, self._run = database, database.run
         self.holders = Holders(database)
         self._held: dict[str, int] = {}  # the revisions of the rows that name us as their holder
+        self._let_go: set[tuple[str, int]] = set()
         self._unconfirmed: tuple[int, Sequence[Commit]] | None = None
 
     # Reading
@@ -86,11 +87,12 @@ class Store:
         ).rows
         return Page(rooms, None, later[0][0] if later else None)
 
-    def addressed(self, kinds: Sequence[str], cursor: Any, most: int) -> Page:
+    def addressed(self, kinds: Sequence[str], cursor: Any, most: int, *, only_ours: bool = False) -> Page:
         """The rooms with a post, and no other live holder."""
+        its_row = "SELECT 1 FROM jobserver_saves s WHERE s.room = p.room"
+        whose = f"EXISTS ({its_row} AND holder = ?)" if only_ours else f"NOT EXISTS ({its_row} AND {_HELD_BY_ANOTHER})"
         rows = self._run(
-            f"SELECT DISTINCT room FROM jobserver_posts p WHERE room > ? AND kind IN {marks(len(kinds))} "
-            f"AND NOT EXISTS (SELECT 1 FROM jobserver_saves s WHERE s.room = p.room AND {_HELD_BY_ANOTHER}) "
+            f"SELECT DISTINCT room FROM jobserver_posts p WHERE room > ? AND kind IN {marks(len(kinds))} AND {whose} "
             f"ORDER BY room LIMIT {most}",
             [cursor or "", *kinds, self.holders.me],
         ).rows
@@ -135,11 +137,22 @@ class Store:
             self._note_held(commits)
         return happened
 
+    def let_go(self, room: str, revisions: Sequence[int]) -> None:
+        """It has left memory without a last commit. If its row is at one of these, the next beat frees it."""
+        self._let_go.update((room, revision) for revision in revisions)
+
     def beat(self) -> dict[str, int]:
         """Show that this process lives. Gives the rooms that others have taken from it, with our last revisions."""
+        freed = [room for room, revision in self._let_go if self._held.get(room) == revision]
         with self._database.transaction():
             self.holders.beat()
             self.holders.bury_the_silent()
+            for rooms in _chunks(freed):
+                statement = f"UPDATE jobserver_saves SET holder = NULL WHERE room IN {marks(len(rooms))} AND holder = ?"
+                self._run(statement, [*rooms, self.holders.me])
+        self._let_go.clear()
+        for room in freed:
+            del self._held[room]
         ours = "FROM jobserver_saves WHERE holder = ?"
         if self._run(f"SELECT count(*) {ours}", [self.holders.me]).rows[0][0] == len(self._held):
             return {}

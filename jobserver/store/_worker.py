@@ -52,6 +52,10 @@ class Worker:
     def submit(self, request: Request) -> None:
         self._do([request])
 
+    def let_go(self, room: str, revisions: list[int]) -> None:
+        self._store.let_go(room, revisions)
+        self._store.beat()
+
     def close(self) -> None:
         """Finish what has been submitted, and give up the rooms."""
         self._store.retire()
@@ -105,6 +109,9 @@ class ThreadWorker(Worker):
         self._arrivals.append(request)
         if not self._work.is_set():
             self._work.set()
+
+    def let_go(self, room: str, revisions: list[int]) -> None:
+        self.submit(Request(lambda store: store.let_go(room, revisions)))
 
     def close(self) -> None:
         self._closing = True

@@ -43,6 +43,27 @@ def test_a_dead_nodes_timers_run_on_another(cluster, store):
     wait_until(lambda: not store.sql("SELECT 1 FROM jobserver_saves"))
 
 
+def test_a_room_that_is_woken_for_a_job_waits_for_its_members_before_it_closes(cluster, sqlite):
+    flags = ("--room", "f=tests.store.stage:Fleeting", "--store", sqlite.url)
+    home, edge, _ = (cluster.node(*flags, lease=10) for _ in range(3))
+    home.connect("ann", "f:1").ask("timer.every(0.1, room.notes); me.send('ok')", "ok")
+    bob = edge.connect("bob", "f:1")
+    sqlite.freeze(edge)  # so that the third node has the room first
+    home.process.terminate()
+    home.process.wait()
+    last_commit = sqlite.sql("SELECT revision FROM jobserver_saves")
+    wait_until(lambda: sqlite.sql("SELECT revision FROM jobserver_saves") != last_commit)
+    edge.process.send_signal(signal.SIGCONT)
+    assert bob.line() == "* Room 1 was restored."
+
+
+def test_a_node_that_has_lost_its_lease_but_not_the_store_frees_its_rooms(cluster, store):
+    node = cluster.node("--room", "s=tests.store.stage:Open", "--store", store.url, lease=2)
+    node.connect("ann", "s:1")
+    cluster.kill_engine()
+    wait_until(lambda: store.sql("SELECT holder FROM jobserver_saves") == [(None,)])
+
+
 def test_the_books_add_up_while_nodes_are_killed(cluster, store):
     nodes = [cluster.node(*bank.FLAGS, "--store", store.url, lease=2) for _ in range(2)]
     with bank.Players(*nodes) as players:

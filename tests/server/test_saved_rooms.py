@@ -93,7 +93,7 @@ async def test_rooms_that_are_woken_for_jobs_are_few_at_a_time_and_take_no_capac
         await server.call_room("s:player", "notes")
         with pytest.raises(CallError, match="as many rooms"):
             await server.call_room("s:another", "notes")
-        assert len(server.rooms) <= 2 + 4 + 2
+        assert len(server.rooms) <= 2 + 4
         go_on.set()
         await until(lambda: len(server.rooms) == 2 and sum(event.isdigit() for event in events) == 20)
 

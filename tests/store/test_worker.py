@@ -11,7 +11,7 @@ from tests.support import PATIENCE, wait_until
 
 
 def commit(room, old, new, save=b"save", wake_date=None, posts=(), taken=()):
-    return Commit(room, old, new, Change(save, 1, 0, wake_date, False, list(posts), list(taken), {}))
+    return Commit(room, old, new, Change(save, 1, 0, wake_date, False, list(posts), list(taken)))
 
 
 @pytest.fixture
@@ -82,6 +82,15 @@ def test_rooms_are_due_for_others_only_once_their_holder_is_silent(opened):
     assert to_wake() == ["v:1", "v:1"]
     other.write([commit("v:1", 1, 2)])
     assert (holder.beat(), holder.beat()) == ({"v:1": 1}, {})
+
+
+def test_a_room_that_is_let_go_is_due_for_others_unless_it_was_loaded_again(opened):
+    holder, other = opened(), opened()
+    holder.write([commit(room, None, 1, wake_date=5) for room in ("v:1", "v:2")])
+    holder.write([commit("v:2", 1, 2, wake_date=5)])
+    for room in ("v:1", "v:2"):
+        holder.let_go(room, [1, 7])
+    assert (holder.beat(), other.due(["v"], 10, None, 9).rooms) == ({}, ["v:1"])
 
 
 def test_commits_are_synced(sqlite, postgres):

@@ -46,6 +46,7 @@ class Keeper:
         self._waker = Waker(hub, self.desk, list(self._classes), self._wake)
         self._tenancies: dict[str, Tenancy] = {}
         self._loads: dict[str, _Load] = {}
+        self._choked: set[str] = set()  # the rooms that a post has made unsaveable
         self._started = False
         self.holder, self.trouble, self.posts_have_moved = worker.holder, worker.trouble, self._waker.book_for_posts
         worker.start()
@@ -81,7 +82,7 @@ class Keeper:
     def _tick(self) -> None:
         self.desk.give_up_on_the_late()
         for room in list(self._waker.woken):
-            if (tenancy := self._tenancies.get(room)) and tenancy.host.core.wanted:  # by another node's client
+            if (tenancy := self._tenancies.get(room)) and tenancy.host.core.is_for_players:  # of other nodes
                 self._waker.release(room)
         if self._started:
             self._waker.look()
@@ -113,11 +114,11 @@ class Keeper:
         public = opens_on_join(self.hub.kinds[kind])
         return await self._load(room, may_open is MayOpen.ALWAYS or (may_open is MayOpen.IF_PUBLIC and public), True)
 
-    def _wake(self, room: str, has_post: bool) -> None:
+    def _wake(self, room: str, has_post: bool, may_load: bool) -> None:
         if tenancy := self._tenancies.get(room):
             if has_post:
                 tenancy.fetch_posts()
-        elif room not in self._loads and room.partition(":")[0] in self._classes:
+        elif may_load and room not in self._loads and room.partition(":")[0] in self._classes:
             self._waker.woken.add(room)
             self._load(room, may_create=False, wanted=False)
 
@@ -147,9 +148,9 @@ class Keeper:
             return UNREACHABLE
         if found.revision is None and not (load.may_create or found.posts):
             return Problem("no_room", f"there is no room {room}; check the name")
-        return TOO_MANY_ROOMS if load.wanted and hub.is_full else self._open(room, found)
+        return TOO_MANY_ROOMS if load.wanted and hub.is_full else self._open(room, found, load.wanted)
 
-    def _open(self, room: str, found: Found) -> Place | Problem:
+    def _open(self, room: str, found: Found, wanted: bool) -> Place | Problem:
         hub, (kind, _, name) = self.hub, room.partition(":")
         tenancy, error = attempt(Tenancy, self, room, found)
         if error is None:
@@ -163,6 +164,7 @@ class Keeper:
         tenancy.host, self._tenancies[room] = host, tenancy
         place = hub.adopt(room, room, kind, host)
         host.listeners.insert(1, partial(self._notice_leaving, tenancy))
+        host.core.refuses_posts = wanted and room in self._choked  # so that players can get in, and make space
         tenancy.deliver(found.posts)
         return place
 
@@ -194,15 +196,23 @@ class Keeper:
 
     def _notice_leaving(self, tenancy: Tenancy, output: list[records.Output]) -> Iterator[None]:
         if any(type(record) is records.Closed for record in output):
-            room, waker = tenancy.room, self._waker
-            del self._tenancies[room]
-            if tenancy.failed or tenancy.host.core.refuses_posts:
-                waker.put_off(room, longer=True)
-            else:
-                waker.forgive(room)
-            if tenancy.in_hand:
-                waker.book_for_posts()
-            if tenancy.wake_date is not None:
-                waker.book(tenancy.wake_date)
-            waker.release(room)
+            self._see_off(self._tenancies.pop(tenancy.room))
         return iter(())
+
+    def _see_off(self, tenancy: Tenancy) -> None:
+        room, waker = tenancy.room, self._waker
+        if (commit := tenancy.last_commit) is not None and not tenancy.has_left:
+            self._worker.let_go(room, [commit.revision, commit.old_revision or 0])
+        if tenancy.choked:
+            self._choked.add(room)
+        elif tenancy.has_taken_posts:
+            self._choked.discard(room)
+        if tenancy.failed or tenancy.host.core.refuses_posts or (tenancy.in_hand and not tenancy.has_taken_posts):
+            waker.put_off(room, longer=True)
+        else:
+            waker.forgive(room)
+        if tenancy.in_hand:
+            waker.book_for_posts()
+        if tenancy.wake_date is not None:
+            waker.book(tenancy.wake_date)
+        waker.release(room)

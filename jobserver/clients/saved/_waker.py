@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from math import inf
+from typing import Any
 
 from jobserver.clients._answer import Answer, start
 from jobserver.clients._hub import Hub
 from jobserver.clients.saved._desk import Desk
 from jobserver.store import Page, Store
-from jobserver.timer import from_utc, to_utc
+from jobserver.timer import LAST_DATE, from_utc, to_utc
 
 PAGE = 128
 MAX_WOKEN = 512
@@ -19,19 +21,25 @@ FIRST_PAUSE_MICROS, LONGEST_PAUSE_MICROS = 10**6, 60 * 10**6
 
 
 class Waker:
-    def __init__(self, hub: Hub, desk: Desk, kinds: Sequence[str], wake: Callable[[str, bool], None]) -> None:
-        """`wake(room, has_post)` is to add the room to `woken` if it loads it."""
+    def __init__(self, hub: Hub, desk: Desk, kinds: Sequence[str], wake: Callable[[str, bool, bool], None]) -> None:
+        """`wake(room, has_post, may_load)` is to add the room to `woken` if it loads it."""
         self._hub, self._desk, self._kinds, self._wake = hub, desk, kinds, wake
         self._timer = hub.timer.child()
         self.woken: set[str] = set()  # on their way into memory or in it, and wanted by no join or call
         self._space: Answer[None] = Answer()
         self._pauses: dict[str, tuple[int, int]] = {}  # for the rooms that have failed: how long, and until when
-        self._booked: int | None = None
-        self._sweeps = [_Sweep(partial(self._sweep, posts), hub.report_fault) for posts in (False, True)]
+        self._booked = LAST_DATE
+        # Posts have some space of their own, so that they don't wait for a crowd of jobs.
+        self._due = _Sweep(partial(self._sweep, self._next_due, False, MAX_WOKEN), hub.report_fault)
+        self._posts = _Sweep(partial(self._sweep, self._next_addressed, True, MAX_WOKEN + PAGE), hub.report_fault)
+        ours = partial(self._next_addressed, only_ours=True)
+        self._posts_for_the_awake = _Sweep(partial(self._sweep, ours, True, inf), hub.report_fault)
 
     def look(self) -> None:
-        for sweep in self._sweeps:
-            sweep.start()
+        if self._posts.running:  # it may have a long way to go
+            self._posts_for_the_awake.start()
+        self._due.start()
+        self._posts.start()
 
     def stop(self) -> None:
         self._timer.clear()
@@ -45,7 +53,7 @@ class Waker:
 
     def release(self, room: str) -> None:
         self.woken.discard(room)
-        if len(self.woken) <= MAX_WOKEN - PAGE:
+        if len(self.woken) <= MAX_WOKEN:
             space, self._space = self._space, Answer()
             space.give(None)
 
@@ -64,33 +72,39 @@ class Waker:
         return to_utc(self._timer.utcnow)
 
     def _book(self, date: int) -> None:
-        if (self._booked is None or date < self._booked) and not self._hub.stopping:
+        if date < self._booked and not self._hub.stopping:
             self._booked = date
             self._timer.at(from_utc(date), self._ring, key="look")
 
     def _ring(self) -> None:
-        self._booked, now = None, self._now()
+        self._booked, now = LAST_DATE, self._now()
         # One that is long over belongs to a room that needs no waking any more.
         self._pauses = {room: each for room, each in self._pauses.items() if each[1] > now - LONGEST_PAUSE_MICROS}
         self.look()
 
-    async def _sweep(self, posts: bool) -> None:
+    def _next_due(self, cursor: Any) -> Answer[Any]:
+        return self._desk.ask(partial(Store.due, kinds=self._kinds, now=self._now(), cursor=cursor, most=PAGE))
+
+    def _next_addressed(self, cursor: Any, only_ours: bool = False) -> Answer[Any]:
+        return self._desk.ask(
+            partial(Store.addressed, kinds=self._kinds, cursor=cursor, most=PAGE, only_ours=only_ours)
+        )
+
+    async def _sweep(self, next_page: Callable[[Any], Answer[Any]], posts: bool, most_woken: float) -> None:
         cursor = None
         while not self._hub.stopping:
-            if len(self.woken) > MAX_WOKEN - PAGE:
+            if len(self.woken) + PAGE > most_woken:
                 await self._space
                 continue
-            query = partial(Store.addressed) if posts else partial(Store.due, now=self._now())
-            page = await self._desk.ask(partial(query, kinds=self._kinds, cursor=cursor, most=PAGE))
+            page = await next_page(cursor)
             if not isinstance(page, Page) or self._hub.stopping:
                 return
             now = self._now()
             for room in page.rooms:
                 pause, until = self._pauses.get(room, (0, now))
-                if now < until <= now + pause:  # any later, and the system clock has stepped back
+                if paused := now < until <= now + pause:  # any later, and the system clock has stepped back
                     self.book(until)
-                else:
-                    self._wake(room, posts)
+                self._wake(room, posts, not paused and most_woken < inf)
             if page.next_date is not None:
                 self.book(page.next_date)
             if (cursor := page.cursor) is None:
@@ -102,12 +116,12 @@ class _Sweep:
 
     def __init__(self, run: Callable[[], Awaitable[None]], on_error: Callable[[BaseException], None]) -> None:
         self._run, self._on_error = run, on_error
-        self._running = self._again = False
+        self.running = self._again = False
 
     def start(self) -> None:
         self._again = True
-        if not self._running:
-            self._running = True
+        if not self.running:
+            self.running = True
             start(self._repeat(), self._on_error)
 
     async def _repeat(self) -> None:
@@ -116,4 +130,4 @@ class _Sweep:
                 self._again = False
                 await self._run()
         finally:
-            self._running = False
+            self.running = False

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from jobserver.rooms._records import Data, Kept
 from jobserver.rooms.saved._core import SavedCore
-from jobserver.rooms.saved._save import Save, seal
+from jobserver.rooms.saved._save import Member, Save, seal
 from jobserver.rooms.saved._vault import Change
 from jobserver.wire import check_plain
 
@@ -17,12 +18,12 @@ class Changes:
     def __init__(self, core: SavedCore, version: int, while_asleep: str, max_bytes: int) -> None:
         self._core, self._version, self._while_asleep, self._max_bytes = core, version, while_asleep, max_bytes
         self._body = b""  # of the last one; so the first is always new, and takes the room over
+        self._data: dict[int, Data] = {}  # the members' in that, by seat
 
     def take(self, state: object, last: bool) -> Change | None:
         """What there is to commit, if anything. Raises if the room can't be saved."""
         core, clock = self._core, self._core.clock
         data = wake_date = None
-        members = []
         if not (last and core.deleted):
             if type(state) is not dict:
                 raise TypeError(f"state must be a dict, not {type(state).__name__}")
@@ -36,6 +37,11 @@ class Changes:
             self._body, data = body, seal(clock.time, body)
             check_size("the save", data, self._max_bytes)
             wake_date = None if self._while_asleep == "catch_up" else clock.wake_date(image)
+            self._tell_clients(members)
         posts, taken, core.posts, core.taken = core.posts, core.taken, [], []
-        seats = {member.seat: member.data for member in members}
-        return Change(data, self._version, clock.date, wake_date, last, posts, taken, seats)
+        return Change(data, self._version, clock.date, wake_date, last, posts, taken)
+
+    def _tell_clients(self, members: list[Member]) -> None:
+        """Ahead of the lines that speak of it. Else a client that loses the room would have its gold back."""
+        before, self._data = self._data, {each.seat: each.data for each in members if each.absent_since is None}
+        self._core.output[:0] = [Kept(seat, data) for seat, data in self._data.items() if before.get(seat) != data]

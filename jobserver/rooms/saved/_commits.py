@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 
 from jobserver.rooms import _records as records
-from jobserver.rooms._records import ROOM_GONE, Data, Output
+from jobserver.rooms._records import ROOM_GONE, Output
 from jobserver.rooms.saved._vault import Change
 from jobserver.wire import Problem
 
@@ -24,7 +24,6 @@ class Commits:
         self._behind_it: list[Output] = []
         self._next: Change | None = None
         self._behind_next: list[Output] = []
-        self._members: dict[int, Data] = {}  # as last committed
         self.lost: tuple[str, Problem] | None = None  # its members' eviction, and the answer to its questions
 
     def note(self, change: Change) -> None:
@@ -47,7 +46,7 @@ class Commits:
     def committed(self) -> None:
         if self.under_way is not None:
             self.ready += self._behind_it
-            self._members, self.under_way, self._behind_it = self.under_way.members, None, []
+            self.under_way, self._behind_it = None, []
 
     def stop(self, eviction: str, answer: Problem = NOT_SAVED) -> None:
         """Start no further commit."""
@@ -65,7 +64,7 @@ class Commits:
                 case records.Reply():
                     yield records.Reply(record.question, None, ROOM_GONE if record.problem == ROOM_GONE else answer)
                 case records.Evicted():
-                    yield records.Evicted(record.seat, eviction, self._members.get(record.seat))
+                    yield records.Evicted(record.seat, eviction, None)
                 case records.Outcome():
                     yield records.Outcome(record.result, None, RuntimeError(NOT_SAVED.text))
                 case records.Closed():

@@ -13,6 +13,7 @@ from jobserver.rooms._jobs import attempt
 from jobserver.rooms._life import NEW, OPEN
 from jobserver.rooms._records import LOST, ROOM_GONE, Act, Input, Question
 from jobserver.rooms._session import Stay
+from jobserver.rooms.saved._absent import Absent
 from jobserver.rooms.saved._commits import discard
 from jobserver.rooms.saved._methods import check_post
 from jobserver.rooms.saved._save import Member, unpack_post
@@ -30,9 +31,9 @@ class SavedCore(Core):
         super().__init__(*parts)
         self.before_shut: Callable[[], None] = lambda: None  # the last moment at which it is whole
         self.exists = False  # a new room is saved only once someone has got in
-        self.wanted = False  # by a join or a call, not just by a job or a post
+        self._wanted = False  # by a join or a call
         self.deleted = self.refuses_posts = False
-        self.absent: dict[int, Member] = {}  # its members when it last stopped, by seat
+        self._absent = Absent()
         self.posts: list[Post] = []
         self.taken: list[int] = []
         self._loading = self._suspended = False
@@ -40,17 +41,22 @@ class SavedCore(Core):
         self._last_exact_run = 0
         self._spawns_out = 0
 
-    def resume(self, absent: list[Member]) -> None:
-        self.absent = {member.seat: member for member in absent}
+    def resume(self, absent: Absent) -> None:
+        self._absent = absent
         self.exists = self._loading = True
         self._change("visited")
+
+    @property
+    def is_for_players(self) -> bool:
+        """Not awake just for a job or a post."""
+        return self._wanted or self._absent.awaited_for(self.clock.date) > 0
 
     def roll(self) -> list[Member]:
         present = [
             Member(stay.seat, session._id, session._name, _data.travelling_copy(session.data)[0], None)
             for session, stay in self.members.items()
         ]
-        return [*self.absent.values(), *present]
+        return self._absent.still_kept(self.clock.date) + present
 
     def apply(self, record: Input) -> None:
         match record:
@@ -61,19 +67,21 @@ class SavedCore(Core):
                 self._deliver(record)
             case records.Stop():
                 self._suspended |= record.halt or not self.ended
-            case records.SpawnDone():
-                self._spawns_out -= 1
         super().apply(record)
+        if isinstance(record, records.SpawnDone):
+            self._spawns_out -= 1
+            if not (self._spawns_out or self._wanted):
+                self._close_at = None
 
     def act(self, record: Act) -> None:
+        self.deleted |= isinstance(record, records.Delete)  # even if a `Close` is ahead of it in the inbox
         match record:
             case _ if not self.clock.running:
                 pass
             case records.Close() if self._loading:
-                self.absent.clear()  # it would have slept, and woken again for whatever is loading it now
+                self._absent = Absent()  # it would have slept, and woken again for whatever is loading it now
                 return
             case records.Delete():
-                self.deleted = True
                 self._end(record.notice)
             case records.Spawn():
                 self._spawns_out += 1
@@ -110,9 +118,9 @@ class SavedCore(Core):
         if isinstance(record, records.Recall):
             if self.ended:
                 return ROOM_GONE
-            if (member := self.absent.get(record.seat)) is not None:
+            if (data := self._absent.recall(record.seat)) is not None:
                 self._want()
-            return member and _data.travelling_copy(member.data)[0]
+            return data
         answer = super()._answer(record)
         admitted = isinstance(record, records.Admit) and answer is None
         if admitted or (isinstance(record, records.Call) and self.state is OPEN):
@@ -120,15 +128,14 @@ class SavedCore(Core):
         return answer
 
     def _want(self) -> None:
-        self.exists, self.wanted, self._close_at = True, True, None
+        self.exists, self._wanted, self._close_at = True, True, None
 
     def _change(self, event: str) -> bool:
         self.exists |= event == "visited"
         return super()._change(event)
 
     def _enter(self, stay: Stay, record: records.Enter) -> None:
-        if self.absent:
-            self.absent = {seat: member for seat, member in self.absent.items() if member.id != stay.session._id}
+        self._absent.has_entered(stay.session._id)
         super()._enter(stay, record)
 
     def _deliver(self, post: records.Deliver) -> None:
@@ -152,13 +159,9 @@ class SavedCore(Core):
 
     # Leaving memory
 
-    def _notice_if_empty(self) -> None:
-        if self.wanted or self.state is not OPEN:
-            super()._notice_if_empty()
-        elif not self._spawns_out:
-            self._end("")
-        elif self._close_at is None:
-            self._close_at = self.clock.time + SPAWN_PATIENCE_MICROS
+    def _time_to_stay(self) -> float:
+        usual = super()._time_to_stay() if self._wanted else SPAWN_PATIENCE_MICROS * bool(self._spawns_out)
+        return max(usual, self._absent.awaited_for(self.clock.date))
 
     def _finish(self, notice: str) -> None:
         if not self._suspended:

@@ -11,6 +11,7 @@ from jobserver.rooms._host import STALL_MICROS, Host, World
 from jobserver.rooms._jobs import attempt
 from jobserver.rooms._life import CLOSED
 from jobserver.rooms._records import LOST, ROOM_GONE, UNSAVED, Input, LeaveReason
+from jobserver.rooms.saved._absent import Absent
 from jobserver.rooms.saved._changes import Changes, check_size
 from jobserver.rooms.saved._commits import NOT_SAVED, Commits, discard
 from jobserver.rooms.saved._core import SavedCore
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from jobserver.rooms._room import Room
     from jobserver.rooms.saved._room import SavedRoom
 
-ABSENCE_MICROS = 300 * 10**6
 WAYS_TO_SLEEP = ("wake", "catch_up", "pause")
 
 
@@ -89,8 +89,7 @@ class SavedHost(Host):
         room.state.clear()  # in place, as `__init__` may have given it to others
         room.state.update(save.state)
         self.clock.restore(save.clock)
-        absent = [member._replace(absent_since=member.absent_since or date) for member in save.members]
-        self.core.resume([member for member in absent if date - (member.absent_since or 0) <= ABSENCE_MICROS])
+        self.core.resume(Absent(save.members, date, may_return=self.vault.members_may_return))
         if save.version < version:
             self._run_hook(room.on_migrate, save.version)
         try:

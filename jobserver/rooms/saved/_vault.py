@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple, Protocol
 
-from jobserver.rooms._records import Data
 from jobserver.rooms.saved._save import Save
 from jobserver.timer import SteadyTime
 
@@ -24,7 +23,6 @@ class Change(NamedTuple):
     last: bool  # the room is leaving memory
     posts: list[Post]
     taken: list[int]  # the numbers of the posts that it has run
-    members: dict[int, Data]  # by seat
 
     def after(self, earlier: Change | None) -> Change:
         """This change and one that was never sent, as one."""
@@ -38,6 +36,7 @@ class Vault(Protocol):
     loaded: Save | None
     max_bytes: int
     steady: SteadyTime
+    members_may_return: bool  # from other nodes, having lost it with its last one
 
     def address(self, target: str) -> tuple[str, type]:
         """The room that a post is for, and its class. Raises if there can be no such room."""

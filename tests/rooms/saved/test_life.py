@@ -14,7 +14,7 @@ from jobserver.games import Chat
 from jobserver.rooms import unseal
 from jobserver.testing import Sim
 from tests.rooms.saved.kit import DAY, START, Stage, stage, stored
-from tests.two_nodes import loose_ends
+from tests.two_nodes import RemoteSim, loose_ends
 
 
 def test_state_comes_back_as_the_types_that_it_was(new_sim):
@@ -73,6 +73,15 @@ def test_delete_removes_the_save_and_its_jobs(new_sim):
         assert sim.call_room("s:1", "notes") == []
 
 
+def test_a_delete_from_outside_counts_behind_a_close():
+    with Sim({"s": Stage}) as sim:
+        sim.call_room("s:1", "notes")
+        sim.rooms["s:1"].close()
+        sim.rooms["s:1"].delete()
+        sim.advance(1)
+        assert stored(sim, "s:1") == (None, 0)
+
+
 def test_a_job_may_delete_its_room_while_that_is_asleep(new_sim):
     kinds, _ = stage(while_asleep="catch_up")
     with new_sim(kinds) as sim:
@@ -95,17 +104,17 @@ def test_a_restart_runs_neither_on_leave_nor_on_close(new_sim):
 
 def test_members_stay_in_the_save_for_five_minutes_from_the_restart():
     def members():
-        sim.call_room("s:1", "run", "room.close()")
+        sim.call_room("s:1", "notes")
         return [(member.name, member.data) for member in unseal(stored(sim, "s:1")[0]).members]
 
     with Sim({"s": Stage}) as sim:
         sim.connect("ann", "s:1", data={"gold": 1})
         sim.restart(down=DAY)
-        assert members() == [("ann", {"gold": 1})]
+        sim.connect("bob", "s:1")  # who has her old id
         sim.advance(300)
-        assert members() == [("ann", {"gold": 1})]
+        assert members() == [("ann", {"gold": 1}), ("bob", {})]
         sim.advance(1)
-        assert members() == []
+        assert members() == [("bob", {})]
 
 
 def test_only_saved_rooms_outlive_a_restart():
@@ -235,6 +244,28 @@ def test_a_room_that_cant_be_saved_stops_and_its_last_save_stands(new_sim, code,
         assert [line[:32] for line in ann.read()] == ["! room_lost: your room could not", "* You joined lobby."]
         assert (stored(sim, "s:1"), stored(sim, "s:2"), loose_ends(sim)) == (before, (None, 0), {})
         assert sim.rooms["lobby"].sessions[0].data == {"gold": 1}
+
+
+def test_a_room_that_has_stopped_is_still_woken_for_its_committed_jobs():
+    kinds, events = stage()
+    with Sim(kinds) as sim:
+        sim.call_room("s:1", "run", "timer.after(100, room.event, 'due')")
+        with pytest.raises(TypeError):
+            sim.call_room("s:1", "run", "room.state = None")
+        sim.advance(101)
+        assert "due" in events
+
+
+def test_a_member_who_cant_be_put_back_goes_on_with_its_data_as_committed():
+    with RemoteSim({"s": Stage}) as sim:
+        ann = sim.connect("ann", "s:1", data={"gold": 100})
+        ann.send("room.state['vault'] = me.data.pop('gold')")
+        sim.advance(1)
+        sim.peers[0].close()
+        sim.advance(14)
+        assert ann.read() == []
+        sim.advance(2)
+        assert (ann.read()[0][:11], sim.rooms["lobby"].sessions[0].data) == ("! room_lost", {})
 
 
 def test_what_is_changed_from_outside_a_job_is_saved_too():

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from jobserver import CallError
@@ -55,6 +57,60 @@ def test_posts_that_each_close_their_receiver_all_arrive():
         sim.call_room("s:1", "run", "for n in range(10): room.post('s:2', 'run', f'room.note({n}); room.close()')")
         sim.advance(1)
         assert (stored(sim, "s:2")[1], noted(sim, "s:2")) == (0, list(range(10)))
+
+
+def test_posts_dont_wait_for_a_crowd_of_woken_rooms():
+    kinds, events = stage(linger=lambda room: room.spawn(asyncio.sleep(0)))
+    with Sim(kinds) as sim:
+        sim.connect("ann", "s:awake")
+        for n in range(700):
+            sim.call_room(f"s:{n}", "run", "timer.after(10, room.linger); room.close()")
+        sim.advance(11)
+        sim.call_room("s:awake", "run", "room.post('s:asleep', 'event', 'behind jobs')")
+        sim.advance(1)
+        assert "behind jobs" in events
+        sim.call_room("s:awake", "run", "for n in range(700): room.post(f's:a{n}', 'linger')")
+        sim.call_room("s:awake", "run", "room.post('s:awake', 'event', 'behind posts')")
+        sim.advance(1)
+        assert "behind posts" in events and len(sim.rooms) <= 1 + 512 + 128
+
+
+def test_a_room_that_once_failed_to_load_gets_its_posts_promptly():
+    def on_load(room):
+        if faults:
+            raise faults.pop()
+
+    faults = []
+    kinds, events = stage(on_load=on_load)
+    with Sim(kinds) as sim:
+        sim.call_room("s:1", "run", "room.close()")
+        faults += [KeyError] * 7
+        while faults:
+            with pytest.raises(CallError, match="unavailable"):
+                sim.call_room("s:1", "notes")
+        sim.call_room("s:1", "run", "room.post('s:1', 'event', 'prompt')")
+        sim.advance(1)
+        assert "prompt" in events
+
+
+def test_a_post_that_overfills_its_receiver_waits_and_locks_nobody_out():
+    with Sim({"s": Stage}) as sim:
+        sim.call_room("s:2", "note", bytes(700_000))
+        sim.call_room("s:1", "run", "room.post('s:2', 'note', bytes(600_000))")
+        with pytest.raises(ValueError, match="over --max-state") as caught:
+            sim.advance(0.5)
+        assert "1 posts, from number 1; they are kept" in caught.value.__notes__[0]
+        sim.call_room("s:2", "run", "room.notes().clear()")
+        sim.advance(60)
+        assert [len(what) for what in noted(sim, "s:2")] == [600_000]
+
+
+def test_a_receiver_that_never_takes_its_post_is_tried_ever_more_rarely():
+    kinds, events = stage(on_create=lambda room: room.delete() if room.name == "2" else None)
+    with Sim(kinds) as sim:
+        sim.call_room("s:1", "run", "room.post('s:2', 'notes')")
+        sim.advance(60)
+        assert (events.count("load"), stored(sim, "s:2")) == (1 + 6, (None, 1))
 
 
 def test_rooms_that_post_to_and_fro_let_time_pass():

@@ -48,6 +48,14 @@ def test_a_room_is_woken_within_a_flush_of_its_jobs_time():
         assert events[-3:] == ["load", "due", "close"]
 
 
+@pytest.mark.parametrize("job", ["at(datetime.max.replace(tzinfo=UTC)", "after(1e300", "after(float('inf')"])
+def test_a_job_at_the_end_of_time_lets_its_room_sleep(job):
+    with Sim({"s": Stage}) as sim:
+        sim.call_room("s:1", "run", f"timer.{job}, room.notes); room.close()")
+        sim.restart(down=DAY)
+        assert (dict(sim.rooms), sim.call_room("s:1", "read", "timer.pending")) == ({}, 1)
+
+
 def test_a_paused_clock_stands_still_while_its_dates_go_on(new_sim):
     kinds, _ = stage(while_asleep="pause")
     with new_sim(kinds, start=START) as sim:

@@ -1,0 +1,43 @@
+"""Those who were a saved room's members when it last stopped, and have not come back. Dates are microseconds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from jobserver.rooms import _data
+from jobserver.rooms._records import Data
+from jobserver.rooms.saved._save import Member
+
+RETURN_SECONDS = 15  # how long a client looks for a room that it has lost, and how long that waits for it
+KEPT_SECONDS = 300
+
+
+class Absent:
+    def __init__(self, members: Iterable[Member] = (), date: int = 0, *, may_return: bool = False) -> None:
+        self._members = {each.seat: each._replace(absent_since=each.absent_since or date) for each in members}
+        self._may_return = may_return
+        self._recalled: dict[int, int] = {}  # seats, by session id
+
+    def recall(self, seat: int) -> Data | None:
+        if (member := self._members.get(seat)) is None:
+            return None
+        self._recalled[member.id] = seat
+        return _data.travelling_copy(member.data)[0]
+
+    def has_entered(self, session_id: int) -> None:
+        """An id alone says nothing, as ids start anew after a restart."""
+        if session_id in self._recalled:
+            self._members.pop(self._recalled.pop(session_id), None)
+
+    def awaited_for(self, date: int) -> int:
+        """How much longer the room should stay for them."""
+        waits = (_left(member, RETURN_SECONDS, date) for member in self._members.values())
+        return min(max([0, *waits]), RETURN_SECONDS * 10**6) if self._may_return else 0
+
+    def still_kept(self, date: int) -> list[Member]:
+        self._members = {seat: each for seat, each in self._members.items() if _left(each, KEPT_SECONDS, date) >= 0}
+        return list(self._members.values())
+
+
+def _left(member: Member, seconds: int, date: int) -> int:
+    return (member.absent_since or 0) + seconds * 10**6 - date
