@@ -3,7 +3,7 @@
 from datetime import timedelta
 from math import inf
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from jobserver import SavedRoom
@@ -101,7 +101,11 @@ def play(script, *, stops, **options):
         return sim.call_room("g:1", "outcome")
 
 
+A_TIE_BETWEEN_TIMERS = [("scale", "a", 2), ("after", "a", 7, 60, None), ("after", "", 7, 30, None)]
+
+
 @settings(max_examples=150)
+@example([([*A_TIE_BETWEEN_TIMERS, ("cooldown", "a", "k", 1)], ("run", 10)), ([], ("crash", 30))], "wake", inf)
 @given(steps, st.sampled_from(["wake", "catch_up"]), st.sampled_from([0, 30, inf]))
 def test_a_game_that_stops_and_starts_ends_as_one_that_never_stopped(script, while_asleep, empty_timeout):
     unbroken = play(script, stops=False, empty_timeout=inf)
