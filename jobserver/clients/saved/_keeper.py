@@ -38,7 +38,7 @@ class _Load:
 class Keeper:
     def __init__(self, hub: Hub, worker: Worker, max_bytes: int, *, polls: bool) -> None:
         """With `polls`, it expects what a `Sim` never has: stalls, failures, and other processes on its store."""
-        self.hub, self.max_bytes, self._worker, self._polls = hub, max_bytes, worker, polls
+        self.hub, self.max_bytes, self._worker = hub, max_bytes, worker
         self._classes = saved_kinds(hub.kinds)
         self._timer = hub.timer.child()
         self.steady = SteadyTime(hub.timer, STALL_MICROS if polls else inf)
@@ -201,8 +201,8 @@ class Keeper:
 
     def _see_off(self, tenancy: Tenancy) -> None:
         room, waker = tenancy.room, self._waker
-        if (commit := tenancy.last_commit) is not None and not tenancy.has_left:
-            self._worker.let_go(room, [commit.revision, commit.old_revision or 0])
+        if tenancy.held_at:
+            self._worker.let_go(room, tenancy.held_at)
         if tenancy.choked:
             self._choked.add(room)
         elif tenancy.has_taken_posts:

@@ -36,24 +36,24 @@ class Tenancy:
         self.loaded = None if found.revision is None else unseal(found.save or b"")
         self.in_hand: set[int] = set()  # the posts that it was given, until their taking is committed
         self.wake_date: int | None = None  # as last committed
-        self.last_commit: Commit | None = None  # that was sent
-        self.has_left = self.has_taken_posts = False  # by a commit
-        self.choked = False  # it could not be saved with the posts that it had run
+        self.held_at: list[int] = []  # the revisions at which its row may name this process as the holder
+        self.choked = False  # it could not be saved with the posts that it ran as it was loaded
+        self.has_taken_posts = False
         self.failed = self._has_committed = self._fetching = False
 
     def address(self, target: str) -> tuple[str, type]:
         return self._landlord.address(target)
 
     def commit(self, change: Change) -> None:
-        commit = self.last_commit = Commit(self.room, self._revision, secrets.randbits(62), change)
+        commit = Commit(self.room, self._revision, secrets.randbits(62), change)
+        self.held_at.append(commit.revision)
         self._landlord.desk.ask(commit).then(partial(self._answered, commit))
 
     def report(self, error: BaseException) -> None:
-        self.failed, self.choked = True, bool(self.in_hand) and not isinstance(error, StoreError)
-        if self.choked:
-            error.add_note(
-                f"the room had run {len(self.in_hand)} posts, from number {min(self.in_hand)}; they are kept"
-            )
+        self.failed = True
+        if self.in_hand and not isinstance(error, StoreError):
+            self.choked = not self._has_committed
+            error.add_note(f"the room had {len(self.in_hand)} posts, from number {min(self.in_hand)}; they are kept")
         self._landlord.hub.report_unsaved(error, self.room)
 
     def taken_over(self, revision: int | None) -> None:
@@ -90,7 +90,8 @@ class Tenancy:
             self.host.abandon()
         else:
             self._revision, self.wake_date, self._has_committed = commit.revision, change.wake_date, True
-            self.has_left, self.has_taken_posts = change.last, self.has_taken_posts or bool(change.taken)
+            self.held_at = [] if change.last else [commit.revision]
+            self.has_taken_posts |= bool(change.taken)
             self.in_hand.difference_update(change.taken)
             if change.posts or change.taken:
                 self._landlord.posts_have_moved()

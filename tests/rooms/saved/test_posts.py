@@ -95,7 +95,7 @@ def test_a_room_that_once_failed_to_load_gets_its_posts_promptly():
 
 def test_a_post_that_overfills_its_receiver_waits_and_locks_nobody_out():
     with Sim({"s": Stage}) as sim:
-        sim.call_room("s:2", "note", bytes(700_000))
+        sim.call_room("s:2", "run", "room.note(bytes(700_000)); room.close()")
         sim.call_room("s:1", "run", "room.post('s:2', 'note', bytes(600_000))")
         with pytest.raises(ValueError, match="over --max-state") as caught:
             sim.advance(0.5)
