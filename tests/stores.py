@@ -25,8 +25,8 @@ class SQLiteFile:
     def __init__(self, path):
         self.url = str(path)
 
-    def connect(self, timeout=20):
-        return contextlib.closing(sqlite3.connect(self.url, timeout, isolation_level=None))
+    def connect(self):
+        return contextlib.closing(sqlite3.connect(self.url, timeout=20, isolation_level=None))
 
     def sql(self, statement):
         with self.connect() as connection:

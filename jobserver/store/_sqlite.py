@@ -27,7 +27,12 @@ class SQLite(Database):
         uri = "file::memory:" if path is None else f"{Path(path).absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
         try:
             self._connection = sqlite3.connect(
-                uri, FIRST_LOCK_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=32, uri=True
+                uri,
+                timeout=FIRST_LOCK_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+                cached_statements=32,
+                uri=True,
             )
         except sqlite3.Error as error:
             absent = not create and not Path(path or "").exists()
