@@ -2,7 +2,7 @@
 
 1. Take no more input, and flush now each room that has jobs queued.
 2. Have each client leave its room, and give the work that `on_leave` spawned a moment: it may call another room.
-3. Close the rooms that are left, and give the saves that `on_close` spawned a head start.
+3. Close the rooms that are left, and give the work that `on_close` spawned a head start.
 4. Tell each client, and close its connection. That takes longer than the hooks, and matters less, so it comes last.
 5. Wait for spawned work, and for the last bytes to leave. Then close the store.
 
