@@ -70,8 +70,8 @@ class Store:
         statement = f"SELECT id, CAST(post AS {self._database.blob}) FROM jobserver_posts WHERE room = ?"
         return self._run(f"{statement} ORDER BY id LIMIT {MAX_POSTS_READ}", [room]).rows
 
-    def due(self, kinds: Sequence[str], now: int, cursor: Any, most: int) -> Page:
-        """The rooms with a job that is due, and no other live holder."""
+    def due(self, kinds: Sequence[str], now: int, cursor: Any, most: int, *, look_ahead: bool = False) -> Page:
+        """The rooms with a job that is due, and no other live holder. Looking ahead reads past all the awake rooms."""
         rows = self._run(
             "SELECT wake_at, room FROM jobserver_saves s WHERE wake_at <= ? AND (wake_at, room) > (?, ?) "
             f"AND kind IN {marks(len(kinds))} AND NOT {_HELD_BY_ANOTHER} ORDER BY wake_at, room LIMIT {most}",
@@ -80,6 +80,8 @@ class Store:
         rooms = [room for _, room in rows]
         if len(rows) == most:
             return Page(rooms, rows[-1])
+        if not look_ahead:
+            return Page(rooms, None)
         later = self._run(
             "SELECT wake_at FROM jobserver_saves WHERE wake_at > ? AND wake_at < ? "
             "AND (holder IS NULL OR holder <> ?) ORDER BY wake_at LIMIT 1",

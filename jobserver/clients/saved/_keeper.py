@@ -43,7 +43,7 @@ class Keeper:
         self._timer = hub.timer.child()
         self.steady = SteadyTime(hub.timer, STALL_MICROS if polls else inf)
         self.desk = Desk(hub, worker, self.steady, self._taken_over)
-        self._waker = Waker(hub, self.desk, list(self._classes), self._wake)
+        self._waker = Waker(hub, self.desk, list(self._classes), self._wake, polled=polls)
         self._tenancies: dict[str, Tenancy] = {}
         self._loads: dict[str, _Load] = {}
         self._choked: set[str] = set()  # the rooms that a post has made unsaveable
