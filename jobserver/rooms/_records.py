@@ -164,12 +164,6 @@ class Close(NamedTuple):
     notice: str
 
 
-class Delete(NamedTuple):
-    """Closes a saved room, and removes its save."""
-
-    notice: str
-
-
 class Push(NamedTuple):
     fn: Callable[..., object]
     args: tuple[Any, ...]
@@ -295,7 +289,7 @@ class Closed(NamedTuple):
 
 Question: TypeAlias = Admit | Enter | Settle | Leave | Call | Recall
 Said: TypeAlias = Line | GamePacket | Who | Help | Echo
-Act: TypeAlias = Send | Broadcast | Kick | Move | Charge | Close | Delete | Push | Spawn
+Act: TypeAlias = Send | Broadcast | Kick | Move | Charge | Close | Push | Spawn
 Timing: TypeAlias = Flush | CatchUp | Jump | Away | DateStep | TimerChanged
 Input: TypeAlias = Question | Said | Rename | Act | SpawnDone | Deliver | Stop | Timing
 

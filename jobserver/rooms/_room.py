@@ -152,7 +152,8 @@ class Room:
 
     def close(self, reason: str = "") -> None:
         """Deliver pending output and the reason, move the members to the lobby, and end the room's timers."""
-        core, notice = self._room_host.core, closing_notice(self._room_host.jobs.room_name, reason)
+        core, name = self._room_host.core, self._room_host.jobs.room_name
+        notice = f"* Room {name} closed: {reason}" if checked_text("reason", reason) else f"* Room {name} closed."
         if core.is_lobby:
             raise RuntimeError("the lobby can't be closed; kick or move its members instead")
         core.act(records.Close(notice))
@@ -165,10 +166,6 @@ async def _call_room(host: Host, request: Request) -> Any:
     if not host.has_opened:
         raise CallError("unavailable", "the calling room belongs to no Server or Sim")
     return await host.world.call_room(request)
-
-
-def closing_notice(name: str, reason: str) -> str:
-    return f"* Room {name} closed: {reason}" if checked_text("reason", reason) else f"* Room {name} closed."
 
 
 def class_of(factory: object) -> type | None:

@@ -74,15 +74,12 @@ class SavedCore(Core):
                 self._close_at = None
 
     def act(self, record: Act) -> None:
-        self.deleted |= isinstance(record, records.Delete)  # even if a `Close` is ahead of it in the inbox
         match record:
             case _ if not self.clock.running:
                 pass
-            case records.Close() if self._loading:
+            case records.Close() if self._loading and not self.deleted:
                 self._absent = Absent()  # it would have slept, and woken again for whatever is loading it now
                 return
-            case records.Delete():
-                self._end(record.notice)
             case records.Spawn():
                 self._spawns_out += 1
                 record = record._replace(then=record.then or _raise_error)

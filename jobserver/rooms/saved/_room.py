@@ -7,11 +7,10 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal, TypeVar
 
-from jobserver.rooms import _records as records
 from jobserver.rooms._calls import checked_request
 from jobserver.rooms._core import closed_error
 from jobserver.rooms._life import CLOSED
-from jobserver.rooms._room import Room, class_of, closing_notice
+from jobserver.rooms._room import Room, class_of
 from jobserver.rooms.saved._host import SavedHost, check_options
 from jobserver.rooms.saved._methods import check_post
 from jobserver.rooms.saved._save import pack_post
@@ -79,7 +78,8 @@ class SavedRoom(Room):
         host = self._room_host
         if host.core.state is CLOSED and not host.core.deleted:
             raise closed_error(host.jobs.full_name)
-        host.core.act(records.Delete(closing_notice(host.jobs.room_name, "")))
+        host.core.deleted = True  # at once, as an earlier `close()` may be waiting for its turn
+        Room.close(self)
 
     def spawn(self, awaitable: Awaitable[T], then: Callable[[asyncio.Task[T]], object] | None = None) -> None:
         """Like `Room.spawn`, but the work starts only after the commit, so it must not have started already."""
