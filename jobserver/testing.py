@@ -34,6 +34,7 @@ from jobserver.rooms import (
     Session,
     checked_request,
     checked_text,
+    discard,
     new_phases,
     records,
 )
@@ -172,9 +173,7 @@ class Sim:
         for client in list(hub.clients.values()):
             client.end(records.LeaveReason.CLOSED, "shutdown")
         hub.close_rooms()
-        for _, record in hub.unstarted:
-            if asyncio.iscoroutine(record.awaitable):
-                record.awaitable.close()
+        discard(record for _, record in hub.unstarted)
         if hub.keeper is not None:
             hub.keeper.close()
 

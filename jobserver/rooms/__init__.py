@@ -14,6 +14,7 @@ from jobserver.rooms._room import Room, RoomFactory, open_room, opens_on_join
 from jobserver.rooms._scheduler import Scheduler, longest_wait
 from jobserver.rooms._session import Session, checked_text
 from jobserver.rooms.saved._absent import RETURN_SECONDS
+from jobserver.rooms.saved._commits import discard
 from jobserver.rooms.saved._host import SavedHost
 from jobserver.rooms.saved._room import SavedRoom, saved_class
 from jobserver.rooms.saved._save import Save, unpack_post, unseal
@@ -24,4 +25,4 @@ __all__ += ["MAX_LISTED", "Allowance", "Ending", "Host", "Request", "RoomFactory
 __all__ += ["attempt", "checked_request", "checked_text", "grouped", "listing", "longest_wait", "new_phases"]
 __all__ += ["open_room", "opens_on_join", "records"]
 __all__ += ["STALL_MICROS", "Change", "Save", "SavedHost", "saved_class"]
-__all__ += ["RETURN_SECONDS", "unpack_post", "unseal"]
+__all__ += ["RETURN_SECONDS", "discard", "unpack_post", "unseal"]

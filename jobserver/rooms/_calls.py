@@ -76,7 +76,10 @@ def public_method(cls: type, name: str) -> Any:
 
 
 def find_method(room: object, name: str) -> Callable[..., object] | None:
-    member = public_method(type(room), name)
+    return bound(public_method(type(room), name), room)
+
+
+def bound(member: Any, room: object) -> Callable[..., object] | None:
     return None if member is None else member.__get__(room, type(room))
 
 

@@ -2,8 +2,8 @@
 
 from jobserver.store._database import Conflict, Refused, StoreError
 from jobserver.store._open import MEMORY, check_location, open_store
-from jobserver.store._store import MAX_POSTS_READ, Commit, Found, Page, Store
+from jobserver.store._store import Commit, Found, Page, Store
 from jobserver.store._worker import Request, Results, ThreadWorker, Worker
 
-__all__ = ["MAX_POSTS_READ", "MEMORY", "Commit", "Conflict", "Found", "Page", "Refused", "Request", "Results"]
+__all__ = ["MEMORY", "Commit", "Conflict", "Found", "Page", "Refused", "Request", "Results"]
 __all__ += ["Store", "StoreError", "ThreadWorker", "Worker", "check_location", "open_store"]

@@ -25,7 +25,6 @@ class Result(NamedTuple):
 
 
 class Database:
-    title: str  # for messages; it has no password
     blob: str  # the type of a column of bytes
     serial: str  # that of a key which counts up, and never comes twice
     skip_locked = ""  # ends a SELECT of rows that are to be changed, if others can be holding them

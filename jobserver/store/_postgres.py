@@ -19,7 +19,6 @@ _BAD_URL = "it must look like postgresql://user:password@host:port/database, wit
 
 
 class Postgres(Database):
-    title = "in PostgreSQL"
     blob = "BYTEA"
     serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     skip_locked = "FOR UPDATE SKIP LOCKED"

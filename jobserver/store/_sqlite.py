@@ -21,7 +21,6 @@ class SQLite(Database):
 
     def __init__(self, path: str | None, *, create: bool) -> None:
         """With no path it is in memory."""
-        self.title = path or "in memory"
         if sqlite3.sqlite_version_info < OLDEST:
             raise StoreError(f"it needs SQLite {OLDEST[0]}.{OLDEST[1]}, and this Python has {sqlite3.sqlite_version}")
         uri = "file::memory:" if path is None else f"{Path(path).absolute().as_uri()}?mode={'rwc' if create else 'rw'}"

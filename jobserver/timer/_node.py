@@ -94,10 +94,12 @@ class Node:
         return family
 
     def _set_speed(self, speed: float) -> None:
+        (self._own_branch() or self._branch_off()).set_speed(speed)
+
+    def _own_branch(self) -> Branch | None:
         queue = self._queue
-        if not isinstance(queue, Branch) or (self._parent is not None and queue is self._parent._queue):
-            queue = self._branch_off()
-        queue.set_speed(speed)
+        is_parents = self._parent is not None and queue is self._parent._queue
+        return queue if isinstance(queue, Branch) and not is_parents else None
 
     def _branch_off(self) -> Branch:
         """Give this timer a queue of its own, and with it all those below that shared the old one."""

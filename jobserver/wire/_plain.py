@@ -46,7 +46,7 @@ def plain_copy(name: str, value: object, *, subclasses: bool = False) -> Any:
 
 
 def check_plain(name: str, value: object) -> None:
-    """Raises as `plain_copy` does, and is several times as fast."""
+    """Raises as `plain_copy` does, without the cost of a copy. A time zone that gives no offset is left to `pack`."""
     if not _is_plain(value, MAX_DEPTH):
         plain_copy(name, value)
 

@@ -9,7 +9,7 @@ from itertools import chain
 from types import FunctionType, MethodType
 from typing import Any
 
-from jobserver.rooms._calls import member_method, no_such_method, public_method
+from jobserver.rooms._calls import bound, member_method, no_such_method, public_method
 from jobserver.timer import checks
 from jobserver.wire import plain_copy
 
@@ -44,8 +44,7 @@ class Methods:
         return plain_copy(name, value)
 
     def _bound(self, name: str) -> Callable[..., object] | None:
-        member = member_method(type(self._room), name)
-        return None if member is None else member.__get__(self._room, type(self._room))
+        return bound(member_method(type(self._room), name), self._room)
 
 
 def check_post(cls: type, name: str, count: int) -> None:

@@ -11,7 +11,6 @@ from math import ceil, inf
 from typing import Any, TypeAlias
 from zoneinfo import ZoneInfo
 
-from jobserver.timer._branch import Branch
 from jobserver.timer._cron import Schedule
 from jobserver.timer._dated import Cron, Dated
 from jobserver.timer._job import OwnedJob, cooldown
@@ -39,15 +38,14 @@ def image_of(top: SavedTimer, start: int) -> Image:
 
 
 def _timer_fields(timer: SavedTimer, parent: int | None) -> dict[str, Any]:
-    queue = timer._queue
-    has_own_time = isinstance(queue, Branch) and (timer._parent is None or queue is not timer._parent._queue)
+    branch = timer._own_branch()
     return {
         "parent": parent,
         "name": timer._child_name,
         "born": timer._born,
         "paused": timer._paused,
         "scale": timer._scale,
-        "offset": queue._offset if has_own_time and isinstance(queue, Branch) else None,
+        "offset": None if branch is None else branch._offset,
     }
 
 
