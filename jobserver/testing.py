@@ -234,6 +234,8 @@ class SimClient:
 
 
 class _SimLink:
+    address = "127.0.0.1"
+
     def __init__(self, timer: Timer, packets: bool) -> None:
         self.intake = Intake(self, _SETTINGS.new_decoder(packets), timer)
         self.format: Format = self.intake.decoder.format

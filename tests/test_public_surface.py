@@ -22,15 +22,17 @@ SURFACE = {
     "frame_time; lag; measured_fps; stats(); stop()",
     jobserver.Room: "__init__(name); broadcast(text, *, sender=None, skip=None); broadcast_packet(packet_id, payload); "
     "call(fn, *args); call_room(target, method, *args, create=True); close(reason=''); empty_timeout; flush_interval; "
-    "help; max_sessions; name; on_admit(session); on_close(); on_flush(); on_join(session); on_leave(session, reason); "
+    "help; max_sessions; name; on_admit(session); on_close(); on_connection_lost(session); "
+    "on_connection_restored(session, fresh); on_flush(); on_join(session); on_leave(session, reason); "
     "on_message(session, text); on_name_changed(session, old_name); on_packet(session, packet_id, payload); "
-    "open_on_join; push(fn, *args); rng; sessions; spawn(awaitable, then=None); timer",
+    "open_on_join; push(fn, *args); quick_match; rng; sessions; spawn(awaitable, then=None); start_matching(); "
+    "stop_matching(); timer",
     jobserver.SavedRoom: "__init__(name); delete(); empty_timeout; on_create(); on_load(); "
     "on_migrate(old_version); open_on_join; post(target, method, *args); spawn(awaitable, then=None); version; "
     "while_asleep",
     jobserver.CallError: "__init__(code, text='')",
-    jobserver.Session: "afford(text); data; id; kick(reason=''); move(target); name; send(text); "
-    "send_packet(packet_id, payload)",
+    jobserver.Session: "address; afford(text); connected; data; id; kick(reason=''); move(target); name; send(text); "
+    "send_packet(packet_id, payload); user_id",
     jobserver.Server: "__init__(rooms=None, **settings); call_room(target, method, *args, create=True); metrics_port; "
     "packet_port; port; rooms; serve_forever()",
     testing.Sim: "__init__(rooms, *, flush_interval=0.25, start=None, seed=0); advance(seconds); "

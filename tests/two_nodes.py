@@ -98,6 +98,12 @@ class _EdgeDirectory(Directory):
     async def list_rooms(self, most):
         return await self._home.directory.list_rooms(most)
 
+    async def find_match(self, kind, new, but):
+        return await self._home.directory.find_match(kind, new, but)
+
+    def forget_match(self, kind, room):
+        self._home.directory.forget_match(kind, room)
+
     def find_host(self, address):
         room = self._home.rooms.get(address.split()[1])
         return Answer.of(room.host if room and vars(room.place).get("address") == address else None)

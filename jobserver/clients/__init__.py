@@ -2,13 +2,24 @@
 
 from jobserver.clients import _names as names
 from jobserver.clients._answer import Answer, start
-from jobserver.clients._client import ROOM_LOST, Client
+from jobserver.clients._client import Client
 from jobserver.clients._directory import Directory, Named, name_taken, room_entry
 from jobserver.clients._hub import Hub
 from jobserver.clients._kinds import MayOpen, checked_kinds, saved_kinds
 from jobserver.clients._open_rooms import OpenRooms
 from jobserver.clients._place import UNREACHABLE, Place
+from jobserver.clients._traveller import ROOM_LOST, Traveller
 from jobserver.clients.saved._keeper import Keeper
 
 __all__ = ["ROOM_LOST", "UNREACHABLE", "Answer", "Client", "Directory", "Hub", "Keeper", "MayOpen", "Named"]
-__all__ += ["OpenRooms", "Place", "checked_kinds", "name_taken", "names", "room_entry", "saved_kinds", "start"]
+__all__ += [
+    "OpenRooms",
+    "Place",
+    "Traveller",
+    "checked_kinds",
+    "name_taken",
+    "names",
+    "room_entry",
+    "saved_kinds",
+    "start",
+]

@@ -7,6 +7,7 @@ is written as one `async def`, which runs straight through when nothing waits, a
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Coroutine, Generator
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -54,6 +55,34 @@ class Answer(Generic[T]):
         if not self.given:
             yield self
         return self.value
+
+
+class Turnstile:
+    """A semaphore, in the same manner."""
+
+    def __init__(self, places: int) -> None:
+        self._free, self._serving = places, False
+        self._line: deque[Answer[None]] = deque()
+
+    async def __aenter__(self) -> None:
+        self._line.append(turn := Answer[None]())
+        self._serve()
+        await turn
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self._free += 1
+        self._serve()
+
+    def _serve(self) -> None:
+        if self._serving:  # a loop, as those who are let in may leave at once, and the line may be long
+            return
+        self._serving = True
+        try:
+            while self._free and self._line:
+                self._free -= 1
+                self._line.popleft().give(None)
+        finally:
+            self._serving = False
 
 
 def start(steps: Coroutine[Any, None, T], on_error: Callable[[BaseException], T]) -> Answer[T]:

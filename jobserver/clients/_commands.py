@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from jobserver.clients import _names
+from jobserver.clients._match import join_match
 from jobserver.rooms import MAX_LISTED, listing, records
 from jobserver.wire import Problem, Text
 
@@ -14,10 +16,12 @@ if TYPE_CHECKING:
 HELP = """\
 /name NAME          change your name
 /join [KIND:]ROOM   go to a room, opening it if need be
+/match [KIND]       play with others who are looking for a game
+/leave              go back to the lobby
 /who, /rooms        who is here; which rooms are open
 /encoding NAME      your terminal's encoding, such as cp949
 /whoami, /ping, /help, /quit"""
-_RESERVED = ("/login", "/resume", "/leave", "/match")
+_RESERVED = ("/login", "/resume")
 
 
 def run(client: Client, line: str) -> bool:
@@ -62,6 +66,8 @@ async def _rooms(client: Client) -> None:
 _COMMANDS: dict[str, Callable[[Client, str], None]] = {
     "/name": lambda client, name: client.do(_name, client, name),
     "/join": lambda client, target: client.do(client.join, target),
+    "/leave": lambda client, _: client.do(client.join, _names.LOBBY),
+    "/match": lambda client, kind: client.do(join_match, client, kind),
     "/encoding": lambda client, name: client.do(_encoding, client, name),
     "/rooms": lambda client, _: client.do(_rooms, client),
     "/ping": lambda client, word: client.send_now(Text(f"* pong {word}".rstrip())),

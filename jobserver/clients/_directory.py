@@ -5,11 +5,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from itertools import count, islice
 from typing import Protocol
 
 from jobserver.clients import _names
 from jobserver.clients._place import Place
+from jobserver.clients._vacancies import Vacancies
 from jobserver.wire import Problem
 
 
@@ -29,6 +31,7 @@ class Directory:
         self._ids = count(1)
         self._rooms: set[str] = set()  # those that this process holds
         self._listed: dict[str, str] = {}  # how /rooms shows those that it shows
+        self.vacancies: dict[str, Vacancies] = defaultdict(Vacancies)  # by kind
 
     async def new_id(self) -> int | Problem:
         return next(self._ids)
@@ -60,6 +63,21 @@ class Directory:
 
     async def list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
         return len(self._listed), list(islice(self._listed.values(), most))
+
+    def offer_match(self, kind: str, room: str, taken: int | None) -> None:
+        """None withdraws it."""
+        self.vacancies[kind].set(room, taken)
+
+    def forget_match(self, kind: str, room: str) -> None:
+        """Withdraw the offer of a room that can't be opened."""
+        if not (self.holds(room) or self.holds(f"{kind}:{room}")):
+            self.offer_match(kind, room, None)
+
+    async def find_match(self, kind: str, new: str, but: list[str] | None) -> str | Problem:
+        """The fullest room on offer, `but` those. If there is none, or `but` is None, `new` is offered in one step."""
+        if (room := None if but is None else self.vacancies[kind].fullest(but)) is None:
+            self.offer_match(kind, room := new, 0)
+        return room
 
     @property
     def lag(self) -> float:

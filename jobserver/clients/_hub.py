@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from jobserver._log import LimitedLog, describe
 from jobserver.clients import _async_work, _calls, _names
-from jobserver.clients._answer import Answer, start
+from jobserver.clients._answer import Answer, Turnstile, start
 from jobserver.clients._directory import Directory
-from jobserver.clients._kinds import MayOpen
+from jobserver.clients._kinds import MayOpen, is_listed, is_match
 from jobserver.clients._open_rooms import OpenRoom
 from jobserver.clients._place import Place
 from jobserver.clients._tally import Tally
@@ -38,9 +38,10 @@ from jobserver.timer import SLICE_SECONDS, Timer
 from jobserver.wire import Problem
 
 if TYPE_CHECKING:
-    from jobserver.clients._client import Client
+    from jobserver.clients._traveller import Traveller
 
 NO_SEAT = 0
+MATCHES_AT_ONCE = 4  # more would only race each other for the fullest room
 DATE_CHECK_SECONDS = 30
 DATE_CHECKS_PER_TURN = 500
 
@@ -85,7 +86,8 @@ class Hub:
         self._lobby_factory = default_lobby if saved_class(lobby) else lobby
         self.keeper: SavedRooms | None = None  # if any kind is saved
         self.rooms: dict[str, OpenRoom] = {}
-        self.clients: dict[int, Client] = {}
+        self.clients: dict[int, Traveller] = {}
+        self.match_turns = {kind: Turnstile(MATCHES_AT_ONCE) for kind in self.kinds}
         self.tasks: set[asyncio.Task[Any]] = set()
         self.scheduler = Scheduler(timer, self.slice_seconds, self.report_fault)
         self.tally = Tally()
@@ -158,7 +160,7 @@ class Hub:
                 return self.rooms[key].place if key in self.rooms else elsewhere or refusal
             if directory.holds(key):
                 return self._try_to_open(name, kind, self.kinds[kind])
-            if elsewhere := await directory.claim_room(key, name, kind, listed=opens_on_join(self.kinds[kind])):
+            if elsewhere := await directory.claim_room(key, name, kind, listed=is_listed(self.kinds[kind], name)):
                 return elsewhere
         return self.rooms[key].place
 
@@ -188,6 +190,7 @@ class Hub:
 
     def adopt(self, key: str, name: str, kind: str, host: Host) -> Place:
         place = self.new_place(name, kind, host.post)
+        host.core.matching.applies = kind in self.kinds and is_match(self.kinds[kind], name)
         host.listeners += [partial(self._serve_room, key, host), place.receive]
         self.rooms[key] = OpenRoom(host, place)
         return place
@@ -216,10 +219,17 @@ class Hub:
                 self.spawn(host, record)
             elif type(record) is records.Outcome:
                 _async_work.resolve(record)
+            elif type(record) is records.Vacancy:
+                self._offer(self.rooms[key].place, record.taken)
             elif type(record) is records.Closed:
+                if host.core.matching.applies:
+                    self._offer(self.rooms[key].place, None)
                 del self.rooms[key]
                 self.directory.release_room(key)
         return iter(())
+
+    def _offer(self, place: Place, taken: int | None) -> None:
+        self.directory.offer_match(place.kind, _names.bare(place.name), taken)
 
     def spawn(self, host: Host, record: records.Spawn) -> None:
         _async_work.start_task(host, record, self.tasks)

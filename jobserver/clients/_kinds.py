@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from enum import Enum, auto
 
 from jobserver.clients import _names
-from jobserver.rooms import RoomFactory, saved_class
+from jobserver.rooms import RoomFactory, opens_on_join, saved_class, takes_matches
 
 
 class MayOpen(Enum):
@@ -32,6 +32,14 @@ def checked_kinds(rooms: RoomFactory | Mapping[str, RoomFactory]) -> dict[str, R
         if _names.key(kind) == _names.LOBBY and saved_class(factory):
             raise ValueError("the lobby can't be saved; make it a Room, which can call a saved one")
     return {_names.key(kind): factory for kind, factory in rooms.items()}
+
+
+def is_match(factory: RoomFactory, name: str) -> bool:
+    return takes_matches(factory) and _names.is_match(name)
+
+
+def is_listed(factory: RoomFactory, name: str) -> bool:
+    return opens_on_join(factory) and not is_match(factory, name)
 
 
 def saved_kinds(kinds: Mapping[str, RoomFactory]) -> dict[str, type]:

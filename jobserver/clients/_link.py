@@ -11,6 +11,7 @@ class Link(Protocol):
     """No call on it waits."""
 
     format: Format
+    address: str
 
     def write(self, data: bytes, /) -> None:
         """Send a flush's output. May raise `RuntimeError` if the connection has just closed."""
@@ -31,6 +32,7 @@ class NoLink:
     """That of a client whose connection is gone."""
 
     format: Format = line_format("utf-8")
+    address = ""
 
     def write(self, data: bytes, /) -> None: ...
     def reply(self, data: bytes) -> None: ...

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import secrets
 import unicodedata
 
 LOBBY = "lobby"
@@ -14,6 +15,7 @@ SAVED_RULE = f"up to {MAX_SAVED_LENGTH} letters, digits, _ or -"
 # Unicode counts these as letters or marks, yet they show nothing: Hangul fillers, variation selectors...
 _INVISIBLE = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _GUEST = re.compile(r"guest-\d+")
+_MATCH = re.compile(r"match-[0-9a-f]{20}")
 
 
 def is_valid(name: str, longest: int = MAX_LENGTH) -> bool:
@@ -54,6 +56,15 @@ def bare(name: str) -> str:
 
 def has_kind(target: str) -> bool:
     return bool(split_target(target)[0])
+
+
+def new_match() -> str:
+    return f"match-{secrets.token_hex(10)}"
+
+
+def is_match(name: str) -> bool:
+    """Its name alone says that `/match` opened a room, so every node knows, and so does one that loads it later."""
+    return _MATCH.fullmatch(bare(name)) is not None
 
 
 def is_guest(name: str) -> bool:

@@ -19,6 +19,12 @@ UNREACHABLE = Problem("unavailable", "that room keeps closing or can't be reache
 
 
 class Occupant(Member, Protocol):
+    id: int
+    name: str
+    user_id: str | None
+    address: str
+    connected: bool
+
     def charge(self, size: int) -> None: ...
 
     def sent_on(self, seat: Seat) -> None:
@@ -60,10 +66,11 @@ class Place:
         self.post(question(number, *fields))
         return answer
 
-    async def reserve(self, occupant: Occupant, session_id: int, name: str, data: records.Data) -> Seat | Problem:
+    async def reserve(self, occupant: Occupant, data: records.Data, *, matched: bool) -> Seat | Problem:
         seat = Seat(self, self._new_number(), occupant, data)
         self.seats[seat.number] = seat
-        reply = await self.ask(records.Admit, seat.number, session_id, name, data)
+        who = occupant.id, occupant.name, data, occupant.user_id, occupant.address, occupant.connected
+        reply = await self.ask(records.Admit, seat.number, *who, matched)
         if reply.problem is None and seat.eviction is None:
             return seat
         if reply.problem is None:
@@ -99,7 +106,7 @@ class Place:
                     yield from outbox.flush()
                 case records.Reply():
                     replies.append(record)
-                case records.Spawn() | records.Outcome() | records.Closed():
+                case records.Spawn() | records.Outcome() | records.Vacancy() | records.Closed():
                     pass
                 case _ if seat := seats.get(record.seat):
                     if self._note(seat, record):

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, get_args
 from jobserver.rooms import records
 from jobserver.wire import Packet, Problem, Text, pack, unpack
 
-VERSION = 3
+VERSION = 4
 
-_TO_ROOM = get_args(records.Question | records.Said | records.Rename)
+_TO_ROOM = get_args(records.Question | records.Said | records.News)
 _FROM_ROOM = get_args(records.ForSeat | records.Reply | records.Broadcast | records.Write)
 _RECORDS = {(True, kind.__name__): kind for kind in _TO_ROOM} | {(False, kind.__name__): kind for kind in _FROM_ROOM}
 

@@ -6,7 +6,7 @@ Each key has an expiry, which live nodes keep pushing back.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 Command: TypeAlias = tuple[str | bytes | int, ...]
@@ -16,6 +16,7 @@ QUIET = "jobserver:quiet"  # while it exists, no new lease is given
 LAST_ID = "jobserver:last-id"
 ROOM_INDEX = "jobserver:rooms"  # the leases of those that /rooms shows, scored by when they expire
 NODE, INBOX, ROOM, NAME = (f"jobserver:{kind}:" for kind in ("node", "inbox", "room", "name"))
+MATCHES = "jobserver:matches:"  # for each kind, the rooms that /match may fill, scored by the seats taken
 
 IDS_PER_BLOCK = 1000
 ID_MARGIN = 100 * IDS_PER_BLOCK  # more than a cluster can take between two heartbeats
@@ -100,6 +101,23 @@ redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now)
 return {{redis.call('ZCARD', KEYS[1]), redis.call('ZRANGE', KEYS[1], 0, ARGV[1] - 1)}}
 """
 
+_OFFER_MATCHES = f"""{_KEEP}
+redis.call('ZADD', KEYS[1], unpack(ARGV, 2))
+keep(KEYS[1], ARGV[1])
+"""
+
+_FIND_MATCH = f"""{_KEEP}
+local lease, new, may_be_old = ARGV[1], ARGV[2], ARGV[3] == '1'
+local passed = {{}}
+for i = 4, #ARGV do passed[ARGV[i]] = true end
+for _, room in ipairs(may_be_old and redis.call('ZREVRANGE', KEYS[1], 0, #ARGV - 3) or {{}}) do
+  if not passed[room] then return room end
+end
+redis.call('ZADD', KEYS[1], 'NX', 0, new)
+keep(KEYS[1], lease)
+return new
+"""
+
 
 def _script(source: str, keys: list[str], *args: str | int) -> Command:
     # The whole text each time, not its hash: an engine that restarted knows no scripts.
@@ -141,6 +159,20 @@ def release(prefix: str, key: str, value: str) -> Command:
 
 def list_rooms(most: int) -> Command:
     return _script(_LIST_ROOMS, [ROOM_INDEX], most)
+
+
+def offer_matches(kind: str, taken: Iterable[tuple[str, int]], lease_ms: int) -> Command:
+    return _script(
+        _OFFER_MATCHES, [MATCHES + kind], lease_ms, *[part for room, seats in taken for part in (seats, room)]
+    )
+
+
+def withdraw_match(kind: str, room: str) -> Command:
+    return ("ZREM", MATCHES + kind, room)
+
+
+def find_match(kind: str, new: str, but: list[str] | None, lease_ms: int) -> Command:
+    return _script(_FIND_MATCH, [MATCHES + kind], lease_ms, new, int(but is not None), *(but or ()))
 
 
 def find_nodes(cursor: bytes) -> Command:

@@ -245,6 +245,18 @@ class ClusterDirectory(Directory):
             return UNAVAILABLE
         return reply[0], sorted(room_entry(lease.name, lease.kind) for lease in map(Lease.parse, reply[1]))
 
+    def offer_match(self, kind: str, room: str, taken: int | None) -> None:
+        super().offer_match(kind, room, taken)
+        if taken is None:
+            self.engine.send(_commands.withdraw_match(kind, room))
+        else:
+            self.engine.send(_commands.offer_matches(kind, [(room, taken)], self._heartbeat.lease_ms))
+
+    async def find_match(self, kind: str, new: str, but: list[str] | None) -> str | Problem:
+        """An offer outlives its node. Whoever is sent there then opens an empty room of that name."""
+        room: bytes | None = await self._ask(_commands.find_match(kind, new, but, self._heartbeat.lease_ms))
+        return UNAVAILABLE if room is None else room.decode()
+
     def _find_host(self, address: str) -> Answer[Host | None]:
         """For another node's join, which may come before this node has heard that it won the room, or has loaded it."""
         answer: Answer[Host | None] = Answer()

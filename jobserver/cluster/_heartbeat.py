@@ -39,7 +39,7 @@ class Heartbeat:
         self.last_id = 0  # the highest session id known to have been handed out, by any node
         self.valid_until = inf  # inf while there is nothing to lose
         self.found_engine_empty = False
-        self._heard = self._names_renewed = -inf
+        self._heard = self._claims_renewed = -inf
         self._due = asyncio.Event()
 
     @property
@@ -70,8 +70,8 @@ class Heartbeat:
         last = reply
         for listed in (True, False):
             last = self._hold(_commands.ROOM, directory.held_rooms(listed=listed), directory.lose_room, listed) or last
-        if sent - self._names_renewed >= self._lease / 6 - SHORTEST_PAUSE:
-            self._renew_names()
+        if sent - self._claims_renewed >= self._lease / 6 - SHORTEST_PAUSE:
+            self._renew_claims()
         peers = list(node.peers)
         if peers:
             last = engine.send(_commands.badges(peers))
@@ -89,7 +89,7 @@ class Heartbeat:
         if generation.decode() != self.generation:
             if self.generation:
                 log("warning", "the engine has lost its data; registering anew")
-                self._renew_names()
+                self._renew_claims()
                 for peer in list(node.peers.values()):
                     peer.tidy(confirm_again=True)
             self.generation = generation.decode()
@@ -107,9 +107,13 @@ class Heartbeat:
                 if not _badge.speaks_our_version(stored):  # dead, or as good as that: it would never answer
                     node.bury(peer_id)
 
-    def _renew_names(self) -> None:
-        self._names_renewed = monotonic()
+    def _renew_claims(self) -> None:
+        self._claims_renewed = monotonic()
         self._hold(_commands.NAME, self._directory.held_names(), self._directory.lose_name)
+        for kind, vacancies in self._directory.vacancies.items():
+            offers = iter(vacancies.taken.items())
+            while batch := list(islice(offers, KEYS_PER_COMMAND)):
+                self._engine.send(_commands.offer_matches(kind, batch, self.lease_ms))
 
     def _hold(
         self, prefix: str, values: Mapping[str, str], on_lost: Callable[[str, str], None], listed: bool = False

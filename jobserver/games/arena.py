@@ -1,4 +1,4 @@
-"""A small brawl to play over telnet, and to copy: `/join arena:pit`.
+"""A small brawl to play over telnet, and to copy: `/match`, or `/join arena:pit`.
 
 Every timer has an owner, so nothing needs tidying by hand:
 
@@ -34,6 +34,7 @@ class Fighter:
 
 class Arena(Room):
     max_sessions = 8
+    quick_match = True
     help = (
         "hit [NAME]          5 damage and a push back, every 1.5 s; with no name, at Ogre\n"
         "poison [NAME]       2 damage a second for 5 s, every 8 s\n"
@@ -53,6 +54,14 @@ class Arena(Room):
         self.players[session] = Fighter(self.match.child(), session)
         self.broadcast(f"* {session.name} enters the arena.", skip=session)
         self.explain(session)
+
+    def on_connection_lost(self, session: Session) -> None:
+        self.broadcast(f"* {session.name} has lost the connection.", skip=session)
+
+    def on_connection_restored(self, session: Session, fresh: bool) -> None:
+        self.broadcast(f"* {session.name} is connected again.", skip=session)
+        if fresh:
+            self.look(session)
 
     def on_leave(self, session: Session, reason: str) -> None:
         self.players.pop(session).timer.close()

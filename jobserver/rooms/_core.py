@@ -16,8 +16,9 @@ from jobserver.rooms import _records as records
 from jobserver.rooms._allowance import Allowance
 from jobserver.rooms._jobs import FAILED, Jobs, attempt
 from jobserver.rooms._life import CLOSED, CLOSING, NEW, OPEN, TRANSITIONS, empty_micros
+from jobserver.rooms._matching import Matching
 from jobserver.rooms._records import INTERNAL_ERROR, ROOM_GONE, Act, Data, Input, LeaveReason, Output, Question, Said
-from jobserver.rooms._session import LEAVING, MEMBER, STANDING, Session, Stay
+from jobserver.rooms._session import LEAVING, MEMBER, RESERVED, STANDING, Session, Stay
 from jobserver.timer import checks
 from jobserver.wire import Problem, Text
 
@@ -32,6 +33,8 @@ class Core:
         self.room, self.jobs, self.clock, self._post = room, jobs, jobs.clock, post
         self.state = NEW
         self.is_lobby = self.every_beat = False
+        self.matching = Matching()
+        self._admitting = False
         self._close_at: float | None = None  # while it is empty
         self.stays: dict[int, Stay] = {}  # the members' and those of joins under way, by seat
         self.members: dict[Session, Stay] = {}
@@ -78,8 +81,8 @@ class Core:
                 self._reply(record)
             case records.Call() | records.Recall():
                 self._reply(record)
-            case records.Rename():
-                self._rename(record)
+            case records.Rename() | records.Dropped() | records.Returned():
+                self._take_news(record)
             case records.SpawnDone(then, task):
                 if not self.ended:
                     self.jobs.run(then, (task,))
@@ -119,6 +122,8 @@ class Core:
                 self.output.append(record)
             case records.Close():
                 self._end(record.notice)
+            case records.Matching():
+                self._set_matching(record.wanted)
             case records.Move() if self._member(record.seat):
                 self.output.append(record)
             case records.Kick() if stay := self._member(record.seat):
@@ -161,13 +166,25 @@ class Core:
                 self.output.append(records.Send(record.seat, Text(record.text), record.at_once))
                 self.unwritten |= not record.at_once
 
-    def _rename(self, record: records.Rename) -> None:
+    def _take_news(self, record: records.News) -> None:
         if (stay := self.stays.get(record.seat)) is None:
             return
-        session, hook = stay.session, self.room.on_name_changed
-        old_name, session._name = session._name, record.name
-        if stay.presence is MEMBER and old_name != record.name and callable(hook):
-            self.jobs.run(hook, (session, old_name), session)
+        session, room = stay.session, self.room
+        match record:
+            case records.Rename() if record.name != session._name:
+                old_name, session._name = session._name, record.name
+                self._announce(room.on_name_changed, stay, old_name)
+            case records.Dropped():
+                session._client_connected = False
+                self._announce(room.on_connection_lost, stay)
+            case records.Returned():
+                session._client_connected, session._client_address = True, record.address
+                self._announce(room.on_connection_restored, stay, record.fresh)
+
+    def _announce(self, hook: Callable[..., object], stay: Stay, *args: object) -> None:
+        """A game may have used the hook's name for something else."""
+        if stay.presence is MEMBER and callable(hook) and not self.ended:
+            self.jobs.run(hook, (stay.session, *args), stay.session)
 
     def _run_pushed(self, record: records.Push) -> None:
         fn, args, result = record
@@ -218,10 +235,15 @@ class Core:
         if self.ended:
             return ROOM_GONE
         limit = self.room.max_sessions
+        is_first = self.state is NEW and not self.stays
+        if record.matched and not (is_first or self.matching.has_seat(self._seats_taken(), limit)):
+            self.matching.tell_again()
+            return records.NOT_MATCHING
         if limit is not None and not self.is_lobby and len(self.stays) >= checks.number("max_sessions", limit):
             return Problem("room_full", f"{self.jobs.room_name} is full at {limit}; try another room")
-        stay = Stay(self, record)
+        stay, self._admitting = Stay(self, record), True
         verdict = self.jobs.run(self._ask_to_admit, (stay.session,), stay.session)
+        self._admitting = False
         if verdict is None and not self.ended:
             self.stays[stay.seat], self._close_at = stay, None
             return None
@@ -240,6 +262,7 @@ class Core:
     def _enter(self, stay: Stay, record: records.Enter) -> None:
         session, arrived_with, stay.arrived_with = stay.session, stay.arrived_with, None
         session._name = record.name
+        session._client_address, session._client_connected = record.address, record.connected
         session.data = _data.merged(arrived_with or {}, session.data, _data.travelling_copy(record.data)[0])
         if record.balance is not None:
             stay.allowance = Allowance.from_balance(self.clock.time / 1e6, record.balance)
@@ -250,6 +273,18 @@ class Core:
         self.output.append(records.Entered(stay.seat))
         self._change("visited")
         self.jobs.run(self.room.on_join, (session,), session)
+        if not record.connected:
+            self._announce(self.room.on_connection_lost, stay)
+
+    def _seats_taken(self) -> int:
+        return len(self.stays)
+
+    def _set_matching(self, wanted: bool) -> None:
+        """Those who are on their way in go to another match, unless the game counts them as it admits them."""
+        self.matching.wanted = wanted
+        for stay in () if wanted or self._admitting else self.stays.values():
+            if stay.matched and stay.presence is RESERVED:
+                self.jobs.interrupt(partial(self._evict, stay, LeaveReason.CLOSED, ""))
 
     def _stand_up(self, stay: Stay) -> None:
         if stay.presence is MEMBER:
@@ -289,6 +324,8 @@ class Core:
         self._notice_if_empty()
         if type(record) is records.Flush and self.every_beat and not self.ended:
             self.jobs.run(self.room.on_flush, ())
+        if self.matching.applies and not self.ended:
+            self.output += self.matching.news(self._seats_taken(), self.room.max_sessions)
 
     def _notice_if_empty(self) -> None:
         if self.stays or self.is_lobby or self._close_at is not None:

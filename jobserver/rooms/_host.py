@@ -130,6 +130,8 @@ class Host:
                     return
                 if isinstance(record, records.Echo):  # another room may have turned it away
                     record = record._replace(at_once=False)
+            case records.Dropped() | records.Returned():
+                prompt = not self._must_wait(record.seat)
             case records.Echo():
                 record, prompt = record._replace(at_once=True), True
             case records.Admit() | records.Enter() | records.Settle() | records.Leave() | records.Rename():

@@ -20,6 +20,7 @@ Data: TypeAlias = dict[Any, Any]
 
 INTERNAL_ERROR = Problem("internal_error", "the room failed at that; the server's log has the cause")
 ROOM_GONE = Problem("room_gone", "")  # never shown: nothing was done, and the asker looks the room up again
+NOT_MATCHING = Problem("room_full", "every match that was tried had filled or begun; try again")
 
 
 # The reasons of evictions for which no `on_leave` has run.
@@ -46,6 +47,10 @@ class Admit(NamedTuple):
     session_id: int
     name: str
     data: Data
+    user_id: str | None
+    address: str
+    connected: bool
+    matched: bool  # it comes by /match
 
 
 class Enter(NamedTuple):
@@ -57,6 +62,8 @@ class Enter(NamedTuple):
     data: Data
     greeting: str
     balance: list[float] | None
+    address: str
+    connected: bool
 
 
 class Settle(NamedTuple):
@@ -122,9 +129,26 @@ class Echo(NamedTuple):
     at_once: bool = False
 
 
+# What happens to a member
+
+
 class Rename(NamedTuple):
     seat: int
     name: str
+
+
+class Dropped(NamedTuple):
+    """It has no connection, and keeps its seat for now."""
+
+    seat: int
+
+
+class Returned(NamedTuple):
+    """It has a connection again. If that is `fresh`, it has missed what was sent meanwhile."""
+
+    seat: int
+    address: str
+    fresh: bool
 
 
 # What the game does. Inside a job that takes effect at once; from anywhere else it enters like any other record.
@@ -162,6 +186,10 @@ class Charge(NamedTuple):
 
 class Close(NamedTuple):
     notice: str
+
+
+class Matching(NamedTuple):
+    wanted: bool
 
 
 class Push(NamedTuple):
@@ -283,15 +311,22 @@ class Outcome(NamedTuple):
     error: BaseException | None
 
 
+class Vacancy(NamedTuple):
+    """How many seats are taken in a room that /match may fill. None if it may not."""
+
+    taken: int | None
+
+
 class Closed(NamedTuple):
     """`on_close` has run."""
 
 
 Question: TypeAlias = Admit | Enter | Settle | Leave | Call | Recall
 Said: TypeAlias = Line | GamePacket | Who | Help | Echo
-Act: TypeAlias = Send | Broadcast | Kick | Move | Charge | Close | Push | Spawn
+News: TypeAlias = Rename | Dropped | Returned
+Act: TypeAlias = Send | Broadcast | Kick | Move | Charge | Close | Matching | Push | Spawn
 Timing: TypeAlias = Flush | CatchUp | Jump | Away | DateStep | TimerChanged
-Input: TypeAlias = Question | Said | Rename | Act | SpawnDone | Deliver | Stop | Timing
+Input: TypeAlias = Question | Said | News | Act | SpawnDone | Deliver | Stop | Timing
 
 ForSeat: TypeAlias = Entered | Stood | Send | Move | Charge | Kept | Evicted | Said
-Output: TypeAlias = ForSeat | Reply | Broadcast | Write | Spawn | Outcome | Closed
+Output: TypeAlias = ForSeat | Reply | Broadcast | Write | Spawn | Outcome | Vacancy | Closed

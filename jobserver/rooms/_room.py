@@ -40,6 +40,9 @@ class Room:
     open_on_join: bool = True
     """If False, `/join` only finds such a room, and `/rooms` leaves it out. It is read from the class."""
 
+    quick_match: bool = False
+    """If True, `/match` fills and opens rooms of this kind. It is read from the class."""
+
     help: str = ""
     """Added to `/help`."""
 
@@ -89,6 +92,12 @@ class Room:
     def on_name_changed(self, session: Session, old_name: str) -> None:
         """A member has a new `session.name`."""
 
+    def on_connection_lost(self, session: Session) -> None:
+        """A member that may come back has dropped. `on_connection_restored` or `on_leave` follows."""
+
+    def on_connection_restored(self, session: Session, fresh: bool) -> None:
+        """It is back. If `fresh`, it has missed what was sent meanwhile, so tell it where things stand."""
+
     def on_leave(self, session: Session, reason: str) -> None:
         """Runs once for each `on_join`. `reason` is "quit", "moved", "kicked", "dropped" or "closed"."""
 
@@ -113,8 +122,16 @@ class Room:
         self._room_host.core.act(records.Broadcast(message, skip._stay.seat if skip and skip._stay else None))
 
     def broadcast_packet(self, packet_id: int, payload: bytes) -> None:
-        """Send a packet to every member on the packet port, with the next flush."""
+        """Send a packet to every member on the packet or web port, with the next flush."""
         self._room_host.core.act(records.Broadcast(game_packet(packet_id, payload), None))
+
+    def stop_matching(self) -> None:
+        """Have `/match` send nobody else here, as when the game begins. `/join` still works."""
+        self._room_host.core.act(records.Matching(False))
+
+    def start_matching(self) -> None:
+        """Undo `stop_matching`. Only a room that `/match` opened is ever matched."""
+        self._room_host.core.act(records.Matching(True))
 
     def push(self, fn: Callable[..., object], *args: Any) -> None:
         """Run `fn(*args)` as a job of this room. Any thread may call it. A closed room drops the job."""
@@ -179,6 +196,15 @@ def opens_on_join(factory: object) -> bool:
     return getattr(class_of(factory), "open_on_join", True) is not False
 
 
+def takes_matches(factory: object) -> bool:
+    return getattr(class_of(factory), "quick_match", False) is True
+
+
+def _is_bundled(cls: type, option: str) -> bool:
+    """Whether it has the option from a bundled game, which may be made by any factory."""
+    return next(base for base in cls.__mro__ if option in vars(base)).__module__.startswith("jobserver.")
+
+
 def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool, vault: Vault | None = None) -> Host:
     """Call a game's factory, check what it gives, and start its clock."""
     full_name = name if vault is None else vault.room
@@ -195,6 +221,8 @@ def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool, 
         raise TypeError(f"{type(room).__name__} is saved, so give the class or a functools.partial of it")
     if opens_on_join(factory) and not opens_on_join(type(room)):
         raise TypeError(f"{type(room).__name__} sets open_on_join, so give the class or a functools.partial of it")
+    if takes_matches(type(room)) and not takes_matches(factory) and not _is_bundled(type(room), "quick_match"):
+        raise TypeError(f"{type(room).__name__} sets quick_match, so give the class or a functools.partial of it")
     host = room._room_host
     if host.has_opened:
         raise ValueError("a room factory must make a new Room each time")

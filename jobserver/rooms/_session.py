@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from enum import Enum, auto
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from jobserver.rooms import _data
 from jobserver.rooms._allowance import Allowance
 from jobserver.rooms._records import Act, Admit, Charge, Data, Kick, Move, Send
 from jobserver.timer import SteppedClock
 from jobserver.wire import Text, game_packet
+
+T = TypeVar("T")
 
 
 class Presence(Enum):
@@ -31,13 +33,14 @@ class Owner(Protocol):
 
 
 class Stay:
-    __slots__ = ("allowance", "arrived_with", "owner", "presence", "seat", "session")
+    __slots__ = ("allowance", "arrived_with", "matched", "owner", "presence", "seat", "session")
 
     def __init__(self, owner: Owner, admit: Admit) -> None:
         self.owner, self.seat, self.presence = owner, admit.seat, RESERVED
         self.arrived_with: Data | None = admit.data
         self.allowance: Allowance | None = None
-        self.session = Session(self, admit.session_id, admit.name, _data.Draft(_data.travelling_copy(admit.data)[0]))
+        self.matched = admit.matched
+        self.session = Session(self, admit, _data.Draft(_data.travelling_copy(admit.data)[0]))
 
     def afford(self, size: int) -> bool:
         if self.allowance is None:
@@ -47,17 +50,39 @@ class Stay:
         return affordable
 
 
+class _Fact(Generic[T]):
+    """Like a property, but it gives way to an attribute of that name, which a game may have had before it."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._source = f"_client_{name}"
+
+    def __get__(self, session: object, owner: type | None = None) -> T:
+        return cast(T, getattr(session, self._source, self))
+
+
 class Session:
     """One stay of one client in one room. After `on_leave`, its methods do nothing.
 
     `data` is a dict of plain values that travels with the client to its next room.
     """
 
-    def __init__(self, stay: Stay, session_id: int, name: str, data: dict[Any, Any]) -> None:
+    user_id = _Fact[str | None]()
+    """The `User.id` that it has logged in as, or None for a guest. It never changes within a stay."""
+
+    address = _Fact[str]()
+    """The IP address of its latest connection, as a trusted proxy gives it if there is one."""
+
+    connected = _Fact[bool]()
+    """False while its seat is kept for it after a drop."""
+
+    def __init__(self, stay: Stay, admit: Admit, data: dict[Any, Any]) -> None:
         self._stay: Stay | None = stay
-        self._id = session_id
-        self._name = name
+        self._id = admit.session_id
+        self._name = admit.name
         self._data = data
+        self._client_user_id = admit.user_id
+        self._client_address = admit.address
+        self._client_connected = admit.connected
 
     @property
     def id(self) -> int:

@@ -60,14 +60,16 @@ class Connection(asyncio.BaseProtocol):
 
     __slots__ = (
         *("_behind", "_cause", "_discarded", "_group", "_intake", "_refusal", "_replied"),
-        *("_send", "_shared", "_timeout", "_transport", "format", "phase", "write"),
+        *("_send", "_shared", "_timeout", "_transport", "address", "format", "phase", "write"),
     )
     _transport: Any
     _send: Callable[[bytes], None]
 
-    def __init__(self, shared: Shared, group: str | None, refusal: Problem | None, *, packets: bool) -> None:
+    def __init__(
+        self, shared: Shared, address: str, group: str | None, refusal: Problem | None, *, packets: bool
+    ) -> None:
         self._shared, self._group, self._refusal = shared, group, refusal
-        self.phase = Phase.OPENING
+        self.address, self.phase = address, Phase.OPENING
         self._intake = Intake(self, shared.settings.new_decoder(packets), shared.hub.timer, shared.valve)
         self.format = self._intake.decoder.format
         self._transport = None

@@ -64,7 +64,9 @@ class Listener:
         if refusal and not gate.has_socket_to_spare:
             self._turn_away_now(sock, refusal)
             return
-        connection = (Connection if self._tls else PlainConnection)(self._shared, group, refusal, packets=self._packets)
+        connection = (Connection if self._tls else PlainConnection)(
+            self._shared, address[0], group, refusal, packets=self._packets
+        )
         task = asyncio.create_task(self._connect(sock, connection, refusal))
         self._tasks.add(task)
 

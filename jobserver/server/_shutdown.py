@@ -20,7 +20,7 @@ from time import monotonic
 from typing import TypeVar
 
 from jobserver._log import log
-from jobserver.clients import Client, Hub
+from jobserver.clients import Hub, Traveller
 from jobserver.rooms import Host, SavedHost, records
 from jobserver.server._connection import Connection, Phase, Shared
 from jobserver.timer import SLICE_SECONDS
@@ -90,7 +90,7 @@ def _is_at_rest(hub: Hub) -> bool:
     return hub.scheduler.idle and not any(client.procedures for client in hub.clients.values())
 
 
-def _dismiss(client: Client) -> None:
+def _dismiss(client: Traveller) -> None:
     if client.procedures:  # its room's node doesn't answer
         client.send_now(Text(NOTICE))
         client.link.close("shutdown")

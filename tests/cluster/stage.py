@@ -19,3 +19,8 @@ class Stage(Room):
     def on_leave(self, session, reason):
         session.data["last"] = self.name
         self.broadcast(f"{session.name} left: {reason}")
+
+
+class Table(Stage):
+    quick_match = True
+    max_sessions = 4

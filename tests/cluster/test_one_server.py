@@ -120,12 +120,18 @@ def test_a_repeated_entry_is_dropped_and_a_gap_is_reported(cluster):
     def post_records(number, *records, epoch=epoch):
         post(pack_entry("fake", number, [Parcel(f"{epoch} r1", True, record) for record in records]))
 
+    def admit(question, seat, name):
+        return records.Admit(question, seat, 90 + seat, name, {}, None, "::1", True, False)
+
+    def enter(question, seat, name):
+        return records.Enter(question, seat, name, {}, "", None, "::1", True)
+
     post(b"not msgpack")
-    post_records(1, records.Admit(1, 9, 98, "ghost", {}), records.Enter(2, 9, "ghost", {}, "", None), epoch="old")
-    post_records(2, records.Admit(3, 1, 99, "bob", {}))
+    post_records(1, admit(1, 9, "ghost"), enter(2, 9, "ghost"), epoch="old")
+    post_records(2, admit(3, 1, "bob"))
     wait_until(lambda: cluster.redis.xlen("jobserver:inbox:fake"))
     ann.ask("sync", "sync")
-    post_records(3, records.Enter(4, 1, "bob", {}, "", None))
+    post_records(3, enter(4, 1, "bob"))
     for number, text in ((4, "once"), (4, "once"), (5, "next")):
         post_records(number, records.Line(1, text))
     assert ann.through("next") == ["* bob joined.", "<bob> once", "<bob> next"]

@@ -10,7 +10,7 @@ from math import inf
 from jobserver.clients import _names
 from jobserver.clients._answer import Answer, start
 from jobserver.clients._hub import SHUTTING_DOWN, TOO_MANY_ROOMS, Hub
-from jobserver.clients._kinds import MayOpen, saved_kinds
+from jobserver.clients._kinds import MayOpen, is_listed, saved_kinds
 from jobserver.clients._place import UNREACHABLE, Place
 from jobserver.clients.saved._desk import Desk
 from jobserver.clients.saved._tenancy import Tenancy
@@ -135,7 +135,7 @@ class Keeper:
         if load.wanted and hub.is_full:
             return await directory.locate_room(room) or TOO_MANY_ROOMS
         while not (hub.closed or directory.holds(room)):
-            if elsewhere := await directory.claim_room(room, room, kind, listed=opens_on_join(hub.kinds[kind])):
+            if elsewhere := await directory.claim_room(room, room, kind, listed=is_listed(hub.kinds[kind], room)):
                 return elsewhere
         found = None if hub.closed else await self.desk.ask(room)
         if found is None or hub.closed:
