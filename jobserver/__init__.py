@@ -1,5 +1,6 @@
 """An asyncio job timer and room server for games."""
 
+from jobserver.clients import User
 from jobserver.rooms import CallError, Room, SavedRoom, Session
 from jobserver.server import Server
 from jobserver.timer import FrameLoop, Job, JobTimer, ManualTimer, Timer
@@ -15,4 +16,5 @@ __all__ = [
     "Server",
     "Session",
     "Timer",
+    "User",
 ]

@@ -30,15 +30,20 @@ SURFACE = {
     jobserver.SavedRoom: "__init__(name); delete(); empty_timeout; on_create(); on_load(); "
     "on_migrate(old_version); open_on_join; post(target, method, *args); spawn(awaitable, then=None); version; "
     "while_asleep",
+    jobserver.User: "__init__(id, name, data=<factory>)",
     jobserver.CallError: "__init__(code, text='')",
     jobserver.Session: "address; afford(text); connected; data; id; kick(reason=''); move(target); name; send(text); "
     "send_packet(packet_id, payload); user_id",
     jobserver.Server: "__init__(rooms=None, **settings); call_room(target, method, *args, create=True); metrics_port; "
     "packet_port; port; rooms; serve_forever()",
-    testing.Sim: "__init__(rooms, *, flush_interval=0.25, start=None, seed=0); advance(seconds); "
-    "call_room(target, method, *args, create=True); connect(name=None, room='r1', *, data=None, packets=False); now; "
+    testing.Sim: "__init__(rooms, *, flush_interval=0.25, start=None, seed=0, authenticate=None, require_login=False); "
+    "advance(seconds); "
+    "call_room(target, method, *args, create=True); "
+    "connect(name=None, room='r1', *, user_id=None, data=None, packets=False); "
+    "now; "
     "restart(down=0, rooms=None); rooms; settle()",
-    testing.SimClient: "close(); closed; read(); read_packets(); send(text); send_packet(packet_id, payload)",
+    testing.SimClient: "close(); closed; disconnect(); read(); read_packets(); reconnect(); "
+    "send(text); send_packet(packet_id, payload)",
 }
 
 
@@ -54,7 +59,7 @@ def described(cls, name):
 def test_names_and_signatures():
     assert jobserver.__all__ == [
         *("CallError", "FrameLoop", "Job", "JobTimer", "ManualTimer", "Room", "SavedRoom", "Server", "Session"),
-        "Timer",
+        *("Timer", "User"),
     ]
     for cls, expected in SURFACE.items():
         names = [name for name in sorted(vars(cls)) if name[0] != "_" or (name == "__init__" and name in expected)]
@@ -83,6 +88,10 @@ def test_settings_and_their_defaults():
         "max_state": 2**20,
         "lease": 10,
         "reuse_port": False,
+        "authenticate": None,
+        "require_login": False,
+        "resume_timeout": 30,
+        "trusted_proxy": (),
         **dict.fromkeys(["packet_port", "idle_timeout", "tls_cert", "tls_key", "metrics_port", "cluster"]),
         **dict.fromkeys(["loop", "log_level", "log_format"]),
     }

@@ -24,7 +24,7 @@ class RemoteSim(Sim):
 
     def _start(self, kinds, flush_interval, dice):
         super()._start(kinds, flush_interval, dice)
-        self.home._timer = self._timer
+        self.home._timer, self.home._store = self._timer, self._store
         self.home._start(kinds, flush_interval, dice)
         edge, home = self._hub, self.home._hub
         edge.errors += home.errors

@@ -64,7 +64,12 @@ def _show(store: Store, room: str) -> None:
         "state": save.state,
         "timer": _timer_tree(save),
         "members": [
-            {"name": member.name, "data": member.data, "absent_since": _date(member.absent_since)}
+            {
+                "name": member.name,
+                "user_id": member.user_id,
+                "data": member.data,
+                "absent_since": _date(member.absent_since),
+            }
             for member in save.members
         ],
         "posts": [dict(zip(("method", "args"), unpack_post(body), strict=True)) for _, body in found.posts],

@@ -1,25 +1,25 @@
-"""A player across rooms and connections, and the hub that holds both. No sockets. Internal to the package."""
+"""A player across rooms and connections, and the hub that holds both. No sockets.
+
+`User` is public, as `jobserver` exports it. The rest is internal to the package.
+"""
 
 from jobserver.clients import _names as names
 from jobserver.clients._answer import Answer, start
 from jobserver.clients._client import Client
-from jobserver.clients._directory import Directory, Named, name_taken, room_entry
+from jobserver.clients._directory import NOT_HERE, Directory, Holder, LoggedIn, Named, name_taken, room_entry
 from jobserver.clients._hub import Hub
 from jobserver.clients._kinds import MayOpen, checked_kinds, saved_kinds
+from jobserver.clients._link import Caller, Claim, Link, Listener
 from jobserver.clients._open_rooms import OpenRooms
 from jobserver.clients._place import UNREACHABLE, Place
 from jobserver.clients._traveller import ROOM_LOST, Traveller
+from jobserver.clients.returning._login import become
+from jobserver.clients.returning._tape import Tapes
+from jobserver.clients.returning._terms import Authenticate, Terms, User
 from jobserver.clients.saved._keeper import Keeper
 
-__all__ = ["ROOM_LOST", "UNREACHABLE", "Answer", "Client", "Directory", "Hub", "Keeper", "MayOpen", "Named"]
-__all__ += [
-    "OpenRooms",
-    "Place",
-    "Traveller",
-    "checked_kinds",
-    "name_taken",
-    "names",
-    "room_entry",
-    "saved_kinds",
-    "start",
-]
+__all__ = ["User"]
+__all__ += ["ROOM_LOST", "UNREACHABLE", "Answer", "Client", "Directory", "Hub", "Keeper", "MayOpen", "Named"]
+__all__ += ["OpenRooms", "Place", "Traveller", "checked_kinds", "name_taken", "names", "room_entry", "saved_kinds"]
+__all__ += ["NOT_HERE", "Authenticate", "Caller", "Claim", "Holder", "Link", "Listener", "LoggedIn", "Tapes", "Terms"]
+__all__ += ["become", "start"]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Coroutine, Generator
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from jobserver.timer import FATAL
+from jobserver.timer import FATAL, Timer
 
 T = TypeVar("T")
 
@@ -55,6 +55,11 @@ class Answer(Generic[T]):
         if not self.given:
             yield self
         return self.value
+
+
+def pause(timer: Timer, seconds: float) -> Answer[None]:
+    timer.after(seconds, (over := Answer[None]()).give, None)
+    return over
 
 
 class Turnstile:

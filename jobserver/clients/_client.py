@@ -1,20 +1,21 @@
-"""One player: what its input does, and what becomes of it when its connection goes."""
+"""One player, and what its input does. `Traveller` has its way between rooms, and `Player` between connections."""
 
 from __future__ import annotations
 
 from jobserver.clients import _commands
-from jobserver.clients._link import NoLink
-from jobserver.clients._traveller import LINES_PER_RECEIPT, Reason, Traveller
+from jobserver.clients._link import as_drop
+from jobserver.clients._player import Player
+from jobserver.clients._traveller import LINES_PER_RECEIPT, Reason
 from jobserver.rooms import records
-from jobserver.wire import Packet, Problem, Signal
+from jobserver.wire import Heard, Packet, Problem, Signal
 
 _new_tuple = tuple.__new__
 
 
-class Client(Traveller):
+class Client(Player):
     __slots__ = ()
 
-    def handle(self, event: str | Packet | Problem | Signal) -> None:
+    def handle(self, event: Heard) -> None:
         if isinstance(event, str):
             self.hub.tally.lines_in += 1
             if event[0] == "/" and _commands.run(self, event):
@@ -23,20 +24,15 @@ class Client(Traveller):
                 seat.posted = posted  # `say`, inlined for the commonest record
                 seat.post(_new_tuple(records.Line, (seat.number, event)))
             else:
-                self.say(records.Line, event)
+                self.refuse(self.barrier) if self.barrier else self.say(records.Line, event)
         elif isinstance(event, Packet):
             self.hub.tally.lines_in += 1
-            self.say(records.GamePacket, *event)
+            self.refuse(self.barrier) if self.barrier else self.say(records.GamePacket, *event)
+        elif (drop := as_drop(event)) and self.may_return:
+            self.drop(*drop)
         elif isinstance(event, Problem):
-            if event.fatal:
-                self.end(Reason.DROPPED, event.code, event.line)
-            else:
-                self.tell(event.line)
+            self.refuse(event)
         elif event is Signal.QUIT:
             self.quit()
         elif event is Signal.END:
             self.end(Reason.DROPPED, "dropped", settle=True)
-
-    def disconnected(self) -> None:
-        self.link = NoLink()
-        self.end(Reason.DROPPED, "dropped")

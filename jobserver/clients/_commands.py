@@ -3,57 +3,76 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from jobserver.clients import _names
 from jobserver.clients._match import join_match
+from jobserver.clients._player import Player
+from jobserver.clients.returning._login import log_in
+from jobserver.clients.returning._resume import issue_token, resume
 from jobserver.rooms import MAX_LISTED, listing, records
 from jobserver.wire import Problem, Text
 
-if TYPE_CHECKING:
-    from jobserver.clients._client import Client
-
+NAME_HELP = "/name NAME          change your name"
+LOGIN_HELP = "/login CREDENTIAL   log in, or come back to your session"
 HELP = """\
-/name NAME          change your name
 /join [KIND:]ROOM   go to a room, opening it if need be
 /match [KIND]       play with others who are looking for a game
 /leave              go back to the lobby
 /who, /rooms        who is here; which rooms are open
 /encoding NAME      your terminal's encoding, such as cp949
 /whoami, /ping, /help, /quit"""
-_RESERVED = ("/login", "/resume")
+_BEFORE_LOGIN = ("/login", "/resume", "/ping", "/encoding", "/quit")
+
+RESERVED = Problem("unknown_command", "that command is kept for a later release; see /help")
+NAME_FIXED = Problem("name_fixed", "names come from accounts here; get yours with /login CREDENTIAL")
 
 
-def run(client: Client, line: str) -> bool:
+def run(client: Player, line: str) -> bool:
     """Run the line if it is a built-in command. False if it is the room's."""
     word, *rest = line.split(maxsplit=1)
     word = word.lower()
-    if word in _COMMANDS:
+    if client.barrier and word not in _BEFORE_LOGIN:
+        client.refuse(client.barrier)
+    elif word in _COMMANDS:
         _COMMANDS[word](client, rest[0] if rest else "")
-    elif word in _RESERVED or word.startswith("/sys"):
-        client.tell(Problem("unknown_command", "that command is kept for a later release; see /help").line)
+    elif word.startswith("/sys"):
+        client.tell(RESERVED.line)
     else:
         return False
     return True
 
 
-async def _name(client: Client, name: str) -> None:
+def _login(client: Player, credential: str) -> None:
+    if authenticator := client.hub.authenticator:
+        client.do(log_in, client, authenticator, credential)
+    else:
+        client.hub.log("info", "a client sent /login, which needs --authenticate")
+        client.tell(RESERVED.line)
+
+
+def _help(client: Player, _: str) -> None:
+    client.say(records.Help, f"{LOGIN_HELP if client.hub.authenticator else NAME_HELP}\n{HELP}")
+
+
+async def _name(client: Player, name: str) -> None:
     await client.settle()
-    problem = await client.rename(name)
+    problem = NAME_FIXED if client.hub.authenticator else await client.rename(name)
     client.tell(problem.line if problem else f"* You are now {name}.")
 
 
-async def _encoding(client: Client, name: str) -> None:
+async def _encoding(client: Player, name: str) -> None:
     await client.settle()
     try:
-        encoding = client.use_encoding(name)
+        format = client.link.format.with_encoding(name)
     except ValueError as error:
         client.tell(Problem("bad_encoding", f"{error}").line)
     else:
-        client.tell(f"* Encoding is now {encoding}.")
+        client.link.use_format(format)
+        client.format_changed()
+        client.tell(f"* Encoding is now {format.name}.")
 
 
-async def _rooms(client: Client) -> None:
+async def _rooms(client: Player) -> None:
     found = await client.hub.directory.list_rooms(MAX_LISTED - 1)
     if isinstance(found, Problem):
         client.tell(found.line)
@@ -63,7 +82,7 @@ async def _rooms(client: Client) -> None:
     client.tell(listing(f"{total + 1} room{'s' if total else ''}", [lobby, *entries], total + 1))
 
 
-_COMMANDS: dict[str, Callable[[Client, str], None]] = {
+_COMMANDS: dict[str, Callable[[Player, str], None]] = {
     "/name": lambda client, name: client.do(_name, client, name),
     "/join": lambda client, target: client.do(client.join, target),
     "/leave": lambda client, _: client.do(client.join, _names.LOBBY),
@@ -73,6 +92,8 @@ _COMMANDS: dict[str, Callable[[Client, str], None]] = {
     "/ping": lambda client, word: client.send_now(Text(f"* pong {word}".rstrip())),
     "/whoami": lambda client, _: client.tell(f"* You are {client.name}#{client.id}."),
     "/who": lambda client, _: client.say(records.Who),
-    "/help": lambda client, _: client.say(records.Help, HELP),
+    "/help": _help,
+    "/login": _login,
+    "/resume": lambda client, rest: client.do(resume, client, rest) if rest else issue_token(client),
     "/quit": lambda client, _: client.quit(),
 }

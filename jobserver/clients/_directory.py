@@ -1,4 +1,4 @@
-"""Who has which name and which room.
+"""Who has which name, which room and which session, and which rooms `/match` may fill.
 
 `Directory` is the in-process form, which answers at once. A cluster's subclass answers when its engine does.
 """
@@ -10,6 +10,8 @@ from itertools import count, islice
 from typing import Protocol
 
 from jobserver.clients import _names
+from jobserver.clients._answer import Answer
+from jobserver.clients._link import Caller, Claim
 from jobserver.clients._place import Place
 from jobserver.clients._vacancies import Vacancies
 from jobserver.wire import Problem
@@ -23,11 +25,30 @@ class Named(Protocol):
     def tell(self, text: str) -> None: ...
 
 
+class Holder(Protocol):
+    """What has a session, here or on another node."""
+
+    def give(self, claim: Claim, caller: Caller) -> Answer[Problem | None]:
+        """Put the session on the caller's connection. A refusal leaves that with the caller."""
+
+
+class LoggedIn(Holder, Protocol):
+    id: int
+
+    def give_way(self) -> None:
+        """Its user has another session by now."""
+
+
+NOT_HERE = Problem("resume_failed", "that token is unknown, or its session has ended; start anew")
+
+
 class Directory:
     has_other_nodes = False
 
     def __init__(self) -> None:
         self.names: dict[str, Named] = {}  # those of this process
+        self.users: dict[str, LoggedIn] = {}  # likewise
+        self.tokens: dict[str, Holder] = {}  # likewise
         self._ids = count(1)
         self._rooms: set[str] = set()  # those that this process holds
         self._listed: dict[str, str] = {}  # how /rooms shows those that it shows
@@ -42,6 +63,26 @@ class Directory:
     def release_name(self, name: str, client: Named) -> None:
         if self.names.get(key := _names.key(name)) is client:
             del self.names[key]
+
+    async def claim_user(self, user_id: str, client: LoggedIn) -> Holder | Problem | None:
+        """Gives the user's session, if there is one. After None, it is this client."""
+        holder = self.users.setdefault(user_id, client)
+        return None if holder is client else holder
+
+    def release_user(self, user_id: str, client: LoggedIn) -> None:
+        if self.users.get(user_id) is client:
+            del self.users[user_id]
+
+    @property
+    def token_prefix(self) -> str:
+        return ""
+
+    async def find_token(self, token: str) -> Holder | Problem:
+        return self.tokens.get(token) or NOT_HERE
+
+    def expects_returns(self, *, by_token: bool) -> bool:
+        """Whether a new connection may belong to a session that is counted here already."""
+        return bool(self.users or (by_token and self.tokens))
 
     async def claim_room(self, key: str, name: str, kind: str, *, listed: bool) -> Place | Problem | None:
         """Gives the room if it is open on another node. After None, see whether this one `holds` it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
+import traceback
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextvars import copy_context
 from functools import partial
@@ -19,6 +20,8 @@ from jobserver.clients._kinds import MayOpen, is_listed, is_match
 from jobserver.clients._open_rooms import OpenRoom
 from jobserver.clients._place import Place
 from jobserver.clients._tally import Tally
+from jobserver.clients.returning._tape import Tapes
+from jobserver.clients.returning._terms import Authenticator, LoginFault, Terms
 from jobserver.rooms import (
     Ending,
     Host,
@@ -42,6 +45,7 @@ if TYPE_CHECKING:
 
 NO_SEAT = 0
 MATCHES_AT_ONCE = 4  # more would only race each other for the fullest room
+UNNOTICED_DROP_SECONDS = 60  # for how long output may go to a connection that is dead
 DATE_CHECK_SECONDS = 30
 DATE_CHECKS_PER_TURN = 500
 
@@ -61,6 +65,7 @@ class SavedRooms(Protocol):
     def closed(self) -> bool: ...
     def saved_kind(self, kind: str, name: str) -> str | None: ...
     async def find(self, kind: str, name: str, may_open: MayOpen) -> Place | Problem: ...
+    async def rooms_of(self, user_id: str) -> list[str]: ...
     def arrival(self, room: str) -> Answer[Place | Problem] | None: ...
     def knows(self, holder: int) -> Answer[object]: ...
     def close(self) -> None: ...
@@ -77,6 +82,7 @@ class Hub:
         flush_interval: float,
         max_rooms: int,
         directory: Directory,
+        terms: Terms,
     ) -> None:
         self.timer, self.flush_interval, self.directory = timer, flush_interval, directory
         self._max_rooms, self._thread, self._context = max_rooms, get_ident(), copy_context()
@@ -84,6 +90,8 @@ class Hub:
         self.lobby_kind = _names.LOBBY if _names.LOBBY in kinds else "chat"
         lobby = kinds.get(self.lobby_kind, default_lobby)
         self._lobby_factory = default_lobby if saved_class(lobby) else lobby
+        self.terms, self.tapes = terms, Tapes(timer, terms.resume_timeout + UNNOTICED_DROP_SECONDS, terms.max_backlog)
+        self.authenticator = terms.authenticate and Authenticator(terms.authenticate, timer, self.report_login)
         self.keeper: SavedRooms | None = None  # if any kind is saved
         self.rooms: dict[str, OpenRoom] = {}
         self.clients: dict[int, Traveller] = {}
@@ -249,6 +257,12 @@ class Hub:
 
     def report_unsaved(self, error: BaseException, room: str) -> None:
         self.log("error", "a room can't be saved, and has stopped", room=room, **_cause(error))
+
+    def report_login(self, error: BaseException) -> None:
+        """Without its message, where the credential may be."""
+        cause = f"{error}" if isinstance(error, LoginFault) else type(error).__name__
+        where = "".join(traceback.format_tb(error.__traceback__)[1:])
+        self.log("error", "authenticate failed", reason=type(error).__name__, cause=cause, traceback=where)
 
     def report_fault(self, error: BaseException) -> None:
         """An error that is no job's."""

@@ -27,6 +27,18 @@ def is_valid(name: str, longest: int = MAX_LENGTH) -> bool:
     )
 
 
+def made_legal(name: str) -> str:
+    """The nearest valid name that is not a guest's."""
+    words = _INVISIBLE.sub("", unicodedata.normalize("NFC", name[:1000])).split()
+    kept = ["".join(c for c in word if is_valid(f"_{c}")) for word in words]
+    name = "_".join(filter(None, kept))[:MAX_LENGTH] or "player"
+    return name if is_valid(name) and not is_guest(name) else f"_{name}"[:MAX_LENGTH]
+
+
+def with_suffix(name: str, number: int) -> str:
+    return f"{name[: MAX_LENGTH - len(f'_{number}')]}_{number}"
+
+
 def key(name: str) -> str:
     """Equal for names that differ only in letter case or Unicode form."""
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())

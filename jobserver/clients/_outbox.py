@@ -53,14 +53,16 @@ class Outbox:
         self._tally = tally
         self._members: dict[Member, None] = {}
         self._batch = _Batch()
-        self._links: dict[Format, list[Link]] | None = None  # all the members', kept from flush to flush
+        self._groups: dict[Format, list[Member]] | None = None  # of all the members, kept from flush to flush
+        self._regroupings = 0
 
     def regroup(self) -> None:
-        """A member has a new link or format."""
-        self._links = None
+        """A member has a new format."""
+        self._groups = None
+        self._regroupings += 1
 
     def add(self, member: Member) -> None:
-        self._members[member] = self._links = None
+        self._members[member] = self._groups = None
         if self._batch.broadcasts:
             self._batch.edits[member] = [(0, len(self._batch.broadcasts))]
 
@@ -69,7 +71,7 @@ class Outbox:
         if member not in self._members:
             return
         del self._members[member]
-        self._links = None
+        self._groups = None
         if parts := self._batch.take(member):
             self._tally.lines_out += len(parts)
             member.link.reply(b"".join(parts))
@@ -96,34 +98,39 @@ class Outbox:
             return
         self._batch = _Batch()
         if not batch.edits:
-            alike = self._links = self._links or _by_format(self._members)
+            alike = self._groups = self._groups or _by_format(self._members)
         elif batch.broadcasts:
             alike = _by_format(member for member in self._members if member not in batch.edits)
         else:
             alike = {}
-        for format, links in alike.items():
-            self._tally.lines_out += len(batch.broadcasts) * len(links)
+        regroupings = self._regroupings
+        for format, members in alike.items():
+            self._tally.lines_out += len(batch.broadcasts) * len(members)
             data = b"".join(batch.encoded(format))
-            for start in range(0, len(links), WRITES_PER_STEP):
-                _write(links[start : start + WRITES_PER_STEP], data)
+            for start in range(0, len(members), WRITES_PER_STEP):
+                if regroupings == self._regroupings:
+                    _write(members[start : start + WRITES_PER_STEP], data)
+                else:  # during a pause of this flush
+                    for member in members[start : start + WRITES_PER_STEP]:
+                        _write([member], b"".join(batch.take(member)))
                 yield
         for member in list(batch.edits):
             parts = batch.take(member)
             self._tally.lines_out += len(parts)
-            _write([member.link], b"".join(parts))
+            _write([member], b"".join(parts))
             yield
 
 
-def _by_format(members: Iterable[Member]) -> dict[Format, list[Link]]:
-    links: dict[Format, list[Link]] = defaultdict(list)
+def _by_format(members: Iterable[Member]) -> dict[Format, list[Member]]:
+    groups: dict[Format, list[Member]] = defaultdict(list)
     for member in members:
-        links[member.link.format].append(member.link)
-    return links
+        groups[member.link.format].append(member)
+    return groups
 
 
-def _write(links: list[Link], data: bytes) -> None:
+def _write(members: list[Member], data: bytes) -> None:
     # The methods are fetched first, as each system call leaves the caches cold for such look-ups.
-    for write in [link.write for link in links] if data else ():
+    for write in [member.link.write for member in members] if data else ():
         try:
             write(data)
         except RuntimeError:

@@ -16,6 +16,7 @@ from jobserver.wire import Problem
 
 MAX_WAITING_MOVES = 16
 UNREACHABLE = Problem("unavailable", "that room keeps closing or can't be reached; try again")
+UNLOADABLE = Problem("unavailable", "that room's save can't be loaded; the server's log has the cause")
 
 
 class Occupant(Member, Protocol):

@@ -45,7 +45,7 @@ class State(Enum):
 
 class Traveller:
     __slots__ = (
-        *("_data", "_receipt", "_unsaid", "address", "allowance", "connected", "hub", "id", "link", "name"),
+        *("_data", "_receipt", "_unsaid", "address", "allowance", "barrier", "connected", "hub", "id", "link", "name"),
         *("procedures", "seat", "state", "user_id"),
     )
 
@@ -62,6 +62,7 @@ class Traveller:
         self.name: str = f"guest-{session_id}"
         self.user_id: str | None = None
         self.address, self.connected = link.address, True
+        self.barrier: Problem | None = None  # why it may be in no room yet
         self.state = State.PLAYING
         self.seat: Seat | None = None
         self.procedures: list[tuple[Callable[..., Awaitable[object]], tuple[Any, ...]]] = []  # the first is running
@@ -97,11 +98,9 @@ class Traveller:
         self.hub.tally.lines_out += 1
         self.link.reply(self.link.format.encode(message))
 
-    def use_encoding(self, name: str) -> str:
-        name = self.link.use_encoding(name)
+    def format_changed(self) -> None:
         if self.seat is not None:
             self.seat.place.outbox.regroup()
-        return name
 
     def charge(self, size: int) -> None:
         if self.allowance:
@@ -160,13 +159,13 @@ class Traveller:
 
     async def arrive(self, target: str = _names.LOBBY, *, announce: bool = False) -> None:
         """Join a room if it has none. With nowhere to be, it is disconnected."""
-        if self.seat is None and await self._change_rooms(target, MayOpen.ALWAYS, announce=announce):
+        if self.seat is None and await self.change_rooms(target, MayOpen.ALWAYS, announce=announce):
             self._unsaid = ()
             self.end(Reason.DROPPED, "refused")
 
     async def join(self, target: str) -> None:
         await self.settle()
-        await self._change_rooms(target, MayOpen.IF_PUBLIC)
+        await self.change_rooms(target, MayOpen.IF_PUBLIC)
 
     def sent_on(self, seat: Seat) -> None:
         if seat.eviction == Reason.KICKED:
@@ -179,7 +178,7 @@ class Traveller:
         while seat.moves and self.seat in (seat, None) and self._needs_a_room:
             await self.await_answers()
             target, seat.moves = seat.moves[0], seat.moves[1:]
-            await self._change_rooms(target, MayOpen.ALWAYS if _names.has_kind(target) else MayOpen.IF_PUBLIC)
+            await self.change_rooms(target, MayOpen.ALWAYS if _names.has_kind(target) else MayOpen.IF_PUBLIC)
         if self.seat is seat and seat.eviction:
             await self.await_answers()
         await self.arrive(announce=True)
@@ -201,27 +200,35 @@ class Traveller:
             if self.hub.stopping:
                 self.leave(Reason.CLOSED)
                 return
-            if may_return and await self._return_to(seat):
+            if may_return and await self.return_to(seat.place.name, seat.number):
                 return
         if loss := _LOSSES.get(seat.eviction or ""):
             self.send_now(Text(loss.line))
         if seat.eviction != Reason.KICKED:
             self._unsaid += tuple(seat.returned)
 
-    async def _return_to(self, seat: Seat) -> bool:
-        """False if the room no longer expects it."""
-        if (data := await recall(seat, self.hub.find_room, self.hub.timer, lambda: not self.ending)) is None:
+    async def start_anew(self, data: records.Data) -> None:
+        """Leave its room and its data behind."""
+        if (seat := self.seat) is not None:
+            self.seat = None
+            await self._leave(seat, Reason.MOVED)
+        self._data, self.barrier = data, None
+
+    async def return_to(self, room: str, seat: int = 0) -> bool:
+        """Go back to a saved room that expects this seat, or else this user. False if it doesn't."""
+        asked = (seat, None) if seat else (0, self.user_id)
+        if (data := await recall(room, asked, self.hub.find_room, self.hub.timer, lambda: not self.ending)) is None:
             return False
         self._data = data
-        self.send_now(Text(f"* Room {_names.bare(seat.place.name)} was restored."))
-        await self._change_rooms(seat.place.name, MayOpen.NEVER, announce=False)
+        self.send_now(Text(f"* Room {_names.bare(room)} was restored."))
+        await self.change_rooms(room, MayOpen.NEVER, announce=False)
         return True
 
     @property
     def _needs_a_room(self) -> bool:
-        return not self.ending or bool(self._unsaid)
+        return self.barrier is None and (not self.ending or bool(self._unsaid))
 
-    async def _change_rooms(self, target: str, may_open: MayOpen, *, announce: bool = True) -> Problem | None:
+    async def change_rooms(self, target: str, may_open: MayOpen, *, announce: bool = True) -> Problem | None:
         """Get a seat, leave the old room, and enter. A refusal is told and returned, and changes nothing."""
         if not self._needs_a_room:
             return None
@@ -249,7 +256,8 @@ class Traveller:
         """Leave the old room, and enter. False if the new one has let the seat go meanwhile."""
         greeting = f"* You joined {_names.bare(seat.place.name)}." if announce else ""
         if seat is self.seat:
-            self.send_now(Text(greeting))
+            if greeting:
+                self.send_now(Text(greeting))
         elif not self._needs_a_room:
             await seat.place.release(seat, Reason.DROPPED)
         else:
@@ -306,6 +314,9 @@ class Traveller:
             self.state, self.seat = State.GONE, None
             if farewell:
                 self.send_now(Text(farewell))
-            self.hub.directory.release_name(self.name, self)
-            del self.hub.clients[self.id]
             self.link.close(cause)
+            self._release()
+
+    def _release(self) -> None:
+        self.hub.directory.release_name(self.name, self)
+        del self.hub.clients[self.id]

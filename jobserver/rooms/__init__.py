@@ -18,11 +18,11 @@ from jobserver.rooms.saved._commits import discard
 from jobserver.rooms.saved._host import SavedHost
 from jobserver.rooms.saved._room import SavedRoom, saved_class
 from jobserver.rooms.saved._save import Save, unpack_post, unseal
-from jobserver.rooms.saved._vault import Change
+from jobserver.rooms.saved._vault import Change, user_key
 
 __all__ = ["CallError", "Room", "SavedRoom", "Session"]
 __all__ += ["MAX_LISTED", "Allowance", "Ending", "Host", "Request", "RoomFactory", "Scheduler"]
 __all__ += ["attempt", "checked_request", "checked_text", "grouped", "listing", "longest_wait", "new_phases"]
 __all__ += ["open_room", "opens_on_join", "records", "takes_matches"]
 __all__ += ["STALL_MICROS", "Change", "Save", "SavedHost", "saved_class"]
-__all__ += ["RETURN_SECONDS", "discard", "unpack_post", "unseal"]
+__all__ += ["RETURN_SECONDS", "discard", "unpack_post", "unseal", "user_key"]

@@ -74,7 +74,7 @@ class Settle(NamedTuple):
 
 
 class Leave(NamedTuple):
-    """Answered with the data that travels on."""
+    """Answered with the data that travels on. Its `question` is 0 if the client's node is out of reach."""
 
     question: int
     seat: int
@@ -92,10 +92,11 @@ class Call(NamedTuple):
 
 
 class Recall(NamedTuple):
-    """Asks a saved room about a seat that was lost with its node. Answered with the data as committed, or None."""
+    """Asks a saved room about a seat that was lost, or about a user. Answered with the data as committed, or None."""
 
     question: int
     seat: int
+    user_id: str | None
 
 
 # What a member says. If the room has sent it away meanwhile, the record comes out again, for its next room.

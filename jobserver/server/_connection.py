@@ -11,20 +11,20 @@ from enum import Enum, auto
 from time import monotonic
 from typing import Any
 
-from jobserver.clients import Client, Hub, start
-from jobserver.rooms import records
+from jobserver.clients import Client, Hub, Listener, start
 from jobserver.server._backlog import Backlogs
-from jobserver.server._gate import Gate
+from jobserver.server._gate import Gate, Ticket, address_group
 from jobserver.server._intake import Intake
 from jobserver.server._settings import Settings
 from jobserver.server._sockets import unacknowledged
 from jobserver.server._valve import Valve
 from jobserver.timer import Job
-from jobserver.wire import DO_BINARY, LineDecoder, Problem, Text
+from jobserver.wire import DO_BINARY, PACKET_FORMAT, Decoder, Format, FramedFormat, LineDecoder, Problem, Text
 
 HIGH_WATER = 1024  # unsent bytes from which a connection counts as behind
 LINGER_SECONDS = 0.1
 CLOSE_SECONDS = 5.0
+STANDBY_SECONDS = 15.0  # enough for a slow login
 TLS_PIECE = 32 * 1024
 READ_SIZE = 4096
 MAX_DISCARDED = 1024 * 1024
@@ -56,22 +56,21 @@ def _discard(data: bytes) -> None:
 
 
 class Connection(asyncio.BaseProtocol):
-    """A session's socket or, with a `refusal`, one that is only told why not."""
+    """A session's socket or, if its ticket is refused, one that is only told why not. It is a `Link`."""
 
     __slots__ = (
-        *("_behind", "_cause", "_discarded", "_group", "_intake", "_refusal", "_replied"),
-        *("_send", "_shared", "_timeout", "_transport", "address", "format", "phase", "write"),
+        *("_behind", "_cause", "_discarded", "_intake", "_replied"),
+        *("_send", "_shared", "_timeout", "_transport", "address", "format", "phase", "ticket", "write"),
     )
     _transport: Any
     _send: Callable[[bytes], None]
+    resumable = False
 
-    def __init__(
-        self, shared: Shared, address: str, group: str | None, refusal: Problem | None, *, packets: bool
-    ) -> None:
-        self._shared, self._group, self._refusal = shared, group, refusal
-        self.address, self.phase = address, Phase.OPENING
-        self._intake = Intake(self, shared.settings.new_decoder(packets), shared.hub.timer, shared.valve)
-        self.format = self._intake.decoder.format
+    def __init__(self, shared: Shared, decoder: Decoder, address: str) -> None:
+        self._shared, self.ticket, self.phase = shared, Ticket(shared.gate), Phase.OPENING
+        self._intake = Intake(self, decoder, shared.hub.timer, shared.valve)
+        self.format = decoder.format
+        self.identify(address)
         self._transport = None
         self._timeout: Job | None = None  # for idling, and later for closing
         self._cause: str | None = None  # why it is closing
@@ -82,16 +81,26 @@ class Connection(asyncio.BaseProtocol):
         shared.connections.add(self)
         shared.gate.sockets += 1
 
+    def identify(self, address: str) -> None:
+        """Claim a place for a client at this address."""
+        shared, self.address = self._shared, address
+        group = None if shared.settings.trusts(address) else address_group(address)
+        by_token = isinstance(self.format, FramedFormat)
+        self.ticket.claim(group, standby=shared.hub.directory.expects_returns(by_token=by_token))
+
     # From the transport
 
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
         self.write = self._send = transport.write if transport.can_write_eof() else self._send_in_pieces
         transport.set_write_buffer_limits(min(HIGH_WATER, self._shared.settings.max_backlog))
-        if self._refusal is None:
-            start(self._serve(), self._fail)
+        self._open()
+
+    def _open(self) -> None:
+        if self.ticket.is_refused and (refusal := self.ticket.refusal):
+            self.turn_away(refusal.code, refusal.line)
         else:
-            self.turn_away(self._refusal.code, self._refusal.line)
+            start(self._serve(), self._fail)
 
     async def _serve(self) -> None:
         session_id = await self._shared.hub.directory.new_id()
@@ -102,10 +111,12 @@ class Connection(asyncio.BaseProtocol):
             return
         hub, settings = self._shared.hub, self._shared.settings
         self.phase = Phase.SERVING
-        client = self._intake.client = Client(hub, self, session_id, settings.new_allowance())
-        if isinstance(self._intake.decoder, LineDecoder):
-            greeting = Text(f"* Welcome, {client.name}. You are in the lobby; type /help for commands.")
-            self.reply((b"" if settings.no_negotiate else DO_BINARY) + self.format.encode(greeting))
+        client = self._intake.listener = Client(hub, self, session_id, settings.new_allowance())
+        if refusal := self.ticket.refusal:
+            client.bar(refusal._replace(fatal=True), STANDBY_SECONDS)
+        if self.format is not PACKET_FORMAT:
+            negotiates = isinstance(self._intake.decoder, LineDecoder) and not settings.no_negotiate
+            self.reply(DO_BINARY * negotiates + self.format.encode(Text(_greeting(client))))
         if settings.idle_timeout:
             self._timeout = hub.timer.after(settings.idle_timeout, self._idle)
         client.do(client.arrive)
@@ -115,15 +126,18 @@ class Connection(asyncio.BaseProtocol):
         self.abort("dropped")
 
     def data_received(self, data: bytes) -> None:
-        client = self._intake.client
-        if (client.ending if client else self.phase is Phase.CLOSING) or self._shared.stopping:
+        listener = self._intake.listener
+        if (listener.ending if listener else self.phase is Phase.CLOSING) or self._shared.stopping:
             self._discarded += len(data)
             if self._discarded > MAX_DISCARDED:
                 self.pause_reading()
             return
         if self._timeout is not None:
-            self._timeout.reschedule(self._shared.settings.idle_timeout or 0.0)
+            self._note_activity(self._timeout, data)
         self._intake.receive(data)
+
+    def _note_activity(self, idling: Job, data: bytes) -> None:
+        idling.reschedule(self._shared.settings.idle_timeout or 0.0)
 
     def eof_received(self) -> bool:
         self._intake.end_of_input()
@@ -143,12 +157,9 @@ class Connection(asyncio.BaseProtocol):
         self._shared.backlogs.forget(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        client = self._intake.client
         self.finish("dropped")
-        if client is not None:
-            client.disconnected()
 
-    # From the client
+    # From the listener
 
     def reply(self, data: bytes) -> None:
         if self.phase is Phase.CLOSING or self._transport.is_closing():
@@ -164,10 +175,12 @@ class Connection(asyncio.BaseProtocol):
         except RuntimeError:
             pass  # uvloop, for a TLS connection that was reset a moment ago
 
-    def use_encoding(self, name: str) -> str:
-        name = self._intake.decoder.use_encoding(name)
-        self.format = self._intake.decoder.format
-        return name
+    def use_format(self, format: Format) -> None:
+        self.format = self._intake.decoder.format = format
+
+    def serve(self, listener: Listener) -> None:
+        self.ticket.confirm()
+        self._intake.listener = listener
 
     def resume_input(self) -> None:
         self._intake.pump()
@@ -180,12 +193,28 @@ class Connection(asyncio.BaseProtocol):
         if not self._transport.is_closing():
             self._transport.resume_reading()
 
+    def cut(self, cause: str) -> None:
+        self._hang_up(cause)
+        self._part()
+
     def close(self, cause: str) -> None:
+        self._hang_up(cause)
+        self._intake.stop()
+        self.ticket.release()
+
+    def _part(self) -> None:
+        listener = self._intake.listener
+        self._intake.stop()
+        if listener is not None:
+            listener.disconnected()
+
+    def _hang_up(self, cause: str) -> None:
         """Send what is left, then close. Abort if that can't finish."""
         if self.phase is Phase.CLOSING:
             return
+        if farewell := self._intake.decoder.farewell(cause):
+            self.reply(farewell)
         self._stop(cause)
-        self._intake.stop()
         transport = self._transport
         give_up = monotonic() + max(CLOSE_SECONDS, self._shared.settings.shutdown_timeout)
         self._timeout = self._shared.hub.timer.every(LINGER_SECONDS, self._linger, give_up)
@@ -218,12 +247,12 @@ class Connection(asyncio.BaseProtocol):
     def finish(self, cause: str) -> None:
         """The socket is gone."""
         self._stop(cause)
-        self._intake.stop()
         self._send = _discard
         if self in self._shared.connections:
             self._shared.connections.remove(self)
             self._shared.gate.sockets -= 1
             self._shared.backlogs.forget(self)
+        self._part()
 
     def _stop(self, cause: str) -> None:
         self.write = _discard
@@ -231,10 +260,10 @@ class Connection(asyncio.BaseProtocol):
             self._timeout.cancel()
             self._timeout = None
         if self.phase is not Phase.CLOSING:
+            if self.phase is Phase.OPENING:
+                self.ticket.release()
             self.phase, self._cause = Phase.CLOSING, cause
-            if self._refusal is None:
-                self._shared.gate.release(self._group)
-            count_disconnect(self._shared, cause, self._intake.client)
+            count_disconnect(self._shared, cause, self._intake.listener)
 
     def _linger(self, give_up: float) -> None:
         transport = self._transport
@@ -261,13 +290,18 @@ class Connection(asyncio.BaseProtocol):
             self._shared.backlogs.update(self)
 
     def _idle(self) -> None:
-        client, seconds = self._intake.client, self._shared.settings.idle_timeout
-        assert client is not None and seconds and self._timeout is not None
-        if client.procedures or self._intake.paused or self._intake.held:  # it is waiting for us
+        listener, seconds = self._intake.listener, self._shared.settings.idle_timeout
+        assert listener is not None and seconds and self._timeout is not None
+        if self._is_waiting_for_us:
             self._timeout.reschedule(seconds)
         else:
-            problem = Problem("idle_timeout", f"nothing came from you for {seconds:g} s; send /ping to stay")
-            client.end(records.LeaveReason.DROPPED, problem.code, problem.line)
+            text = f"nothing came from you for {seconds:g} s; send /ping to stay"
+            listener.handle(Problem("idle_timeout", text, fatal=True, only_connection=True))
+
+    @property
+    def _is_waiting_for_us(self) -> bool:
+        intake = self._intake
+        return bool(intake.paused or intake.held or (intake.listener and intake.listener.busy))
 
 
 class PlainConnection(Connection, asyncio.BufferedProtocol):
@@ -285,8 +319,17 @@ class PlainConnection(Connection, asyncio.BufferedProtocol):
         self.data_received(self._shared.read_buffer[:nbytes].tobytes())
 
 
-def count_disconnect(shared: Shared, cause: str, client: Client | None = None) -> None:
-    shared.disconnects[cause] += 1
-    if cause not in ("quit", "dropped", "shutdown"):
-        who = {"session": client.name, "session_id": client.id} if client else {}
-        shared.hub.log("info", "disconnected", reason=cause, **who)
+def _greeting(client: Client) -> str:
+    if client.barrier is None:
+        return f"* Welcome, {client.name}. You are in the lobby; type /help for commands."
+    if client.barrier.fatal:
+        return f"* Welcome, {client.name}. There is no place for you, unless you have a session to go back to."
+    return f"* Welcome, {client.name}. Log in with /login CREDENTIAL."
+
+
+def count_disconnect(shared: Shared, cause: str, listener: Listener | None = None) -> None:
+    """Without a cause, it was only a request for a page."""
+    if cause:
+        shared.disconnects[cause] += 1
+    if cause not in ("", "quit", "dropped", "shutdown"):
+        shared.hub.log("info", "disconnected", reason=cause, **(listener.log_fields if listener else {}))

@@ -36,22 +36,59 @@ class Gate:
     def has_socket_to_spare(self) -> bool:
         return self.sockets < self._max_sockets
 
-    def admit(self, group: str | None) -> Problem | None:
-        if self.sessions >= self.max_sessions or not self.has_socket_to_spare:
+    def refusal(self, group: str | None) -> Problem | None:
+        if self.sessions >= self.max_sessions:
             return SERVER_FULL
-        if group is not None:
-            if 0 < self._max_per_address <= self._by_address[group]:
-                return ADDRESS_FULL
-            self._by_address[group] += 1
-        self.sessions += 1
-        return None
+        return ADDRESS_FULL if self.is_crowded(group) else None
 
-    def release(self, group: str | None) -> None:
-        self.sessions -= 1
+    def is_crowded(self, group: str | None, times: int = 1) -> bool:
+        return group is not None and 0 < self._max_per_address * times <= self._by_address[group]
+
+    def count_address(self, group: str | None, change: int) -> None:
         if group is not None:
-            self._by_address[group] -= 1
+            self._by_address[group] += change
             if not self._by_address[group]:
                 del self._by_address[group]
+
+
+class Ticket:
+    """A session's place within the limits. Its latest connection holds it, even one that has dropped.
+
+    So a session could block its own return. To prevent that, a connection that is over a limit may be let in on
+    *standby*, where it can only take over a session, and with that the session's place.
+    """
+
+    __slots__ = ("_gate", "_group", "_is_session", "on_standby", "refusal")
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._group: str | None = None
+        self._is_session = self.on_standby = False
+        self.refusal: Problem | None = None
+
+    def claim(self, group: str | None, *, standby: bool) -> None:
+        """Again, if the address turns out to be another."""
+        self.release()
+        self.refusal = self._gate.refusal(group)
+        self.on_standby = bool(self.refusal) and standby and not self._gate.is_crowded(group, times=2)
+        if self.on_standby or not self.refusal:
+            self._group = group
+            self._gate.count_address(group, +1)
+        if not self.refusal:
+            self.confirm()
+
+    @property
+    def is_refused(self) -> bool:
+        return self.refusal is not None and not self.on_standby
+
+    def confirm(self) -> None:
+        self._gate.sessions += not self._is_session
+        self._is_session, self.on_standby, self.refusal = True, False, None
+
+    def release(self) -> None:
+        self._gate.sessions -= self._is_session
+        self._gate.count_address(self._group, -1)
+        self._is_session, self._group = False, None
 
 
 def address_group(host: str) -> str | None:

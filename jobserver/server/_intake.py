@@ -1,6 +1,6 @@
-"""Lets a connection's input through to its client, one event at a time.
+"""Lets a connection's input through to its listener, usually a client, one event at a time.
 
-Input waits, as bytes, until there is a client, while that is busy with a command or over its rate, and while the
+Input waits, as bytes, until there is one, while that is busy with a command or over its rate, and while the
 valve is shut. Reading then stops, so at most one read's worth waits here, and the rest stays with the sender.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 from time import monotonic
 from typing import Protocol
 
-from jobserver.clients import Client
+from jobserver.clients import Listener
 from jobserver.server._valve import Valve
 from jobserver.timer import Job, Timer
 from jobserver.wire import Decoder, Packet, Problem
@@ -29,23 +29,23 @@ class Source(Protocol):
 
 
 class Intake:
-    __slots__ = ("_pumping", "_retry", "_share", "_source", "_timer", "_valve", "client", "decoder", "held", "paused")
+    __slots__ = ("_pumping", "_retry", "_share", "_source", "_timer", "_valve", "decoder", "held", "listener", "paused")
 
     def __init__(self, source: Source, decoder: Decoder, timer: Timer, valve: Valve | None = None) -> None:
         self._source, self.decoder, self._timer, self._valve = source, decoder, timer, valve
-        self.client: Client | None = None
+        self.listener: Listener | None = None
         self._retry: Job | None = None
         self._share = 0
         self.held = False  # until `_retry` comes, or its turn at the valve
         self._pumping = self.paused = False
 
     def receive(self, data: bytes) -> None:
-        client, valve, now = self.client, self._valve, monotonic()
+        listener, valve, now = self.listener, self._valve, monotonic()
         # Most reads are one plain line from a client that isn't being held back.
-        free = client and not client.procedures and not self.held and (valve is None or now < valve.open_until)
-        if client and free and (line := self.decoder.plain_line(data)):
-            wait = client.allowance.spend(now, 1, len(data)) if client.allowance else 0.0
-            client.handle(line)
+        free = listener and not listener.busy and not self.held and (valve is None or now < valve.open_until)
+        if listener and free and (line := self.decoder.plain_line(data)):
+            wait = allowance.spend(now, 1, len(data)) if (allowance := listener.allowance) else 0.0
+            listener.handle(line)
             if wait > 0.0:
                 self._come_back(max(wait, SHORTEST_WAIT))
             return
@@ -60,24 +60,27 @@ class Intake:
 
     def pump(self) -> bool:
         """Let through all that may pass. True if nothing more will."""
-        if self._pumping or self.held or self.client is None:
+        if self._pumping or self.held:
             return False
         self._pumping = True
         try:
-            return self._let_through(self.client)
+            return self._let_through()
         finally:
             self._pumping = False
 
     def stop(self) -> None:
-        self.client = None
+        self.listener = None
+        self.decoder.discard()
         if self._retry is not None:
             self._retry.cancel()
 
-    def _let_through(self, client: Client) -> bool:
-        decoder, allowance, valve = self.decoder, client.allowance, self._valve
+    def _let_through(self) -> bool:
+        decoder, valve = self.decoder, self._valve
         for _ in range(EVENTS_PER_TURN):
-            if client.ending or client.procedures:
-                return client.ending
+            if (listener := self.listener) is None:  # each event may bring another
+                return False
+            if listener.ending or listener.busy:
+                return listener.ending
             now = monotonic()
             if valve and decoder.waiting and valve.is_shut(now):
                 if not self._share:
@@ -92,25 +95,24 @@ class Intake:
                     self._source.resume_reading()
                 return True
             is_line = isinstance(event, (str, Packet, Problem))
-            wait = allowance.spend(now, is_line, decoder.used) if allowance else 0.0
+            wait = allowance.spend(now, is_line, decoder.used) if (allowance := listener.allowance) else 0.0
             if isinstance(event, bytes):
                 self._source.reply(event)
             else:
-                client.handle(event)
+                listener.handle(event)
             if wait > 0.0:
                 return self._come_back(max(wait, SHORTEST_WAIT))
         return self._come_back(0.0)
 
     def _come_back(self, delay: float) -> bool:
-        if self.client is None or self.client.ending:
+        if self.listener is None or self.listener.ending:
             return True
         self.held, self._retry = True, self._timer.after(delay, self._resume)
         return False
 
     def _take_turn(self) -> None:
-        if self.client is not None:
-            neighbours = len(self.client.seat.place.seats) if self.client.seat else 1
-            self._share = max(SHARE_OF_A_CLIENT, SHARE_OF_A_ROOM // neighbours)
+        if self.listener is not None:
+            self._share = max(SHARE_OF_A_CLIENT, SHARE_OF_A_ROOM // self.listener.neighbours)
             self._resume()
 
     def _resume(self) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 
 from jobserver._tasks import keep_running
 from jobserver.server._connection import Connection, PlainConnection, Shared, count_disconnect
-from jobserver.server._gate import SERVER_FULL, address_group
+from jobserver.server._gate import SERVER_FULL
 from jobserver.server._sockets import tune
 from jobserver.wire import Problem, Text
 
@@ -58,16 +58,12 @@ class Listener:
             await asyncio.sleep(0)
 
     def _greet(self, sock: socket.socket, address: Any) -> None:
-        gate = self._shared.gate
-        group = address_group(address[0])
-        refusal = gate.admit(group)
-        if refusal and not gate.has_socket_to_spare:
-            self._turn_away_now(sock, refusal)
+        if not self._shared.gate.has_socket_to_spare:
+            self._turn_away_now(sock, SERVER_FULL)
             return
-        connection = (Connection if self._tls else PlainConnection)(
-            self._shared, address[0], group, refusal, packets=self._packets
-        )
-        task = asyncio.create_task(self._connect(sock, connection, refusal))
+        decoder = self._shared.settings.new_decoder(self._packets)
+        connection = (Connection if self._tls else PlainConnection)(self._shared, decoder, address[0])
+        task = asyncio.create_task(self._connect(sock, connection))
         self._tasks.add(task)
 
         def finished(task: asyncio.Task[None]) -> None:
@@ -79,9 +75,9 @@ class Listener:
 
         task.add_done_callback(finished)
 
-    async def _connect(self, sock: socket.socket, connection: Connection, refusal: Problem | None) -> None:
+    async def _connect(self, sock: socket.socket, connection: Connection) -> None:
         tune(sock)
-        patience = REFUSAL_HANDSHAKE_SECONDS if refusal else HANDSHAKE_SECONDS
+        patience = REFUSAL_HANDSHAKE_SECONDS if connection.ticket.is_refused else HANDSHAKE_SECONDS
         await self._loop.connect_accepted_socket(
             lambda: connection, sock, ssl=self._tls, ssl_handshake_timeout=patience if self._tls else None
         )

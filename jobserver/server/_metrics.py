@@ -14,6 +14,7 @@ BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2
 DISCONNECT_REASONS = (
     *("quit", "dropped", "kicked", "refused", "shutdown", "backlog", "total_backlog"),
     *("idle_timeout", "server_full", "unavailable", "bad_packet", "bad_encoding", "tls_failed"),
+    *("replaced", "login_failed", "login_required", "resume_failed"),
 )
 
 
@@ -36,7 +37,7 @@ class Metrics(Collector):
         shared, tally = self._shared, self._shared.hub.tally
         hosts = [host for host, _ in list(shared.hub.rooms.values())]
         pending = sum(host.pending for host in hosts)
-        yield GaugeMetricFamily("jobserver_sessions", "Connected sessions", shared.gate.sessions)
+        yield GaugeMetricFamily("jobserver_sessions", "Sessions, connected or waited for", shared.gate.sessions)
         yield GaugeMetricFamily("jobserver_rooms", "Open rooms, the lobby included", len(hosts))
         yield GaugeMetricFamily("jobserver_pending_jobs", "Rooms' queued jobs and live timers", pending)
         yield GaugeMetricFamily("jobserver_backlog_bytes", "Output that clients have not read", shared.backlogs.total)

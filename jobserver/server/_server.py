@@ -6,7 +6,7 @@ import asyncio
 import socket
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from jobserver import _log
@@ -16,8 +16,8 @@ from jobserver.rooms import CallError, Room, RoomFactory, checked_request
 from jobserver.server._backlog import Backlogs
 from jobserver.server._connection import Shared
 from jobserver.server._gate import Gate
-from jobserver.server._kinds import load_kinds
 from jobserver.server._listener import Listener
+from jobserver.server._loading import load_authenticate, load_kinds
 from jobserver.server._settings import SettingError, Settings
 from jobserver.server._shutdown import report_skipped, shut_down
 from jobserver.server._sockets import listen, tls_context
@@ -46,6 +46,8 @@ class Server:
         self._kinds = {} if rooms is None else checked_kinds(rooms)
         if self._settings.room:
             self._kinds |= load_kinds(self._settings.room)
+        if isinstance(spec := self._settings.authenticate, str):
+            self._settings = replace(self._settings, authenticate=load_authenticate(spec))
         self._ports: dict[str, int] = {}
         self._shared: Shared | None = None
         self._parts: AsyncExitStack | None = None
@@ -120,8 +122,10 @@ class Server:
 
         kinds = self._kinds or {"chat": Chat, "arena": Arena}
         cluster = _cluster(settings)
-        hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, settings.max_rooms, cluster or Directory())
-        shared = self._shared = Shared(settings, hub, Gate(settings), Backlogs(settings.max_total_backlog), Valve(hub))
+        directory, terms = cluster or Directory(), settings.terms()
+        hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, settings.max_rooms, directory, terms)
+        backlogs = Backlogs(settings.max_total_backlog, hub.tapes)
+        shared = self._shared = Shared(settings, hub, Gate(settings), backlogs, Valve(hub))
         keeper = None
         if saved_kinds(kinds):
             worker = ThreadWorker(await asyncio.to_thread(open_store, settings.store))

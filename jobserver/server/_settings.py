@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import ipaddress
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
+from functools import cache
 from math import inf
 from typing import Any
 
+from jobserver.clients import Authenticate, Terms
 from jobserver.rooms import Allowance
 from jobserver.store import check_location
 from jobserver.timer import checks
@@ -42,6 +45,13 @@ class Settings:
     )
     encoding: str = _setting("utf-8", str, "NAME", "A new line session's encoding.")
     no_negotiate: bool = _setting(False, bool, "", "Leave telnet's DO BINARY out of the greeting.")
+
+    authenticate: Authenticate | str | None = _setting(
+        None, Callable, "MODULE:FUNCTION", "Your async function from a credential to a User; turns /login on."
+    )
+    require_login: bool = _setting(False, bool, "", "Let nobody into a room before a login.")
+    resume_timeout: float = _setting(30, float, "SECONDS", "How long a dropped player keeps a seat.", high=86400)
+    trusted_proxy: Sequence[str] = _setting((), list, "CIDR", "Believe what it says of addresses. Repeatable.")
 
     max_line: int = _setting(4096, int, "BYTES", "The longest line.", 1, MIB)
     max_rate: float = _setting(20, float, "LINES", "Lines a second from one session; 0 is no limit.")
@@ -86,6 +96,13 @@ class Settings:
             check_location(os.fspath(self.store))
         except ValueError as error:
             raise SettingError("store", str(error)) from None
+        for network in self.trusted_proxy:
+            try:
+                _network(network)
+            except ValueError as error:
+                raise SettingError("trusted_proxy", f"must be like 10.0.0.0/8 or 127.0.0.1: {error}") from None
+        if self.require_login and not self.authenticate:
+            raise SettingError("require_login", "needs --authenticate, or nobody could get in")
         if self.tls_key and not self.tls_cert:
             raise SettingError("tls_key", "needs a certificate too (--tls-cert)")
         if self.reuse_port and not self.cluster:
@@ -96,8 +113,18 @@ class Settings:
             return PacketDecoder(self.max_line)
         return LineDecoder(self.max_line, line_format(self.encoding), negotiated=not self.no_negotiate)
 
+    def trusts(self, address: str) -> bool:
+        return any(ipaddress.ip_address(address) in _network(network) for network in self.trusted_proxy)
+
+    def terms(self) -> Terms:
+        assert not isinstance(self.authenticate, str)
+        return Terms(self.authenticate, self.require_login, self.resume_timeout, self.max_backlog)
+
     def new_allowance(self) -> Allowance:
         return Allowance.of_rates(self.max_rate, self.max_byte_rate)
+
+
+_network = cache(ipaddress.ip_network)
 
 
 def _checked(name: str, value: Any, kind: Any, low: float, high: float) -> Any:
@@ -109,7 +136,9 @@ def _checked(name: str, value: Any, kind: Any, low: float, high: float) -> Any:
         return (value,) if isinstance(value, str) else tuple(value)
     if kind is float and isinstance(value, timedelta):
         value = value.total_seconds()
-    if not isinstance(value, {float: (float, int), os.PathLike: (str, os.PathLike)}.get(kind, kind)):
+    if not isinstance(
+        value, {float: (float, int), os.PathLike: (str, os.PathLike), Callable: (str, Callable)}.get(kind, kind)
+    ):
         raise TypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
     if kind in (int, float) and not low <= value <= high:
         limits = f"at least {low}" if high == inf else f"from {low} to {high}"

@@ -24,7 +24,7 @@ from jobserver.clients import Hub, Traveller
 from jobserver.rooms import Host, SavedHost, records
 from jobserver.server._connection import Connection, Phase, Shared
 from jobserver.timer import SLICE_SECONDS
-from jobserver.wire import Text
+from jobserver.wire import FramedFormat, Text
 
 T = TypeVar("T")
 
@@ -38,6 +38,8 @@ async def shut_down(shared: Shared) -> None:
     hub, timeout = shared.hub, shared.settings.shutdown_timeout
     hub.stopping = True
     shared.valve.stop()
+    if hub.authenticator:
+        hub.authenticator.cancel_all()
     try:
         async with asyncio.timeout(timeout - min(EXIT_SECONDS, timeout / 5)):
             await _for_each([room.host for room in hub.rooms.values() if room.host.awaits_flush], _flush)
@@ -58,6 +60,7 @@ async def shut_down(shared: Shared) -> None:
         log("warning", "shutdown timed out", connections=len(shared.connections), tasks=len(hub.tasks))
     finally:
         hub.scheduler.finish()
+        hub.tapes.close()
         hub.close_rooms(ROOM_NOTICE)
         report_skipped(hub)
         for task in hub.tasks:
@@ -100,6 +103,10 @@ def _dismiss(client: Traveller) -> None:
 def _turn_away(connection: Connection) -> None:
     if connection.phase is Phase.OPENING:
         connection.turn_away("shutdown", NOTICE)
+    elif connection.phase is Phase.SERVING:  # its session is on another node, and goes on
+        if not isinstance(connection.format, FramedFormat):  # else the client might count it
+            connection.reply(connection.format.encode(Text(NOTICE)))
+        connection.cut("shutdown")
 
 
 async def _for_each(items: Iterable[T], action: Callable[[T], None]) -> None:

@@ -1,4 +1,4 @@
-"""Opens a store, and makes its tables if it is new. They are a stored format: docs/saves.md gives it."""
+"""Opens a store, and brings its tables up to date. They are a stored format: docs/saves.md gives it."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import os
 from jobserver.store._database import Database, Refused, StoreError
 from jobserver.store._store import Store
 
-FORMAT = 1
 MEMORY = ":memory:"
 _POSTGRES = ("postgresql://", "postgres://")
 
-_SCHEMA = """
+# Each makes the next format from the one before. A new store goes through them all.
+_STEPS = (
+    """
 CREATE TABLE jobserver_format (format INTEGER NOT NULL);
 CREATE TABLE jobserver_holders (id BIGINT PRIMARY KEY, beat BIGINT NOT NULL, alive BOOLEAN NOT NULL);
 CREATE TABLE jobserver_saves (
@@ -22,8 +23,15 @@ CREATE INDEX jobserver_saves_due ON jobserver_saves (wake_at, room) WHERE wake_a
 CREATE INDEX jobserver_saves_held ON jobserver_saves (holder) WHERE holder IS NOT NULL;
 CREATE TABLE jobserver_posts (id {serial}, room TEXT NOT NULL, kind TEXT NOT NULL, post {blob} NOT NULL);
 CREATE INDEX jobserver_posts_room ON jobserver_posts (room, id);
-INSERT INTO jobserver_format VALUES ({format})
-"""
+INSERT INTO jobserver_format VALUES (1)
+""",
+    """
+CREATE TABLE jobserver_members (room TEXT NOT NULL, member TEXT NOT NULL, PRIMARY KEY (room, member));
+CREATE INDEX jobserver_members_member ON jobserver_members (member);
+UPDATE jobserver_format SET format = 2
+""",
+)
+FORMAT = len(_STEPS)
 
 
 def check_location(location: str) -> None:
@@ -37,11 +45,11 @@ def open_store(location: str | os.PathLike[str], *, writing: bool = True) -> Sto
     title = "in PostgreSQL" if "://" in location else location
     try:
         database = _connect(location, create=writing)
-        _check_format(database, may_be_empty=writing)
+        _format_of(database, may_be_empty=writing)
         store = Store(database)
         if writing:
             database.prepare()
-            _create_tables(database)
+            _migrate(database)
             store.beat()
     except (StoreError, Refused) as error:
         if database is not None:
@@ -65,26 +73,26 @@ def _connect(location: str, *, create: bool) -> Database:
     return Postgres(location)
 
 
-def _check_format(database: Database, *, may_be_empty: bool) -> bool:
-    """True if it has our tables."""
+def _format_of(database: Database, *, may_be_empty: bool) -> int:
+    """0 if it has none of our tables."""
     foreign = database.is_foreign()  # asked first, as another server may be making the tables
     if not database.has_table("jobserver_format"):
         if foreign:
             raise StoreError("it is not a jobserver store; give --store a file of its own")
         if not may_be_empty:
             raise StoreError("no server has saved anything in it yet")
-        return False
+        return 0
     match database.run("SELECT format FROM jobserver_format").rows:
-        case [(int(found),)] if found == FORMAT:
-            return True
+        case [(int(found),)] if 1 <= found <= FORMAT:
+            return found
         case [(int(found),)] if found > FORMAT:
             raise StoreError(f"it is of format {found}, and this release reads up to {FORMAT}; upgrade jobserver")
     raise StoreError("jobserver_format must have one row, with a number; was a backup loaded over old tables?")
 
 
-def _create_tables(database: Database) -> None:
+def _migrate(database: Database) -> None:
     with database.transaction():
         database.lock_schema()
-        if not _check_format(database, may_be_empty=True):
-            for statement in _SCHEMA.format(blob=database.blob, serial=database.serial, format=FORMAT).split(";"):
+        for step in _STEPS[_format_of(database, may_be_empty=True) :]:
+            for statement in step.format(blob=database.blob, serial=database.serial).split(";"):
                 database.run(statement)

@@ -35,6 +35,8 @@ class Found(NamedTuple):
     save: bytes | None = None
     held_by_another: bool = False
     posts: Sequence[tuple[int, bytes]] = ()  # the oldest, with their numbers
+    date: int = 0  # of its last commit
+    is_held: bool = False  # by anyone, alive or not
 
 
 class Page(NamedTuple):
@@ -57,11 +59,14 @@ class Store:
         among = f"room IN {marks(len(rooms))}"
         addressed = self._run(f"SELECT DISTINCT room FROM jobserver_posts WHERE {among}", rooms).rows
         rows = self._run(
-            f"SELECT room, revision, CAST(save AS {self._database.blob}), {_HELD_BY_ANOTHER} "
+            f"SELECT room, revision, CAST(save AS {self._database.blob}), {_HELD_BY_ANOTHER}, saved_at, holder "
             f"FROM jobserver_saves s WHERE {among}",
             [self.holders.me, *rooms],
         ).rows
-        found = {room: Found(revision, save, bool(held)) for room, revision, save, held in rows}
+        found = {
+            room: Found(revision, save, bool(held), (), date, holder is not None)
+            for room, revision, save, held, date, holder in rows
+        }
         for (room,) in addressed:
             found[room] = found.get(room, Found())._replace(posts=self.posts(room))
         return [found.get(room, Found()) for room in rooms]
@@ -69,6 +74,14 @@ class Store:
     def posts(self, room: str) -> list[tuple[int, bytes]]:
         statement = f"SELECT id, CAST(post AS {self._database.blob}) FROM jobserver_posts WHERE room = ?"
         return self._run(f"{statement} ORDER BY id LIMIT {MAX_POSTS_READ}", [room]).rows
+
+    def rooms_of(self, user: str) -> list[str]:
+        rows = self._run(
+            "SELECT s.room FROM jobserver_members m JOIN jobserver_saves s ON s.room = m.room WHERE m.member = ? "
+            "ORDER BY s.saved_at DESC",
+            [user],
+        ).rows
+        return [room for (room,) in rows]
 
     def due(self, kinds: Sequence[str], now: int, cursor: Any, most: int, *, look_ahead: bool = False) -> Page:
         """The rooms with a job that is due, and no other live holder. Looking ahead reads past all the awake rooms."""
@@ -121,6 +134,7 @@ class Store:
             self._insert([each for each in commits if each.change.save and each.old_revision is None])
             self._delete([each for each in commits if not each.change.save])
             self._move_posts([each.change for each in commits])
+            self._list_members([each for each in commits if each.change.users is not None])
             if not still_wanted():  # a room may have given up while this waited for a lock
                 raise Refused("it was withdrawn")
             self._unconfirmed = beat, commits
@@ -204,6 +218,14 @@ class Store:
         for posts in _chunks([post for change in changes for post in change.posts]):
             rows, parameters = values([(room, _kind(room), body) for room, body in posts])
             self._run(f"INSERT INTO jobserver_posts (room, kind, post) {rows}", parameters)
+
+    def _list_members(self, commits: Sequence[Commit]) -> None:
+        if commits:
+            rooms = [each.room for each in commits]
+            self._run(f"DELETE FROM jobserver_members WHERE room IN {marks(len(rooms))}", rooms)
+        for members in _chunks([(each.room, user) for each in commits for user in each.change.users or ()]):
+            rows, parameters = values(members)
+            self._run(f"INSERT INTO jobserver_members {rows}", parameters)
 
     def _change(self, rows: int, statement: str, parameters: Sequence[object]) -> None:
         if self._run(statement, parameters).changed != rows:

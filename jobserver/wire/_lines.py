@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from jobserver.wire._messages import Message, Text
+from jobserver.wire._messages import Format, Message, Text
 
 # In each of these, ASCII is itself and no other character contains CR, LF or NUL.
 ENCODINGS = (
@@ -14,9 +14,12 @@ ENCODINGS = (
 _ALIASES = {"uhc": "cp949", "ms949": "cp949", "sjis": "shift-jis", "iso88591": "latin-1"}
 
 
-class LineFormat:
+class LineFormat(Format):
     def __init__(self, encoding: str) -> None:
-        self.encoding = encoding
+        self.name = encoding
+
+    def with_encoding(self, encoding: str) -> LineFormat:
+        return line_format(encoding)
 
     def encode(self, message: Message) -> bytes:
         if not isinstance(message, Text):
@@ -25,7 +28,7 @@ class LineFormat:
         prefix = f"<{sender}> " if sender else ""
         if not text.isprintable():
             text = f"\r\n{prefix}".join(message.lines())
-        return (prefix + text + "\r\n").encode(self.encoding, "replace").replace(b"\xff", b"\xff\xff")
+        return (prefix + text + "\r\n").encode(self.name, "replace").replace(b"\xff", b"\xff\xff")
 
 
 def _spelling(name: str) -> str:

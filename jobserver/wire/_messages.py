@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from enum import Enum, auto
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 
@@ -32,14 +32,21 @@ class Problem(NamedTuple):
     code: str
     text: str
     fatal: bool = False
+    only_connection: bool = False  # is what it is fatal to, if the session can come back on another
 
     @property
     def line(self) -> str:
         return f"! {self.code}: {self.text}"
 
+    @property
+    def farewell(self) -> str:
+        """One with no text ends a session without a line."""
+        return self.line if self.text else ""
+
 
 class Signal(Enum):
     SKIPPED = auto()  # bytes were used up, and there is nothing to do about them
+    BLANK = auto()  # likewise, but they were a whole packet or message, which a resume counts
     QUIT = auto()
     END = auto()  # the peer has stopped sending, and all that it sent has been read
 
@@ -47,11 +54,27 @@ class Signal(Enum):
 Message: TypeAlias = Text | Packet
 
 # A str is a line, ready for the game. Bytes are an answer to send back as they are.
-Event: TypeAlias = str | bytes | Packet | Problem | Signal
+Heard: TypeAlias = str | Packet | Problem | Signal
+Event: TypeAlias = Heard | bytes
 
 
-class Format(Protocol):
+class Format(ABC):
+    name: str
+
+    @abstractmethod
     def encode(self, message: Message) -> bytes: ...
+
+    @abstractmethod
+    def with_encoding(self, encoding: str) -> Format:
+        """Raises `ValueError` if that can't be used."""
+
+
+class FramedFormat(Format):
+    """One whose messages both sides can count, as a resume needs."""
+
+    @abstractmethod
+    def ends(self, data: bytes) -> list[int]:
+        """Where each whole message in this output ends."""
 
 
 class Decoder(ABC):
@@ -78,9 +101,12 @@ class Decoder(ABC):
         self._data = self._data[self._at :] + data if self._data else data
         self._at = 0
 
-    def use_encoding(self, name: str) -> str:
-        """Change `format`, and return the encoding's usual name. Raises `ValueError` if it can't be used."""
-        raise ValueError("text in packets is always UTF-16LE")
+    def discard(self) -> None:
+        self._data, self._at = b"", 0
+
+    def farewell(self, cause: str) -> bytes:
+        """What to send last."""
+        return b""
 
     def plain_line(self, data: bytes) -> str | None:
         """A short cut for `feed` and `next`, if these bytes are just one line that needs no more work."""

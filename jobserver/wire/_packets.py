@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from jobserver.wire._messages import Decoder, Event, Message, Packet, Problem, Signal
+from jobserver.wire._messages import Decoder, Event, FramedFormat, Message, Packet, Problem, Signal
 from jobserver.wire._text import clean
 
 TEXT_IN, TEXT_OUT = 1, 2
@@ -52,7 +52,18 @@ def read_output(data: bytes) -> Iterator[str | Packet]:
         at += size
 
 
-class PacketFormat:
+class PacketFormat(FramedFormat):
+    name = "packets"
+
+    def with_encoding(self, encoding: str) -> PacketFormat:
+        raise ValueError("text in packets is always UTF-16LE")
+
+    def ends(self, data: bytes) -> list[int]:
+        ends, at = [], 0
+        while at + _HEADER.size <= len(data) and (at := at + max(data[at] | data[at + 1] << 8, 4)) <= len(data):
+            ends.append(at)
+        return ends
+
     def encode(self, message: Message) -> bytes:
         if isinstance(message, Packet):
             return _HEADER.pack(_HEADER.size + len(message.payload), message.id) + message.payload
@@ -90,7 +101,7 @@ class PacketDecoder(Decoder):
                 return self._read(packet_id, data[at + _HEADER.size : at + size])
         if not self.ended:
             return None
-        return _bad_packet("the input ended in the middle of it") if waiting else Signal.END
+        return CUT_SHORT if waiting else Signal.END
 
     def _read(self, packet_id: int, payload: bytes) -> Event:
         if packet_id in GAME_IDS:
@@ -103,10 +114,13 @@ class PacketDecoder(Decoder):
         if length > self._max_line:
             return self._too_long()
         try:
-            return clean(text.decode("utf-16-le")) or Signal.SKIPPED
+            return clean(text.decode("utf-16-le")) or Signal.BLANK
         except UnicodeDecodeError:
             return Problem("bad_encoding", "that text is not valid UTF-16LE and was dropped")
 
 
 def _bad_packet(cause: str) -> Problem:
     return Problem("bad_packet", f"can't read that packet: {cause}", fatal=True)
+
+
+CUT_SHORT = _bad_packet("the input ended in the middle of it")

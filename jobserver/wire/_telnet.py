@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import re
 
-from jobserver.wire._lines import LineFormat, line_format
+from jobserver.wire._lines import LineFormat
 from jobserver.wire._messages import Decoder, Event, Problem, Signal
 from jobserver.wire._text import clean
 
@@ -35,7 +35,6 @@ _UTF16 = "that looks like UTF-16, which /encoding can't select; save or send it 
 
 class LineDecoder(Decoder):
     __slots__ = ("_binary", "_line", "_state")
-    format: LineFormat
 
     def __init__(self, max_line: int, format: LineFormat, *, negotiated: bool = True) -> None:
         super().__init__(max_line)
@@ -43,10 +42,6 @@ class LineDecoder(Decoder):
         self._binary = negotiated
         self._state = OPENING
         self._line: bytes | None = b""  # None while the rest of a long line is dropped
-
-    def use_encoding(self, name: str) -> str:
-        self.format = line_format(name)
-        return self.format.encoding
 
     def plain_line(self, data: bytes) -> str | None:
         if self._state == TEXT and self._line == self._data == b"" and len(data) <= self._max_line:
@@ -149,7 +144,7 @@ class LineDecoder(Decoder):
             return Signal.SKIPPED
         if 0 in line and _UTF16_LINE.search(line):
             return Problem("bad_encoding", _UTF16)
-        encoding = self.format.encoding
+        encoding = self.format.name
         try:
             return clean(line.decode(encoding)) or Signal.SKIPPED
         except UnicodeDecodeError:

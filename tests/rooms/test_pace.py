@@ -5,7 +5,8 @@ from itertools import pairwise
 import pytest
 
 from jobserver import FrameLoop, Room
-from jobserver.testing import Sim, _SimHub
+from jobserver.testing import Sim
+from jobserver.testing._hub import SimHub
 
 
 class Run:
@@ -33,7 +34,7 @@ class Run:
 
 @pytest.fixture(autouse=True)
 def pause_after_each_job(monkeypatch):
-    monkeypatch.setattr(_SimHub, "slice_seconds", -1)
+    monkeypatch.setattr(SimHub, "slice_seconds", -1)
 
 
 @pytest.mark.parametrize("interval", [0.02, 0.05, 0.25])

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from jobserver import Room
-from jobserver.server._gate import ADDRESS_FULL, Gate, address_group
+from jobserver.server._gate import ADDRESS_FULL, Gate, Ticket, address_group
 from jobserver.server._settings import Settings
 from tests.support import ServerProcess, both_loops, metric, serving, until, wait_until
 
@@ -207,7 +207,7 @@ async def test_a_full_server_says_so_and_takes_clients_again():
 
 
 async def test_the_limit_per_address_reaches_the_socket(monkeypatch):
-    monkeypatch.setattr("jobserver.server._listener.address_group", str)  # as if loopback were public
+    monkeypatch.setattr("jobserver.server._connection.address_group", str)  # as if loopback were public
     async with serving(max_per_address=1) as net:
         await net.connect()
         assert await (await net.open()).rest() == [ADDRESS_FULL.line]
@@ -220,9 +220,12 @@ def test_only_public_addresses_are_counted_and_a_release_frees_a_place():
     assert address_group("::ffff:8.8.8.8") == "8.8.8.8"
     assert address_group("2600:1::1") == address_group("2600:1::2") != address_group("2600:2::1")
     gate = Gate(Settings(max_per_address=1))
-    assert [gate.admit(group) for group in ("a", "a", "b", None, None)] == [None, ADDRESS_FULL, None, None, None]
-    gate.release("a")
-    assert gate.admit("a") is None
+    tickets = [Ticket(gate) for _ in range(5)]
+    for ticket, group in zip(tickets, ("a", "a", "b", None, None), strict=True):
+        ticket.claim(group, standby=False)
+    assert [ticket.refusal for ticket in tickets] == [None, ADDRESS_FULL, None, None, None]
+    tickets[0].release()
+    assert gate.refusal("a") is None
 
 
 async def test_a_silent_client_times_out_and_a_talking_one_does_not():

@@ -48,8 +48,8 @@ def test_a_file_that_is_not_ours_is_left_alone(sqlite, spoil, message):
 
 def test_a_store_of_a_newer_format_is_refused(store):
     open_store(store.url).close()
-    store.sql("UPDATE jobserver_format SET format = 2")
-    assert "it is of format 2, and this release reads up to 1" in refusal("--store", store.url)
+    store.sql("UPDATE jobserver_format SET format = 99")
+    assert "it is of format 99, and this release reads up to 2" in refusal("--store", store.url)
 
 
 def test_a_place_that_cant_be_a_store_gets_one_line(tmp_path):
@@ -97,4 +97,7 @@ def test_saves_lists_and_prints_beside_a_running_server(store):
     assert save["timer"]["jobs"] == [{"key": "end", "method": "note", "args": ["끝"], "due": row[-1]}]
     buffs = save["timer"]["children"]["buffs"]
     assert (buffs["paused"], buffs["jobs"]) == (True, [{"key": "haste", "method": None, "args": [], "due": None}])
-    assert (save["members"], "끝" in shown) == ([{"name": "ann", "data": {"x": "inf"}, "absent_since": None}], True)
+    assert (save["members"], "끝" in shown) == (
+        [{"name": "ann", "user_id": None, "data": {"x": "inf"}, "absent_since": None}],
+        True,
+    )

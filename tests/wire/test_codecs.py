@@ -42,7 +42,7 @@ def decode(decoder, *chunks):
             if event is None:
                 assert decoder.waiting < (4 if isinstance(decoder, LineDecoder) else 0xFFFF)
                 break
-            if event is not Signal.SKIPPED:
+            if event not in (Signal.SKIPPED, Signal.BLANK):
                 events.append(f"!{event.code}" if isinstance(event, Problem) else event)
             if isinstance(event, Problem) and event.fatal:
                 return events

@@ -11,18 +11,17 @@ from jobserver.clients import _names
 from jobserver.clients._answer import Answer, start
 from jobserver.clients._hub import SHUTTING_DOWN, TOO_MANY_ROOMS, Hub
 from jobserver.clients._kinds import MayOpen, is_listed, saved_kinds
-from jobserver.clients._place import UNREACHABLE, Place
+from jobserver.clients._place import UNLOADABLE, UNREACHABLE, Place
 from jobserver.clients.saved._desk import Desk
 from jobserver.clients.saved._tenancy import Tenancy
 from jobserver.clients.saved._waker import Waker
-from jobserver.rooms import STALL_MICROS, attempt, open_room, opens_on_join, records
+from jobserver.rooms import STALL_MICROS, attempt, open_room, opens_on_join, records, user_key
 from jobserver.store import Found, StoreError, Worker
-from jobserver.timer import SteadyTime
+from jobserver.timer import SteadyTime, to_utc
 from jobserver.wire import Problem
 
 TICK_SECONDS = 0.25
 
-UNLOADABLE = Problem("unavailable", "that room's save can't be loaded; the server's log has the cause")
 NO_STORE = Problem("unavailable", "the store can't be reached; try again shortly")
 
 
@@ -39,6 +38,7 @@ class Keeper:
     def __init__(self, hub: Hub, worker: Worker, max_bytes: int, *, polls: bool) -> None:
         """With `polls`, it expects what a `Sim` never has: stalls, failures, and other processes on its store."""
         self.hub, self.max_bytes, self._worker = hub, max_bytes, worker
+        self.start_date = to_utc(hub.timer.utcnow)
         self._classes = saved_kinds(hub.kinds)
         self._timer = hub.timer.child()
         self.steady = SteadyTime(hub.timer, STALL_MICROS if polls else inf)
@@ -75,6 +75,13 @@ class Keeper:
     def knows(self, holder: int) -> Answer[object]:
         """True if that process uses the same store."""
         return self.desk.ask(lambda store: store.holders.knows(holder))
+
+    async def rooms_of(self, user_id: str) -> list[str]:
+        """Those whose saves have this user as a member, the latest first."""
+        rooms = await self.desk.ask(lambda store: store.rooms_of(user_key(user_id)))
+        return (
+            [] if isinstance(rooms, Exception) else [room for room in rooms if room.partition(":")[0] in self._classes]
+        )
 
     def arrival(self, room: str) -> Answer[Place | Problem] | None:
         return load.answer if (load := self._loads.get(room)) else None

@@ -11,7 +11,7 @@ from jobserver.clients._hub import Hub
 from jobserver.clients.saved._desk import Desk
 from jobserver.rooms import Change, SavedHost, records, unseal
 from jobserver.store import Commit, Conflict, Found, StoreError
-from jobserver.timer import SteadyTime
+from jobserver.timer import SteadyTime, to_utc
 
 
 class Landlord(Protocol):
@@ -19,6 +19,7 @@ class Landlord(Protocol):
     desk: Desk
     steady: SteadyTime
     max_bytes: int
+    start_date: int
 
     def address(self, target: str) -> tuple[str, type]: ...
     def posts_have_moved(self) -> None: ...
@@ -33,6 +34,9 @@ class Tenancy:
         self._landlord, self.room, self._revision = landlord, room, found.revision
         self.steady, self.max_bytes = landlord.steady, landlord.max_bytes
         self.members_may_return = landlord.hub.directory.has_other_nodes
+        self.missed_since = max(landlord.start_date, found.date)
+        if self.members_may_return and found.is_held:  # when that node died is not known
+            self.missed_since = to_utc(landlord.hub.timer.utcnow)
         self.loaded = None if found.revision is None else unseal(found.save or b"")
         self.in_hand: set[int] = set()  # the posts that it was given, until their taking is committed
         self.wake_date: int | None = None  # as last committed

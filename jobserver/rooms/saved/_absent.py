@@ -13,21 +13,32 @@ KEPT_SECONDS = 300
 
 
 class Absent:
-    def __init__(self, members: Iterable[Member] = (), date: int = 0, *, may_return: bool = False) -> None:
-        self._members = {each.seat: each._replace(absent_since=each.absent_since or date) for each in members}
+    def __init__(self, members: Iterable[Member] = (), since: int = 0, *, may_return: bool = False) -> None:
+        self._members = {each.seat: each._replace(absent_since=each.absent_since or since) for each in members}
         self._may_return = may_return
         self._recalled: dict[int, int] = {}  # seats, by session id
 
-    def recall(self, seat: int) -> Data | None:
+    def add(self, member: Member) -> None:
+        self._members[member.seat] = member
+
+    def recall(self, seat: int, user_id: str | None, date: int) -> Data | None:
+        if user_id is not None:
+            seat = next((each.seat for each in self.still_kept(date) if each.user_id == user_id), 0)
         if (member := self._members.get(seat)) is None:
             return None
-        self._recalled[member.id] = seat
+        if user_id is None:
+            self._recalled[member.id] = seat
         return _data.travelling_copy(member.data)[0]
 
-    def has_entered(self, session_id: int) -> None:
-        """An id alone says nothing, as ids start anew after a restart."""
+    def has_entered(self, session_id: int, user_id: str | None) -> None:
+        """A session's id alone says nothing, as those start anew after a restart."""
         if session_id in self._recalled:
             self._members.pop(self._recalled.pop(session_id), None)
+        if user_id is not None:
+            self._members = {seat: each for seat, each in self._members.items() if each.user_id != user_id}
+
+    def users(self, date: int) -> set[str]:
+        return {each.user_id for each in self.still_kept(date) if each.user_id is not None}
 
     def awaited_for(self, date: int) -> int:
         """How much longer the room should stay for them."""

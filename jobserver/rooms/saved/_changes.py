@@ -5,8 +5,10 @@ from __future__ import annotations
 from jobserver.rooms._records import Data, Kept
 from jobserver.rooms.saved._core import SavedCore
 from jobserver.rooms.saved._save import Member, Save, seal
-from jobserver.rooms.saved._vault import Change
+from jobserver.rooms.saved._vault import Change, user_key
 from jobserver.wire import check_plain
+
+_NOBODY = frozenset[str]()
 
 
 def check_size(what: str, data: bytes, max_bytes: int) -> None:
@@ -14,22 +16,28 @@ def check_size(what: str, data: bytes, max_bytes: int) -> None:
         raise ValueError(f"{what} is {len(data)} bytes, which is over --max-state ({max_bytes})")
 
 
+def _users(members: list[Member]) -> frozenset[str]:
+    return frozenset(member.user_id for member in members if member.user_id is not None) or _NOBODY
+
+
 class Changes:
-    def __init__(self, core: SavedCore, version: int, while_asleep: str, max_bytes: int) -> None:
+    def __init__(self, core: SavedCore, version: int, while_asleep: str, max_bytes: int, loaded: Save | None) -> None:
         self._core, self._version, self._while_asleep, self._max_bytes = core, version, while_asleep, max_bytes
         self._body = b""  # of the last one; so the first is always new, and takes the room over
         self._data: dict[int, Data] = {}  # the members' in that, by seat
+        self._users = _users(loaded.members if loaded else [])
 
     def take(self, state: object, last: bool) -> Change | None:
         """What there is to commit, if anything. Raises if the room can't be saved."""
         core, clock = self._core, self._core.clock
         data = wake_date = None
+        members: list[Member] = []
         if not (last and core.deleted):
             if type(state) is not dict:
                 raise TypeError(f"state must be a dict, not {type(state).__name__}")
             check_plain("state", state)
             image, members = clock.image(), core.roll()
-            body = Save(clock.time, self._version, state, image, members).body()
+            body = Save(clock.time, self._version, state, image, members, core.matching.wanted).body()
             # A clock that stands still would go back to its last commit, and a player may have been told the time.
             tells_time = self._while_asleep == "pause" and core.output
             if body == self._body and not (last or core.posts or core.taken or tells_time):
@@ -39,7 +47,9 @@ class Changes:
             wake_date = None if self._while_asleep == "catch_up" else clock.wake_date(image)
             self._tell_clients(members)
         posts, taken, core.posts, core.taken = core.posts, core.taken, [], []
-        return Change(data, self._version, clock.date, wake_date, last, posts, taken)
+        before, self._users = self._users, _users(members)
+        users = None if self._users == before else frozenset(map(user_key, self._users))
+        return Change(data, self._version, clock.date, wake_date, last, posts, taken, users)
 
     def _tell_clients(self, members: list[Member]) -> None:
         """Ahead of the lines that speak of it. Else a client that loses the room would have its gold back."""

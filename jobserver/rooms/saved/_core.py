@@ -11,7 +11,7 @@ from jobserver.rooms import _records as records
 from jobserver.rooms._core import Core
 from jobserver.rooms._jobs import attempt
 from jobserver.rooms._life import NEW, OPEN
-from jobserver.rooms._records import LOST, ROOM_GONE, Act, Input, Question
+from jobserver.rooms._records import LOST, ROOM_GONE, Act, Input, LeaveReason, Question
 from jobserver.rooms._session import Stay
 from jobserver.rooms.saved._absent import Absent
 from jobserver.rooms.saved._commits import discard
@@ -52,11 +52,7 @@ class SavedCore(Core):
         return self._wanted or self._absent.awaited_for(self.clock.date) > 0
 
     def roll(self) -> list[Member]:
-        present = [
-            Member(stay.seat, session._id, session._name, _data.travelling_copy(session.data)[0], None)
-            for session, stay in self.members.items()
-        ]
-        return self._absent.still_kept(self.clock.date) + present
+        return self._absent.still_kept(self.clock.date) + [_as_member(stay, None) for stay in self.members.values()]
 
     def apply(self, record: Input) -> None:
         match record:
@@ -113,16 +109,30 @@ class SavedCore(Core):
 
     def _answer(self, record: Question) -> Any:
         if isinstance(record, records.Recall):
-            if self.ended:
-                return ROOM_GONE
-            if (data := self._absent.recall(record.seat)) is not None:
-                self._want()
-            return data
+            return self._recall(record)
+        stay = self._member(record.seat) if isinstance(record, records.Leave) and _is_with_its_node(record) else None
         answer = super()._answer(record)
+        if stay is not None and stay.session._client_user_id is not None and not self.ended:
+            self._absent.add(_as_member(stay, self.clock.date))
         admitted = isinstance(record, records.Admit) and answer is None
         if admitted or (isinstance(record, records.Call) and self.state is OPEN):
             self._want()
         return answer
+
+    def _recall(self, record: records.Recall) -> Any:
+        # A user can log in anew only if the old session is gone. If that is still here, its node has yet to be missed.
+        if self.ended or (record.user_id is not None and record.user_id in self._present_users()):
+            return ROOM_GONE
+        if (data := self._absent.recall(record.seat, record.user_id, self.clock.date)) is not None:
+            self._want()
+        return data
+
+    def _present_users(self) -> set[str | None]:
+        return {stay.session._client_user_id for stay in self.stays.values()}
+
+    def _seats_taken(self) -> int:
+        """So that strangers are not matched into the seats of those who are about to log in again."""
+        return len(self.stays) + len(self._absent.users(self.clock.date) - self._present_users())
 
     def _want(self) -> None:
         self.exists, self._wanted, self._close_at = True, True, None
@@ -132,7 +142,7 @@ class SavedCore(Core):
         return super()._change(event)
 
     def _enter(self, stay: Stay, record: records.Enter) -> None:
-        self._absent.has_entered(stay.session._id)
+        self._absent.has_entered(stay.session._id, stay.session._client_user_id)
         super()._enter(stay, record)
 
     def _deliver(self, post: records.Deliver) -> None:
@@ -178,6 +188,17 @@ class SavedCore(Core):
         super()._shut()
         discard(self.output[saved:-1])  # from the `finally` of scripts, which no save has seen
         del self.output[saved:-1]
+
+
+def _as_member(stay: Stay, absent_since: int | None) -> Member:
+    session = stay.session
+    data = _data.travelling_copy(session.data)[0]
+    return Member(stay.seat, session._id, session._name, data, absent_since, session._client_user_id)
+
+
+def _is_with_its_node(leave: records.Leave) -> bool:
+    """Whether a member leaves only because its own node has stopped or died."""
+    return leave.reason == LeaveReason.CLOSED or not leave.question
 
 
 def _raise_error(task: Task[Any]) -> None:

@@ -18,7 +18,7 @@ from jobserver.rooms.saved._core import SavedCore
 from jobserver.rooms.saved._methods import Methods
 from jobserver.rooms.saved._save import Save
 from jobserver.rooms.saved._vault import Post, Vault
-from jobserver.timer import SavedClock, checks, to_utc
+from jobserver.timer import SavedClock, checks
 
 if TYPE_CHECKING:
     from jobserver.rooms._room import Room
@@ -69,27 +69,28 @@ class SavedHost(Host):
             if loaded is None:
                 self._run_hook(self._room.on_create)
             else:
-                self._restore(loaded, version, to_utc(world.timer.utcnow))
+                self._restore(loaded, version)
             self._run_hook(self._room.on_load)
         except BaseException:
             discard([*self.core.output, *(record for _, record in self._inbox)])
             raise
         finally:
             self.clock.rest()
-        self._changes = Changes(self.core, version, while_asleep, self.vault.max_bytes)
+        self._changes = Changes(self.core, version, while_asleep, self.vault.max_bytes, loaded)
         self.clock.steady = self.vault.steady if while_asleep == "pause" else None
         super().open(world, interval)
         self._loaded_at = None if loaded is None else self.clock.present()
         self._want_flush()  # so that it commits or closes, even if whoever wanted it has gone
 
-    def _restore(self, save: Save, version: int, date: int) -> None:
+    def _restore(self, save: Save, version: int) -> None:
         room, title = self._room, type(self._room).__name__
         if save.version > version:
             raise ValueError(f"the save is of version {save.version}, which is newer than {title}'s {version}")
         room.state.clear()  # in place, as `__init__` may have given it to others
         room.state.update(save.state)
         self.clock.restore(save.clock)
-        self.core.resume(Absent(save.members, date, may_return=self.vault.members_may_return))
+        self.core.matching.wanted = save.matching
+        self.core.resume(Absent(save.members, self.vault.missed_since, may_return=self.vault.members_may_return))
         if save.version < version:
             self._run_hook(room.on_migrate, save.version)
         try:

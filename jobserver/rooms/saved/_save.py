@@ -17,7 +17,8 @@ class Member(NamedTuple):
     id: int
     name: str
     data: dict[Any, Any]
-    absent_since: int | None  # the date of the first load that found it here
+    absent_since: int | None  # the date from which it has been missed
+    user_id: str | None = None
 
 
 class Save(NamedTuple):
@@ -26,11 +27,13 @@ class Save(NamedTuple):
     state: dict[Any, Any]
     clock: Image
     members: list[Member]
+    matching: bool
 
     def body(self) -> bytes:
         """All but the time, so that it is the same for as long as nothing happens."""
         members = [member._asdict() for member in self.members]
-        return pack({"version": self.version, "state": self.state, "clock": self.clock, "members": members})
+        fields = {"version": self.version, "state": self.state, "clock": self.clock, "members": members}
+        return pack(fields | {"matching": self.matching})
 
 
 def seal(time: float, body: bytes) -> bytes:
@@ -45,7 +48,8 @@ def unseal(data: bytes) -> Save:
         raise ValueError("the save is corrupt: its checksum doesn't match")
     body = unpack(content[_TIME.size :])
     members = [Member(**fields) for fields in body["members"]]
-    return Save(_TIME.unpack_from(content)[0], body["version"], body["state"], body["clock"], members)
+    time = _TIME.unpack_from(content)[0]
+    return Save(time, body["version"], body["state"], body["clock"], members, body.get("matching", True))
 
 
 def pack_post(method: str, args: list[Any]) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from hashlib import sha256
 from typing import NamedTuple, Protocol
 
 from jobserver.rooms.saved._save import Save
@@ -23,10 +24,19 @@ class Change(NamedTuple):
     last: bool  # the room is leaving memory
     posts: list[Post]
     taken: list[int]  # the numbers of the posts that it has run
+    users: frozenset[str] | None = None  # its members, present or absent, by `user_key`; None if as before
 
     def after(self, earlier: Change | None) -> Change:
         """This change and one that was never sent, as one."""
-        return self._replace(posts=earlier.posts + self.posts, taken=earlier.taken + self.taken) if earlier else self
+        if earlier is None:
+            return self
+        users = earlier.users if self.users is None else self.users
+        return self._replace(posts=earlier.posts + self.posts, taken=earlier.taken + self.taken, users=users)
+
+
+def user_key(user_id: str) -> str:
+    """What stands for a user in a database, which may not take every string."""
+    return sha256(user_id.encode(errors="surrogatepass")).hexdigest()
 
 
 class Vault(Protocol):
@@ -36,6 +46,7 @@ class Vault(Protocol):
     loaded: Save | None
     max_bytes: int
     steady: SteadyTime
+    missed_since: int  # the date from which those whom the save has as present are absent
     members_may_return: bool  # from other nodes, having lost it with its last one
 
     def address(self, target: str) -> tuple[str, type]:

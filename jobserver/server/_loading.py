@@ -1,4 +1,4 @@
-"""Loads the rooms that `--room KIND=module:Class` names."""
+"""Loads the game's code that flags name: `--room KIND=module:Class` and `--authenticate module:function`."""
 
 from __future__ import annotations
 
@@ -8,15 +8,14 @@ import sys
 import traceback
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
-from jobserver.clients import checked_kinds
+from jobserver.clients import Authenticate, checked_kinds
 from jobserver.rooms import Room, RoomFactory
 from jobserver.server._settings import SettingError
 
 
 def load_kinds(specs: Sequence[str]) -> dict[str, RoomFactory]:
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
     kinds: dict[str, RoomFactory] = {}
     for spec in specs:
         try:
@@ -29,22 +28,38 @@ def load_kinds(specs: Sequence[str]) -> dict[str, RoomFactory]:
     return kinds
 
 
+def load_authenticate(spec: str) -> Authenticate:
+    try:
+        function: Authenticate = _import(spec, "module:function, as in accounts:check for check in accounts.py")
+        if not callable(function):
+            raise ValueError("that is not a function")
+    except ValueError as error:
+        raise SettingError("authenticate", f"{spec}: {error}") from error
+    return function
+
+
 def _load(spec: str) -> dict[str, RoomFactory]:
     kind, _, target = spec.partition("=")
+    factory = _import(target if kind else "", "KIND=module:Class, as in duel=duel:Duel for the class Duel in duel.py")
+    if not callable(factory) or (isinstance(factory, type) and not issubclass(factory, Room)):
+        raise ValueError(f"{target.partition(':')[2]} is neither a subclass of Room nor a function that makes one")
+    return checked_kinds({kind: factory})
+
+
+def _import(target: str, form: str) -> Any:
     module_name, _, attribute = target.partition(":")
-    if not (kind and module_name and attribute):
-        raise ValueError("write it as KIND=module:Class, as in duel=duel:Duel for the class Duel in duel.py")
+    if not (module_name and attribute):
+        raise ValueError(f"write it as {form}")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
     try:
         module = importlib.import_module(module_name.removesuffix(".py"))
     except Exception as error:
         raise ValueError(f"can't import {module_name}: {_one_line(error)}") from error
     try:
-        factory: object = reduce(getattr, attribute.split("."), module)
+        return reduce(getattr, attribute.split("."), module)
     except AttributeError:
         raise ValueError(f"{module_name} has no {attribute}") from None
-    if not callable(factory) or (isinstance(factory, type) and not issubclass(factory, Room)):
-        raise ValueError(f"{attribute} is neither a subclass of Room nor a function that makes one")
-    return checked_kinds({kind: factory})
 
 
 def _one_line(error: Exception) -> str:

@@ -1,0 +1,156 @@
+"""A client across its connections: it keeps its seat through a drop, and goes on over whichever comes next."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from jobserver.clients import _names
+from jobserver.clients._answer import Answer
+from jobserver.clients._directory import NOT_HERE
+from jobserver.clients._link import REPLACED, Caller, Claim, Link, NoLink
+from jobserver.clients._traveller import Reason, Traveller
+from jobserver.rooms import records
+from jobserver.timer import Job
+from jobserver.wire import Heard, Problem, Text
+
+LOGIN_SECONDS = 30
+LOGIN_REQUIRED = Problem("login_required", f"log in first, within {LOGIN_SECONDS} s: /login CREDENTIAL")
+
+
+class Player(Traveller):
+    """It is its link's `Listener`."""
+
+    __slots__ = ("_barred_until", "_callers", "_kept_until", "failed_logins")
+
+    def __init__(self, *parts: Any, **options: Any) -> None:
+        super().__init__(*parts, **options)
+        self.failed_logins = 0
+        self._barred_until: Job | None = None
+        self._kept_until: Job | None = None
+        self._callers: tuple[Answer[Problem | None], ...] = ()  # logins that wait to take it over
+        if self.hub.terms.require_login:
+            self.bar(LOGIN_REQUIRED, LOGIN_SECONDS)
+
+    @property
+    def busy(self) -> object:
+        return self.procedures
+
+    @property
+    def neighbours(self) -> int:
+        return len(self.seat.place.seats) if self.seat else 1
+
+    @property
+    def log_fields(self) -> Mapping[str, object]:
+        return {"session": self.name, "session_id": self.id}
+
+    def handle(self, event: Heard) -> None:
+        raise NotImplementedError
+
+    def expel(self, problem: Problem) -> None:
+        self.end(Reason.DROPPED, problem.code, problem.farewell)
+
+    # Before it has a room
+
+    def bar(self, barrier: Problem, seconds: float) -> None:
+        """Keep it out of every room, and close it unless it logs in or resumes in time."""
+        _cancel(self._barred_until)
+        self.barrier, self._barred_until = barrier, self.hub.timer.after(seconds, self._bar_for_good)
+
+    def _bar_for_good(self) -> None:
+        if self.barrier is not None:
+            self.expel(self.barrier)
+
+    def refuse(self, problem: Problem) -> None:
+        self.expel(problem) if problem.fatal else self.tell(problem.line)
+
+    # Without a connection
+
+    @property
+    def may_return(self) -> bool:
+        has_right = self.user_id is not None or self.link.resumable
+        return has_right and not self.ending and self.hub.terms.resume_timeout > 0
+
+    def drop(self, cause: str, farewell: str) -> None:
+        """Close its connection, behind the answers to what it has said."""
+        self.do(self._cut, self.link, cause, farewell)
+
+    async def _cut(self, link: Link, cause: str, farewell: str) -> None:
+        await self.settle()
+        if link is self.link:
+            if farewell:
+                self.send_now(Text(farewell))
+            link.cut(cause)
+
+    def disconnected(self) -> None:
+        if not self.may_return:
+            self.link.close("dropped")
+            self._use(NoLink())
+            self.end(Reason.DROPPED, "dropped")
+        elif self.connected:
+            self._kept_until = self.hub.timer.after(self.hub.terms.resume_timeout, self.end, Reason.DROPPED, "dropped")
+            self._tell_room(records.Dropped, connected=False)
+
+    def reconnected(self, address: str, *, fresh: bool = False) -> None:
+        _cancel(self._kept_until)
+        if self.connected:
+            self._tell_room(records.Dropped, connected=False)
+        self.address = address
+        self._tell_room(records.Returned, address, fresh, connected=True)
+
+    def _tell_room(self, news: type[records.Dropped | records.Returned], *fields: Any, connected: bool) -> None:
+        """A room that it has yet to enter hears with `Enter`."""
+        self.connected = connected
+        if self.seat is not None:
+            self.seat.post(news(self.seat.number, *fields))
+
+    # From one session to another
+
+    def hand_over(self) -> Link | None:
+        if self.ending:
+            return None
+        link = self.link
+        self._use(NoLink())
+        return link
+
+    def give(self, claim: Claim, caller: Caller) -> Answer[Problem | None]:
+        answer: Answer[Problem | None] = Answer()
+        self._callers = (*[each for each in self._callers if not each.given], answer)
+        self.do(self._take_over, claim, caller, answer)
+        return answer
+
+    async def _take_over(self, claim: Claim, caller: Caller, answer: Answer[Problem | None]) -> None:
+        if self.ending and self.procedures[1:]:  # `_release` answers, once its name is free
+            return
+        if self.ending or self.user_id != claim.user_id or (link := caller.hand_over()) is None:
+            answer.give(NOT_HERE)
+            return
+        self.send_now(Text(REPLACED.line))
+        self.link.close(REPLACED.code)
+        self._use(link)
+        self.send_now(Text(f"* Logged in as {self.name}."))
+        if self.seat is not None:
+            self.send_now(Text(f"* You joined {_names.bare(self.seat.place.name)}."))
+        self.reconnected(link.address, fresh=True)
+        link.serve(self)
+        answer.give(None)
+
+    def give_way(self) -> None:
+        self.expel(REPLACED)
+
+    def _use(self, link: Link) -> None:
+        self.link = link
+        self.format_changed()
+
+    def _release(self) -> None:
+        super()._release()
+        _cancel(self._barred_until, self._kept_until)
+        if self.user_id is not None:
+            self.hub.directory.release_user(self.user_id, self)
+        for answer in self._callers:
+            answer.give(NOT_HERE)
+
+
+def _cancel(*jobs: Job | None) -> None:
+    for job in filter(None, jobs):
+        job.cancel()

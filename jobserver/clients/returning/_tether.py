@@ -1,0 +1,134 @@
+"""What a token stands for: one unbroken stream of messages, over one connection after another.
+
+It counts the input that it has passed on, and tapes the output. Input that was still waiting when a connection ended is
+not counted, so the client sends it again.
+"""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Mapping
+from math import inf
+
+from jobserver.clients._answer import Answer
+from jobserver.clients._directory import NOT_HERE, Directory
+from jobserver.clients._link import REPLACED, Caller, Claim, Link, Listener, as_drop
+from jobserver.clients.returning._tape import Tape, Tapes
+from jobserver.rooms import Allowance
+from jobserver.wire import Format, FramedFormat, Heard, Problem, Signal, Text
+
+OTHER_PORT = Problem("resume_failed", "that token is for the other kind of port")
+BAD_COUNT = Problem("resume_failed", "that count is wrong, or what came after it is gone; the session has ended")
+
+
+class Tether:
+    __slots__ = ("_connected", "_directory", "_listener", "_received", "_tape", "_token", "address", "format", "link")
+    resumable = True
+
+    def __init__(self, directory: Directory, tapes: Tapes, link: Link, listener: Listener) -> None:
+        """Tells the client its token, and counts from there."""
+        assert isinstance(link.format, FramedFormat)
+        self._directory, self.link, self._listener = directory, link, listener
+        self._tape, self._received, self._connected = Tape(tapes, link.format), 0, True
+        self.format: Format = link.format
+        self.address = link.address
+        self._token = directory.token_prefix + secrets.token_urlsafe(24)
+        directory.tokens[self._token] = self
+        self._say(f"* Resume {self._token}")
+        link.serve(self)
+
+    def give(self, claim: Claim, caller: Caller) -> Answer[Problem | None]:
+        if caller.link.format is not self.format:
+            return Answer.of(OTHER_PORT)
+        if (missed := self._tape.after(claim.received)) is None:
+            self.untie()
+            self._listener.handle(BAD_COUNT._replace(fatal=True))
+            return Answer.of(BAD_COUNT)
+        if (link := caller.hand_over()) is None:
+            return Answer.of(NOT_HERE)
+        self._say(REPLACED.line)
+        self.link.close(REPLACED.code)
+        self.link = link
+        link.serve(self)
+        link.reply(self.format.encode(Text(f"* Resumed {self._received}")) + missed)
+        self.reconnected(link.address)
+        link.resume_input()
+        return Answer.of(None)
+
+    def untie(self) -> None:
+        """End the token."""
+        self._directory.tokens.pop(self._token, None)
+        self._tape.forget(before=inf)
+
+    def _say(self, line: str) -> None:
+        """Uncounted."""
+        self.link.reply(self.format.encode(Text(line)))
+
+    # As a listener
+
+    @property
+    def allowance(self) -> Allowance | None:
+        return self._listener.allowance
+
+    @property
+    def busy(self) -> object:
+        return self._listener.busy
+
+    @property
+    def ending(self) -> bool:
+        return self._listener.ending
+
+    @property
+    def neighbours(self) -> int:
+        return self._listener.neighbours
+
+    @property
+    def log_fields(self) -> Mapping[str, object]:
+        return self._listener.log_fields
+
+    def handle(self, event: Heard) -> None:
+        if type(event) is not str and (drop := as_drop(event)):
+            cause, farewell = drop
+            if farewell:
+                self.reply(self.format.encode(Text(farewell)))
+            self.link.cut(cause)
+        elif event is not Signal.SKIPPED:
+            self._received += 1
+            self._listener.handle(event)
+
+    def disconnected(self) -> None:
+        if self._connected:
+            self._connected = False
+            self._listener.disconnected()
+
+    def reconnected(self, address: str) -> None:
+        self._connected, self.address = True, address
+        self._listener.reconnected(address)
+
+    # As a link
+
+    def write(self, data: bytes, /) -> None:
+        self._tape.add(data)
+        self.link.write(data)
+
+    def reply(self, data: bytes) -> None:
+        self._tape.add(data)
+        self.link.reply(data)
+
+    def use_format(self, format: Format) -> None:
+        raise AssertionError("only lines have other formats, and they have no tokens")
+
+    def serve(self, listener: Listener) -> None:
+        self._listener = listener
+        if not self._connected:
+            listener.disconnected()
+
+    def resume_input(self) -> None:
+        self.link.resume_input()
+
+    def cut(self, cause: str) -> None:
+        self.link.cut(cause)
+
+    def close(self, cause: str) -> None:
+        self.untie()
+        self.link.close(cause)

@@ -1,0 +1,158 @@
+"""A client with no socket."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from jobserver.clients import (
+    NOT_HERE,
+    Client,
+    Listener,
+    MayOpen,
+    User,
+    become,
+)
+from jobserver.rooms import (
+    checked_text,
+    records,
+)
+from jobserver.server import Intake
+from jobserver.testing._hub import DEFAULTS, SimHub
+from jobserver.timer import Timer
+from jobserver.wire import PACKET_FORMAT, Format, Problem, Text, game_packet, read_output, text_packet
+
+FIRST_ROOM = "r1"
+_GONE = Problem("dropped", "", fatal=True)
+
+
+class SimClient:
+    """What `Sim.connect` returns."""
+
+    def __init__(
+        self, hub: SimHub, who: User | str | None, room: str, data: records.Data | None, packets: bool
+    ) -> None:
+        self._hub, self._on_packet_port = hub, packets
+        self._link = _SimLink(hub.timer, packets)
+        self._client = self._link.intake.listener = Client(hub, self._link, next(hub.session_ids), data=data)
+        self._unread: list[str | tuple[int, bytes]] = []
+        self._unsent: list[bytes] = []
+        self._client.do(self._log_in if isinstance(who, User) else self._arrive, who, room)
+
+    async def _arrive(self, name: str | None, room: str) -> None:
+        if name is not None and (problem := await self._client.rename(name)):
+            self._client.end(records.LeaveReason.DROPPED, "refused", problem.line)
+        await self._client.arrive(room)
+
+    async def _log_in(self, user: User, room: str) -> None:
+        await become(self._client, user, announce=False)
+        session = self._link.intake.listener
+        if session is self._client and self._client.seat is None:
+            await self._client.arrive(room)
+        elif isinstance(session, Client) and room != FIRST_ROOM:
+            session.do(partial(session.change_rooms, room, MayOpen.ALWAYS, announce=False))
+
+    @property
+    def closed(self) -> bool:
+        return self._link.closed
+
+    def send(self, text: str) -> None:
+        """Type a line. The room runs it at its next flush. Does nothing once `closed`."""
+        checked_text("text", text)
+        self._send(text_packet(text) if self._on_packet_port else text.encode() + b"\n")
+
+    def send_packet(self, packet_id: int, payload: bytes) -> None:
+        """Like `send`, for one of the game's own packets."""
+        if not self._on_packet_port:
+            raise RuntimeError("a line client can't send packets; use sim.connect(packets=True)")
+        self._send(PACKET_FORMAT.encode(game_packet(packet_id, payload)))
+
+    def read(self) -> list[str]:
+        """The lines that have arrived since the last read. On the packet port they lack the sender's `<name>`."""
+        return self._take(str)
+
+    def read_packets(self) -> list[tuple[int, bytes]]:
+        """The game's packets that have arrived since the last such read, as `(packet_id, payload)`."""
+        return [(packet_id, payload) for packet_id, payload in self._take(tuple)]
+
+    def disconnect(self) -> None:
+        """Drop the connection, as a client that holds a token. What it sends meanwhile waits for `reconnect`."""
+        self._link.cut("dropped")
+        self._hub.raise_errors()
+
+    def reconnect(self) -> None:
+        """Resume, and get all that it has missed. If its session has ended, it reads `! resume_failed`."""
+        self._link.mend()
+        unsent, self._unsent = self._unsent, []
+        self._send(b"".join(unsent))
+
+    def close(self) -> None:
+        """Drop the connection for good."""
+        listener = self._link.intake.listener
+        self._link.close("dropped")
+        if listener is not None:
+            listener.handle(_GONE)
+        self._hub.raise_errors()
+
+    def _send(self, data: bytes) -> None:
+        if self._link.missed is not None:
+            self._unsent.append(data)
+        elif data:
+            self._link.intake.receive(data)
+        self._hub.raise_errors()
+
+    def _take(self, kind: type) -> list[Any]:
+        data, self._link.received = b"".join(self._link.received), []
+        unread = [*self._unread, *(read_output(data) if self._on_packet_port else data.decode().split("\r\n")[:-1])]
+        self._unread = [message for message in unread if not isinstance(message, kind)]
+        return [message for message in unread if isinstance(message, kind)]
+
+
+class _SimLink:
+    address = "127.0.0.1"
+
+    def __init__(self, timer: Timer, packets: bool) -> None:
+        self.intake = Intake(self, DEFAULTS.new_decoder(packets), timer)
+        self.format: Format = self.intake.decoder.format
+        self.received: list[bytes] = []
+        self.missed: list[bytes] | None = None  # while it is disconnected
+        self.closed = self.resumable = False
+
+    def write(self, data: bytes) -> None:
+        if not self.closed:
+            (self.received if self.missed is None else self.missed).append(data)
+
+    reply = write
+
+    def pause_reading(self) -> None:
+        """There is no socket to stop reading."""
+
+    resume_reading = pause_reading
+
+    def use_format(self, format: Format) -> None:
+        self.format = self.intake.decoder.format = format
+
+    def serve(self, listener: Listener) -> None:
+        self.intake.listener = listener
+        if self.missed is not None:
+            listener.disconnected()
+
+    def resume_input(self) -> None:
+        self.intake.pump()
+
+    def cut(self, cause: str) -> None:
+        if self.missed is None and (listener := self.intake.listener):
+            self.missed, self.resumable = [], True
+            listener.disconnected()
+
+    def mend(self) -> None:
+        missed, self.missed = self.missed, None
+        if listener := self.intake.listener:
+            self.received += missed or ()
+            listener.reconnected(self.address)
+        else:
+            self.received.append(self.format.encode(Text(NOT_HERE.line)))
+
+    def close(self, cause: str) -> None:
+        self.closed = True
+        self.intake.stop()

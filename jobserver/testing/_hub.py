@@ -1,0 +1,115 @@
+"""A hub on a manual clock, which keeps errors to raise them, and has dice that follow from a seed."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+from collections import Counter
+from collections.abc import Callable, Mapping
+from itertools import count
+from math import inf
+from typing import Any
+
+from jobserver.clients import (
+    Directory,
+    Hub,
+    MayOpen,
+    Place,
+    Terms,
+    names,
+)
+from jobserver.games import Chat
+from jobserver.rooms import (
+    Host,
+    RoomFactory,
+    Session,
+    new_phases,
+    records,
+)
+from jobserver.server import Settings
+from jobserver.timer import Timer
+from jobserver.wire import Problem
+
+DEFAULTS = Settings()
+
+
+class Dice:
+    """Rooms' seeds. Not from one stream, or a room's dice would change with the rooms that opened before it."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed, self._openings = seed, Counter[str | None]()
+
+    def new_seed(self, room_name: str) -> int:
+        key = names.room_key(room_name)
+        self._openings[key] += 1
+        return random.Random(f"{self._seed} {key} {self._openings[key]}").getrandbits(128)
+
+
+class SimHub(Hub):
+    slice_seconds = inf  # there is no loop to yield to, and the real clock must not matter
+
+    def __init__(
+        self, timer: Timer, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: Dice, terms: Terms
+    ) -> None:
+        super().__init__(timer, kinds, Chat, flush_interval, DEFAULTS.max_rooms, Directory(), terms)
+        self.dice = dice
+        self.session_ids = count(1)
+        self.errors: list[BaseException] = []
+        self.load_errors: list[BaseException] = []  # some of those
+        self.unstarted: list[tuple[Host, records.Spawn]] = []
+        self.unstarted_logins: list[Callable[[], None]] = []
+        if self.authenticator:
+            self.authenticator.begin = self.unstarted_logins.append
+        # A game's own lobby runs from the start, as on a server. It takes a place among the grids only when it is
+        # joined, so that a test's first room flushes on the round numbers with a lobby as without one.
+        self._unjoined_lobby: Place | None = None
+        if names.LOBBY in kinds:
+            self._unjoined_lobby = self.open_lobby()
+            self.phases = new_phases()
+
+    async def find_room(self, target: str, may_open: MayOpen) -> Place | Problem:
+        place = await super().find_room(target, may_open)
+        if place is self._unjoined_lobby:
+            self._unjoined_lobby = None
+            next(self.phases)
+        return place
+
+    def new_grid_shift(self, interval: float) -> float:
+        return next(self.phases) * interval  # there are no wake-ups to save
+
+    def new_seed(self, room_name: str) -> int:
+        return self.dice.new_seed(room_name)
+
+    def spawn(self, host: Host, record: records.Spawn) -> None:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            self.unstarted.append((host, record))
+        else:
+            super().spawn(host, record)
+
+    def report(self, error: BaseException, room: str, fn: object, session: Session | None, **names: Any) -> None:
+        self.errors.append(error)
+
+    def report_fault(self, error: BaseException) -> None:
+        self.errors.append(error)
+
+    report_login = report_fault
+
+    def report_unloadable(self, error: BaseException, room: str) -> None:
+        error.add_note(f"while loading {room}")
+        self.errors.append(error)
+        self.load_errors.append(error)
+
+    def report_unsaved(self, error: BaseException, room: str) -> None:
+        error.add_note(f"while saving {room}")
+        self.errors.append(error)
+
+    def raise_errors(self) -> None:
+        self.load_errors.clear()
+        if self.errors:
+            first, *others = self.errors
+            self.errors.clear()
+            if others:
+                first.add_note(f"{len(others)} more job errors followed, the last: {others[-1]!r}")
+            raise first

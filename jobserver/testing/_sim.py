@@ -1,0 +1,188 @@
+"""A server with no sockets."""
+
+from __future__ import annotations
+
+import asyncio
+import weakref
+from collections.abc import Mapping
+from datetime import datetime
+from math import inf
+from typing import Any, Self
+
+from jobserver.clients import (
+    Authenticate,
+    Hub,
+    Keeper,
+    OpenRooms,
+    User,
+    checked_kinds,
+    saved_kinds,
+)
+from jobserver.rooms import (
+    CallError,
+    Ending,
+    Room,
+    RoomFactory,
+    checked_request,
+    checked_text,
+    discard,
+    records,
+)
+from jobserver.server import Settings
+from jobserver.store import MEMORY, Store, Worker, open_store
+from jobserver.testing._client import FIRST_ROOM, SimClient
+from jobserver.testing._hub import DEFAULTS, Dice, SimHub
+from jobserver.timer import ManualTimer, Seconds, checks
+from jobserver.wire import plain_copy
+
+
+class Sim:
+    """A server on a manual clock. A job's error is raised from the call that ran it.
+
+    `start` is the date at which it begins, by default 2000-01-01 in UTC. Each room's `rng` follows from `seed`.
+    Saved rooms are kept in memory, by the server's own code. A save that fails raises.
+    `authenticate` and `require_login` are as for a `Server`, and a login is checked at `await sim.settle()`.
+    """
+
+    def __init__(
+        self,
+        rooms: RoomFactory | Mapping[str, RoomFactory],
+        *,
+        flush_interval: Seconds = Settings.flush_interval,
+        start: datetime | None = None,
+        seed: int = 0,
+        authenticate: Authenticate | None = None,
+        require_login: bool = False,
+    ) -> None:
+        self._timer = ManualTimer(start=start)
+        interval = checks.interval("flush_interval", flush_interval)
+        if not isinstance(seed, int):
+            raise TypeError(f"seed must be an int, not {type(seed).__name__}")
+        if authenticate is not None and not callable(authenticate):
+            raise TypeError(f"authenticate must be a function, not {type(authenticate).__name__}")
+        # Without `authenticate`, `connect` can still log a client in.
+        self._terms = DEFAULTS.terms()._replace(authenticate=authenticate, require_login=bool(require_login))
+        self._store: Store | None = None
+        self._start(checked_kinds(rooms), interval, Dice(seed))
+
+    def _start(self, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: Dice) -> None:
+        self._kinds, self._hub = kinds, SimHub(self._timer, kinds, flush_interval, dice, self._terms)
+        if saved_kinds(kinds):
+            if self._store is None:
+                self._store = open_store(MEMORY)
+                weakref.finalize(self, self._store.close)
+            keeper = self._hub.keeper = Keeper(self._hub, Worker(self._store), DEFAULTS.max_state, polls=False)
+            keeper.start()
+
+    @property
+    def now(self) -> float:
+        """Seconds since it began."""
+        return self._timer.now
+
+    @property
+    def rooms(self) -> Mapping[str, Room]:
+        """The open rooms, by name."""
+        return OpenRooms(self._hub.rooms)
+
+    def connect(
+        self,
+        name: str | None = None,
+        room: str = FIRST_ROOM,
+        *,
+        user_id: str | None = None,
+        data: dict[Any, Any] | None = None,
+        packets: bool = False,
+    ) -> SimClient:
+        """A client that is in `room` (or `kind:room`) at once, with no lobby or greeting.
+
+        A copy of `data` is its first `session.data`. With `packets`, it is on the packet port.
+        If the name or the join is refused, the client is `closed`, and `read()` gives the error.
+
+        With a `user_id` it is as if it had logged in. If that user has a session or a saved room to go back to, it
+        starts there, and goes on to `room` only if that is named.
+        """
+        if not (data is None or isinstance(data, dict)):
+            raise TypeError(f"data must be a dict, not {type(data).__name__}")
+        data = plain_copy("data", data, subclasses=True)
+        user = None if user_id is None else User(checked_text("user_id", user_id), name or user_id, data or {})
+        client = SimClient(self._hub, user or name, room, data, packets)
+        self._hub.raise_errors()
+        return client
+
+    def call_room(self, target: str, method: str, *args: Any, create: bool = True) -> Any:
+        """Like `Server.call_room`, with nothing to await. What a method or a load raised is the error's cause."""
+        hub, request = self._hub, checked_request(target, method, args, create)
+        if not hub.scheduler.idle:
+            raise RuntimeError("a job can't wait for a call; use room.spawn(room.call_room(...))")
+        ending = hub.call(request).value
+        try:
+            return ending.result()
+        except CallError as error:
+            causes = (each for each in hub.errors if Ending.of_failure(each) == ending or each in hub.load_errors)
+            if cause := next(causes, None):
+                hub.errors.remove(cause)
+            raise error from cause
+        finally:
+            hub.raise_errors()
+
+    def advance(self, seconds: Seconds) -> None:
+        """Move time on, with every flush on the way."""
+        self._timer.advance(seconds)
+        self._hub.raise_errors()
+
+    async def settle(self) -> None:
+        """Finish logins and the work that rooms have spawned, and run each `then`. Time stands still meanwhile."""
+        hub = self._hub
+        while True:
+            self._timer.flush()
+            for host, _ in list(hub.rooms.values()):
+                host.post(records.CatchUp())
+            hub.raise_errors()
+            while hub.unstarted:
+                Hub.spawn(hub, *hub.unstarted.pop(0))
+            while hub.unstarted_logins:
+                hub.unstarted_logins.pop(0)()
+            if not (tasks := hub.tasks | (hub.authenticator.tasks if hub.authenticator else set())):
+                return
+            await asyncio.wait(tasks)
+
+    def restart(self, down: Seconds = 0, rooms: RoomFactory | Mapping[str, RoomFactory] | None = None) -> None:
+        """Shut down, stay down for `down` seconds, and start again, with other `rooms` if they are given.
+
+        Every client is closed, and only saved rooms come back. A lone class takes the place of a lone kind.
+        """
+        hub, kinds = self._hub, self._kinds if rooms is None else checked_kinds(rooms)
+        if rooms is not None and not isinstance(rooms, Mapping) and len(self._kinds) == 1:
+            kinds = checked_kinds(dict.fromkeys(self._kinds, rooms))
+        if not 0 <= checks.seconds("down", down) < inf:
+            raise ValueError(f"down must be finite and not negative, not {down}")
+        if not hub.scheduler.idle:
+            raise RuntimeError("a job can't restart its own Sim")
+        self._shut_down()
+        for task in hub.tasks:
+            task.cancel()
+        self._timer.clear()
+        self._timer.advance(down)
+        self._start(kinds, hub.flush_interval, hub.dice)
+        self._hub.errors[:0] = hub.errors
+        self._hub.raise_errors()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, exc_type: object, *exc_info: object) -> None:
+        self._shut_down()
+        if exc_type is None:
+            self._hub.raise_errors()
+
+    def _shut_down(self) -> None:
+        hub = self._hub
+        hub.stopping = hub.keeper is not None  # by which saved rooms know not to run `on_leave`
+        for client in list(hub.clients.values()):
+            client.end(records.LeaveReason.CLOSED, "shutdown")
+        hub.close_rooms()
+        if hub.authenticator:
+            hub.authenticator.cancel_all()
+        discard(record for _, record in hub.unstarted)
+        if hub.keeper is not None:
+            hub.keeper.close()

@@ -1,0 +1,105 @@
+import pytest
+
+from jobserver import SavedRoom, User
+from jobserver.games import Chat
+
+
+async def authenticate(credential):
+    return User(credential, f"user{credential}", {"from": "account"})
+
+
+class Game(SavedRoom):
+    quick_match = True
+    max_sessions = 2
+
+    def on_join(self, session):
+        session.send(f"{session.user_id} has {session.data}")
+
+    def on_message(self, session, text):
+        session.data["card"] = text
+        if text == "begin":
+            self.stop_matching()
+
+
+@pytest.fixture
+def sim(new_sim):
+    with new_sim({"chat": Chat, "game": Game}, authenticate=authenticate) as sim:
+        yield sim
+
+
+async def log_in(sim, user, *lines):
+    client = sim.connect(room="lobby")
+    client.send("\n".join([f"/login {user}", *lines]))
+    await sim.settle()
+    sim.advance(2)
+    return client
+
+
+def play(sim, user, card="ace", room="game:7"):
+    client = sim.connect(room=room, user_id=user)
+    client.send(card)
+    sim.advance(1)
+    return client
+
+
+async def test_a_user_is_put_back_at_the_first_login_after_a_restart(sim):
+    play(sim, "42"), play(sim, "43").disconnect()
+    sim.restart(down=3600)
+    sim.advance(280)
+    for user in ("42", "43"):
+        client = await log_in(sim, user)
+        assert client.read() == [
+            f"* Logged in as user{user}.",
+            "* Room 7 was restored.",
+            f"{user} has {{'card': 'ace'}}",
+        ]
+    client.send("/quit")
+    assert (await log_in(sim, "43")).read()[1] == "* You joined lobby."
+
+
+@pytest.mark.parametrize("woken", [False, True])
+async def test_the_five_minutes_count_from_the_restart(sim, woken):
+    play(sim, "42")
+    sim.restart()
+    sim.advance(200)
+    if woken:
+        sim.connect(room="game:7").close()
+    sim.advance(101)
+    assert (await log_in(sim, "42")).read()[1] == "* You joined lobby."
+    sim.advance(100)
+    assert sim._store._run("SELECT * FROM jobserver_members").rows == []
+
+
+async def test_nobody_is_put_back_who_had_left_or_whose_room_is_deleted(sim):
+    play(sim, "42").send("/leave"), play(sim, "43", room="game:8")
+    sim.restart()
+    sim.connect(room="game:8")
+    sim.rooms["game:8"].delete()
+    sim.advance(1)
+    for user in ("42", "43"):
+        assert (await log_in(sim, user)).read()[1] == "* You joined lobby."
+
+
+def test_connect_puts_a_user_back_and_then_goes_to_a_room_that_is_named(sim):
+    play(sim, "42"), play(sim, "4\0\ud800")
+    sim.restart()
+    first, second = sim.connect(user_id="42"), sim.connect(room="game:8", user_id="4\0\ud800")
+    sim.advance(1)
+    assert first.read() == ["* Room 7 was restored.", "42 has {'card': 'ace'}"]
+    assert second.read()[0] == "* Room 7 was restored."
+    assert [len(sim.rooms[name].sessions) for name in ("game:7", "game:8")] == [1, 1]
+
+
+@pytest.mark.parametrize(("line", "rooms"), [("wait", 1), ("begin", 2)])
+async def test_whether_a_room_is_matching_is_saved(sim, line, rooms):
+    await log_in(sim, "42", "/match", line)
+    sim.restart()
+    await log_in(sim, "42"), await log_in(sim, "43", "/match")
+    assert len(sim.rooms) - 1 == rooms
+
+
+async def test_no_stranger_is_matched_into_the_seat_of_a_user_who_has_yet_to_come_back(sim):
+    await log_in(sim, "42", "/match"), await log_in(sim, "43", "/match")
+    sim.restart()
+    await log_in(sim, "42"), await log_in(sim, "99", "/match")
+    assert (await log_in(sim, "43")).read()[2].startswith("43 has")
