@@ -100,6 +100,5 @@ def test_settings_and_their_defaults():
 def test_importing_loads_no_heavy_library():
     program = "import sys, jobserver, jobserver.testing; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"click", "prometheus_client", "redis", "msgpack", "uvloop", "structlog", "sqlite3", "psycopg"} & set(
-        loaded
-    )
+    heavy = "click prometheus_client redis msgpack uvloop structlog sqlite3 psycopg websockets proxyprotocol"
+    assert not set(heavy.split()) & set(loaded)

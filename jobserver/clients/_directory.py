@@ -80,6 +80,9 @@ class Directory:
     async def find_token(self, token: str) -> Holder | Problem:
         return self.tokens.get(token) or NOT_HERE
 
+    def holder_here(self, claim: Claim) -> Holder | None:
+        return self.tokens.get(claim.token) if claim.user_id is None else self.users.get(claim.user_id)
+
     def expects_returns(self, *, by_token: bool) -> bool:
         """Whether a new connection may belong to a session that is counted here already."""
         return bool(self.users or (by_token and self.tokens))

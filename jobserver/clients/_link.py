@@ -85,6 +85,9 @@ class Caller(Protocol):
     @property
     def link(self) -> Link: ...
 
+    @property
+    def allowance(self) -> Allowance | None: ...
+
     def hand_over(self) -> Link | None:
         """It writes there no more. None if the connection has gone meanwhile."""
 

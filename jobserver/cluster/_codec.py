@@ -1,26 +1,27 @@
 """What nodes send each other. An entry is the plain value `[VERSION, sender, number, items]`.
 
 An item is a word from one node to the other, or `[address, to_room, record's name, *fields]`: a room's own record, on
-its way in or out. So a change to those records' fields needs a new `VERSION`.
+its way in or out, or a relay's. So a change to those records' fields needs a new `VERSION`.
 """
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple, get_args
 
+from jobserver.cluster._relay import Down, Up
 from jobserver.rooms import records
 from jobserver.wire import Packet, Problem, Text, pack, unpack
 
 VERSION = 4
 
-_TO_ROOM = get_args(records.Question | records.Said | records.News)
-_FROM_ROOM = get_args(records.ForSeat | records.Reply | records.Broadcast | records.Write)
+_TO_ROOM = get_args(records.Question | records.Said | records.News | Up)
+_FROM_ROOM = get_args(records.ForSeat | records.Reply | records.Broadcast | records.Write | Down)
 _RECORDS = {(True, kind.__name__): kind for kind in _TO_ROOM} | {(False, kind.__name__): kind for kind in _FROM_ROOM}
 
 
 class Parcel(NamedTuple):
-    address: str  # of the room
-    to_room: bool
+    address: str  # of the room, or of the relay
+    to_room: bool  # or up to the session
     record: Any
 
 

@@ -15,7 +15,7 @@ GENERATION = "jobserver:generation"  # random; it changes when the engine has lo
 QUIET = "jobserver:quiet"  # while it exists, no new lease is given
 LAST_ID = "jobserver:last-id"
 ROOM_INDEX = "jobserver:rooms"  # the leases of those that /rooms shows, scored by when they expire
-NODE, INBOX, ROOM, NAME = (f"jobserver:{kind}:" for kind in ("node", "inbox", "room", "name"))
+NODE, INBOX, ROOM, NAME, USER = (f"jobserver:{kind}:" for kind in ("node", "inbox", "room", "name", "user"))
 MATCHES = "jobserver:matches:"  # for each kind, the rooms that /match may fill, scored by the seats taken
 
 IDS_PER_BLOCK = 1000
@@ -56,16 +56,16 @@ if redis.call('GET', KEYS[1]) ~= ARGV[1] then return false end
 return redis.call('INCRBY', KEYS[2], ARGV[2])
 """
 
-# A lease lasts no longer than its node's key, so once a node is seen to be dead its rooms are free.
-_CLAIM_ROOM = f"""{_KEEP}{_NOW}
-local room, node, generation, quiet, index = unpack(KEYS)
-local holder = redis.call('GET', room)
+# A lease lasts no longer than its node's key, so once a node is seen to be dead its rooms and users are free.
+_CLAIM = f"""{_KEEP}{_NOW}
+local key, node, generation, quiet, index = unpack(KEYS)
+local holder = redis.call('GET', key)
 if holder then return holder end
 local life = redis.call('PTTL', node)
 if life <= 0 or redis.call('GET', generation) ~= ARGV[2] or redis.call('EXISTS', quiet) == 1 then
   return false
 end
-redis.call('SET', room, ARGV[1], 'PX', life)
+redis.call('SET', key, ARGV[1], 'PX', life)
 if ARGV[3] == '1' then
   redis.call('ZADD', index, now + life, ARGV[1])
   keep(index, life)
@@ -135,11 +135,9 @@ def take_ids(generation: str) -> Command:
     return _script(_TAKE_IDS, [GENERATION, LAST_ID], generation, IDS_PER_BLOCK)
 
 
-def claim_room(key: str, lease: str, node: str, generation: str, *, listed: bool) -> Command:
-    """Gives the room's lease, whoever holds it, or nothing if no new lease may be given now."""
-    return _script(
-        _CLAIM_ROOM, [ROOM + key, NODE + node, GENERATION, QUIET, ROOM_INDEX], lease, generation, int(listed)
-    )
+def claim(prefix: str, key: str, lease: str, node: str, generation: str, *, listed: bool = False) -> Command:
+    """Gives the lease of a room or a user, whoever holds it, or nothing if no new lease may be given now."""
+    return _script(_CLAIM, [prefix + key, NODE + node, GENERATION, QUIET, ROOM_INDEX], lease, generation, int(listed))
 
 
 def locate_room(key: str) -> Command:

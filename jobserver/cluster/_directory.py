@@ -1,4 +1,4 @@
-"""The directory of a cluster: ids, names and rooms are claimed in the engine."""
+"""The directory of a cluster: ids, names, users and rooms are claimed in the engine."""
 
 from __future__ import annotations
 
@@ -12,16 +12,30 @@ from typing import Any
 
 from jobserver._log import log
 from jobserver._tasks import keep_running
-from jobserver.clients import ROOM_LOST, Answer, Directory, Hub, Named, Place, name_taken, names, room_entry, start
+from jobserver.clients import (
+    NOT_HERE,
+    ROOM_LOST,
+    Answer,
+    Directory,
+    Holder,
+    Hub,
+    LoggedIn,
+    Named,
+    Place,
+    name_taken,
+    names,
+    room_entry,
+    start,
+)
 from jobserver.cluster import _commands
 from jobserver.cluster._badge import refuse_misfits
-from jobserver.cluster._commands import IDS_PER_BLOCK, NAME, ROOM, Command
+from jobserver.cluster._commands import IDS_PER_BLOCK, NAME, ROOM, USER, Command
 from jobserver.cluster._engine import START_SECONDS, Engine
 from jobserver.cluster._heartbeat import Heartbeat, period
 from jobserver.cluster._lease import UNAVAILABLE, Lease
 from jobserver.cluster._node import Node
 from jobserver.cluster._peer import GOODBYE
-from jobserver.rooms import Host, records
+from jobserver.rooms import Host, records, user_key
 from jobserver.wire import Problem
 
 MAX_ID = 2**31 - 1  # a packet's sender id is an i32
@@ -42,6 +56,7 @@ class ClusterDirectory(Directory):
         self._heartbeat = Heartbeat(self, lease)
         self._tasks: list[asyncio.Task[None]] = []
         self._leases: dict[str, Lease] = {}
+        self._user_claims: dict[str, LoggedIn] = {}  # those that the engine has granted, by `user_key`
         self._unlisted: set[str] = set()
         self._claims: dict[str, Answer[Place | Problem | None]] = {}
         self._epochs = count(1)
@@ -111,6 +126,8 @@ class ClusterDirectory(Directory):
     def _start_anew(self) -> None:
         abandoned, old = self.engine.abandon(), self.node
         self.engine.send(_commands.retire(old.id, 1))
+        for key, claim in self.held_users().items():  # they name the old node, and are made anew
+            self.engine.send(_commands.release(USER, key, claim))
         self.node = Node(self.hub, self.engine, self._find_host)
         self.node.start_reading(self._heartbeat.beat_soon)
         self._heartbeat.beat_soon()
@@ -176,6 +193,55 @@ class ClusterDirectory(Directory):
             client.set_name(f"guest-{client.id}")
             client.tell(f"{problem.line}. You are now {client.name}.")
 
+    # Sessions. A user's is found through the engine, and a token names its node.
+
+    async def claim_user(self, user_id: str, client: LoggedIn) -> Holder | Problem | None:
+        if holder := await super().claim_user(user_id, client):
+            return holder
+        key, node, mine = user_key(user_id), self.node, self._user_claim(client)
+        stored = await self._ask(_commands.claim(USER, key, mine, node.id, self._heartbeat.generation))
+        if stored == mine.encode() and node is self.node:
+            self._user_claims[key] = client
+            return None
+        super().release_user(user_id, client)
+        if stored is not None and node is self.node and (other := stored.decode().split()[0]) != node.id:
+            return node.peer(other)
+        # It may land late, or be left over from an earlier claim of this node's that did.
+        self.engine.send(_commands.release(USER, key, stored.decode() if stored and node is self.node else mine))
+        return UNAVAILABLE if stored is None else NOT_HERE
+
+    def release_user(self, user_id: str, client: LoggedIn) -> None:
+        super().release_user(user_id, client)
+        if self._user_claims.get(key := user_key(user_id)) is client:
+            del self._user_claims[key]
+            self.engine.send(_commands.release(USER, key, self._user_claim(client)))
+
+    def held_users(self) -> dict[str, str]:
+        return {key: self._user_claim(client) for key, client in self._user_claims.items()}
+
+    def lose_user(self, key: str, claim: str) -> None:
+        """The user logged in elsewhere while this node was away."""
+        if (client := self._user_claims.get(key)) and claim == self._user_claim(client):
+            client.give_way()
+
+    def _user_claim(self, client: LoggedIn) -> str:
+        return f"{self.node.id} {client.id}"
+
+    @property
+    def token_prefix(self) -> str:
+        return f"{self.node.id}."
+
+    async def find_token(self, token: str) -> Holder | Problem:
+        node_id, _, secret = token.partition(".")
+        if token in self.tokens or node_id == self.node.id or not secret:
+            return await super().find_token(token)
+        if (reply := await self._ask(_commands.badges([node_id]))) is None:
+            return UNAVAILABLE
+        return NOT_HERE if reply[0] is None else self.node.peer(node_id)
+
+    def expects_returns(self, *, by_token: bool) -> bool:
+        return super().expects_returns(by_token=by_token) or any(peer.relays for peer in self.node.peers.values())
+
     # Rooms
 
     async def claim_room(self, key: str, name: str, kind: str, *, listed: bool) -> Place | Problem | None:
@@ -194,7 +260,7 @@ class ClusterDirectory(Directory):
         if not self._heartbeat.healthy:
             return UNAVAILABLE
         stored = await self._ask(
-            _commands.claim_room(key, str(mine), mine.node, self._heartbeat.generation, listed=listed)
+            _commands.claim(ROOM, key, str(mine), mine.node, self._heartbeat.generation, listed=listed)
         )
         self.check_leases()
         if stored is None or mine.node != self.node.id:

@@ -110,6 +110,7 @@ class Heartbeat:
     def _renew_claims(self) -> None:
         self._claims_renewed = monotonic()
         self._hold(_commands.NAME, self._directory.held_names(), self._directory.lose_name)
+        self._hold(_commands.USER, self._directory.held_users(), self._directory.lose_user)
         for kind, vacancies in self._directory.vacancies.items():
             offers = iter(vacancies.taken.items())
             while batch := list(islice(offers, KEYS_PER_COMMAND)):

@@ -7,15 +7,19 @@ other can't be trusted then, so every seat between them is given up, and every o
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from jobserver.clients import Answer, Hub, Place
+from jobserver.clients import NOT_HERE, Answer, Caller, Claim, Hub, Place
 from jobserver.cluster._codec import Parcel, as_parcel, pack_entry
 from jobserver.cluster._guests import Guests
+from jobserver.cluster._lease import UNAVAILABLE
+from jobserver.cluster._relay import Ask, Down, FarLink, Relay, Up
 from jobserver.cluster._visit import Visit
 from jobserver.rooms import Host, Request, attempt, records
+from jobserver.wire import Problem
 
 MAX_WAITING_ITEMS = 500_000  # past this they are dropped, which the peer sees as a gap
 ITEMS_PER_ENTRY = 10_000
@@ -32,12 +36,16 @@ class Peer:
         self.closed = False
         self._visits: dict[str, Visit] = {}  # to its rooms, by address
         self._guests: dict[str, Guests] = {}  # in ours
+        self.relays: dict[str, Relay] = {}  # our connections to its sessions
+        self._far_links: dict[str, FarLink] = {}  # its connections to ours
         self._items: list[Parcel | str] = []
         self._sent = self._received = self._confirmed = 0
 
     @property
     def in_use(self) -> bool:
-        return bool(self._guests) or any(visit.in_use for visit in self._visits.values())
+        return bool(self._guests or self.relays or self._far_links) or any(
+            visit.in_use for visit in self._visits.values()
+        )
 
     def place(self, address: str, name: str, kind: str) -> Place:
         """One of its rooms. Unless it is used at once, `tidy` forgets it."""
@@ -46,6 +54,15 @@ class Peer:
             if self.closed:  # its goodbye has overtaken the engine's word that it has this room
                 self._visits[address].sever()
         return self._visits[address].place
+
+    def give(self, claim: Claim, caller: Caller) -> Answer[Problem | None]:
+        """One of its sessions, as a `Holder` does."""
+        if self.closed:
+            return Answer.of(NOT_HERE)
+        address = secrets.token_hex(8)
+        send, forget = partial(self._forward, address, True), partial(self.relays.pop, address, None)
+        relay = self.relays[address] = Relay(claim, caller, send, forget)
+        return relay.answer
 
     def tidy(self, *, confirm_again: bool = False) -> None:
         self._visits = {address: visit for address, visit in self._visits.items() if visit.in_use}
@@ -108,7 +125,15 @@ class Peer:
             self.close()
         elif item != NOTHING:
             address, to_room, record = as_parcel(item)
-            if not to_room:
+            if isinstance(record, Ask):
+                self._ask(address, record)
+            elif isinstance(record, Up):
+                if link := self._far_links.get(address):
+                    link.receive(record)
+            elif isinstance(record, Down):
+                if relay := self.relays.get(address):
+                    relay.receive(record)
+            elif not to_room:
                 if visit := self._visits.get(address):
                     visit.receive(record)
             elif isinstance(record, records.Call):
@@ -117,6 +142,12 @@ class Peer:
                 guests.post(record)
             elif isinstance(record, records.Question):
                 self._find_host(address).then(partial(self._first_question, address, record))
+
+    def _ask(self, address: str, record: Ask) -> None:
+        send, forget = partial(self._forward, address, False), partial(self._far_links.pop, address, None)
+        link = self._far_links[address] = FarLink(record, send, forget)
+        holder = self._hub.directory.holder_here(claim := Claim(*record.claim))
+        (holder.give(claim, link) if holder else Answer[Problem | None].of(NOT_HERE)).then(link.answered)
 
     def _call(self, address: str, record: records.Call) -> None:
         """As a call of this node's own: a room that closes after each call would be gone whenever one arrived."""
@@ -145,3 +176,7 @@ class Peer:
             guests.sever()
         for visit in visits.values():
             visit.sever()
+        for link in list(self._far_links.values()):
+            link.sever()
+        for relay in list(self.relays.values()):
+            relay.sever(NOT_HERE if self.closed else UNAVAILABLE)

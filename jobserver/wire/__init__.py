@@ -1,4 +1,6 @@
-"""Bytes to messages and back, for telnet lines, packets and plain values. No I/O. Internal to the package."""
+"""Bytes to messages and back, for telnet, packets, WebSocket and plain values. No I/O. Internal to the package."""
+
+from typing import TYPE_CHECKING, Any
 
 from jobserver.wire._codec import pack, unpack
 from jobserver.wire._lines import ENCODINGS, LineFormat, line_format
@@ -7,11 +9,16 @@ from jobserver.wire._packets import CUT_SHORT, PACKET_FORMAT, PacketDecoder, gam
 from jobserver.wire._plain import check_plain, plain_copy
 from jobserver.wire._telnet import DO_BINARY, LineDecoder
 
+if TYPE_CHECKING:
+    from jobserver.wire._websocket import WEB_FORMAT, WEB_PING, WebDecoder
+
 __all__ = [
     "CUT_SHORT",
     "DO_BINARY",
     "ENCODINGS",
     "PACKET_FORMAT",
+    "WEB_FORMAT",
+    "WEB_PING",
     "Decoder",
     "Event",
     "Format",
@@ -25,7 +32,9 @@ __all__ = [
     "Problem",
     "Signal",
     "Text",
+    "WebDecoder",
     "check_plain",
+    "format_named",
     "game_packet",
     "line_format",
     "pack",
@@ -34,3 +43,19 @@ __all__ = [
     "text_packet",
     "unpack",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`websockets` is slow to import, and a program that only wants a timer shouldn't pay for it."""
+    if name not in __all__:
+        raise AttributeError(name)
+    from jobserver.wire import _websocket
+
+    return getattr(_websocket, name)
+
+
+def format_named(name: str) -> Format:
+    if name == "web":
+        format: Format = __getattr__("WEB_FORMAT")
+        return format
+    return PACKET_FORMAT if name == PACKET_FORMAT.name else line_format(name)
