@@ -1,11 +1,16 @@
 import asyncio
+import contextlib
 import importlib.util
+import shutil
+import ssl
 
 import pytest
 import structlog
+import trustme
 from hypothesis import settings
 
 from jobserver.testing import Sim
+from tests.engine import ENGINE, Cluster
 from tests.stores import Postgres, SQLiteFile
 from tests.two_nodes import RemoteSim
 
@@ -56,3 +61,21 @@ def store(request):
 def logs():
     with structlog.testing.capture_logs() as entries:
         yield entries
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    if not shutil.which(ENGINE):
+        pytest.skip(f"{ENGINE} is not installed, and the cluster tests need a real one")
+    with contextlib.ExitStack() as stack:
+        yield Cluster(tmp_path, stack)
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A server's settings, and a client context that trusts it."""
+    authority = trustme.CA()
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    context = ssl.create_default_context()
+    authority.configure_trust(context)
+    return {"tls_cert": tmp_path / "server.pem", "tls_key": tmp_path / "server.pem"}, context

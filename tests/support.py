@@ -190,12 +190,17 @@ class ServerProcess:
             assert line, self.log_text()
             self.banner += line
         ports = dict(re.findall(r"^(\w+) on \S+:(\d+)", self.banner, re.MULTILINE))
-        self.port, self.packet_port, self.metrics_port = (
-            int(ports.get(name, 0)) for name in ("Listening", "Packets", "Metrics")
+        self.port, self.packet_port, self.web_port, self.metrics_port = (
+            int(ports.get(name, 0)) for name in ("Listening", "Packets", "Browsers", "Metrics")
         )
 
     def connect(self, name=None, room=None, **options):
         self._terminals.append(Terminal(self.port, name, room, **options))
+        return self._terminals[-1]
+
+    def open(self, kind, **options):
+        """A client of `tests.framed`."""
+        self._terminals.append(kind(getattr(self, kind.port_name), **options))
         return self._terminals[-1]
 
     def log_text(self):

@@ -35,7 +35,7 @@ SURFACE = {
     jobserver.Session: "address; afford(text); connected; data; id; kick(reason=''); move(target); name; send(text); "
     "send_packet(packet_id, payload); user_id",
     jobserver.Server: "__init__(rooms=None, **settings); call_room(target, method, *args, create=True); metrics_port; "
-    "packet_port; port; rooms; serve_forever()",
+    "packet_port; port; rooms; serve_forever(); web_port",
     testing.Sim: "__init__(rooms, *, flush_interval=0.25, start=None, seed=0, authenticate=None, require_login=False); "
     "advance(seconds); "
     "call_room(target, method, *args, create=True); "
@@ -92,6 +92,9 @@ def test_settings_and_their_defaults():
         "require_login": False,
         "resume_timeout": 30,
         "trusted_proxy": (),
+        "proxy_protocol": False,
+        "web_port": None,
+        "web_origin": (),
         **dict.fromkeys(["packet_port", "idle_timeout", "tls_cert", "tls_key", "metrics_port", "cluster"]),
         **dict.fromkeys(["loop", "log_level", "log_format"]),
     }

@@ -100,6 +100,8 @@ def _banner(server: Server, settings: dict[str, Any]) -> str:
     lines = [f"Listening on {_address(host, port)}"]
     if server.packet_port is not None:
         lines.append(f"Packets on {_address(host, server.packet_port)}")
+    if server.web_port is not None:
+        lines.append(f"Browsers on http{'s' * bool(settings['tls_cert'])}://{_address(local, server.web_port)}/")
     if server.metrics_port is not None:
         lines.append(f"Metrics on http://{_address(settings['metrics_host'], server.metrics_port)}/metrics")
     if settings["tls_cert"]:

@@ -169,7 +169,9 @@ class ClusterDirectory(Directory):
             return UNAVAILABLE
         if problem := await super().claim_name(name, client):
             return problem
-        lost = await self._ask(_commands.hold(NAME, {key: str(client.id)}, self._heartbeat.lease_ms))
+        # Not for longer than this node's life, or a user who logs in after its death would find their own name taken.
+        life_ms = max(int((self._heartbeat.valid_until - monotonic()) * 1000), 1)
+        lost = await self._ask(_commands.hold(NAME, {key: str(client.id)}, life_ms))
         if lost == []:
             return None
         self.release_name(name, client)  # in case the claim lands late

@@ -24,6 +24,7 @@ from jobserver.wire import DO_BINARY, PACKET_FORMAT, Decoder, Format, FramedForm
 HIGH_WATER = 1024  # unsent bytes from which a connection counts as behind
 LINGER_SECONDS = 0.1
 CLOSE_SECONDS = 5.0
+HANDSHAKE_SECONDS, REFUSAL_HANDSHAKE_SECONDS = 10.0, 2.0
 STANDBY_SECONDS = 15.0  # enough for a slow login
 TLS_PIECE = 32 * 1024
 READ_SIZE = 4096
@@ -72,7 +73,7 @@ class Connection(asyncio.BaseProtocol):
         self.format = decoder.format
         self.identify(address)
         self._transport = None
-        self._timeout: Job | None = None  # for idling, and later for closing
+        self._timeout: Job | None = None  # for a handshake, then for idling, and last for closing
         self._cause: str | None = None  # why it is closing
         self._behind = False
         self._replied = self._discarded = 0
@@ -87,6 +88,11 @@ class Connection(asyncio.BaseProtocol):
         group = None if shared.settings.trusts(address) else address_group(address)
         by_token = isinstance(self.format, FramedFormat)
         self.ticket.claim(group, standby=shared.hub.directory.expects_returns(by_token=by_token))
+
+    @property
+    def handshake_seconds(self) -> float:
+        """For each of a PROXY header, TLS and an HTTP request."""
+        return REFUSAL_HANDSHAKE_SECONDS if self.ticket.is_refused else HANDSHAKE_SECONDS
 
     # From the transport
 
@@ -212,7 +218,7 @@ class Connection(asyncio.BaseProtocol):
         """Send what is left, then close. Abort if that can't finish."""
         if self.phase is Phase.CLOSING:
             return
-        if farewell := self._intake.decoder.farewell(cause):
+        if farewell := self._farewell(cause):
             self.reply(farewell)
         self._stop(cause)
         transport = self._transport
@@ -228,6 +234,9 @@ class Connection(asyncio.BaseProtocol):
         if transport.can_write_eof():
             with suppress(OSError):  # it is lost already, and we are about to hear so
                 transport.write_eof()
+
+    def _farewell(self, cause: str) -> bytes:
+        return self._intake.decoder.farewell(cause)
 
     # From the server
 
@@ -254,11 +263,14 @@ class Connection(asyncio.BaseProtocol):
             self._shared.backlogs.forget(self)
         self._part()
 
-    def _stop(self, cause: str) -> None:
-        self.write = _discard
+    def _cancel_timeout(self) -> None:
         if self._timeout is not None:
             self._timeout.cancel()
             self._timeout = None
+
+    def _stop(self, cause: str) -> None:
+        self.write = _discard
+        self._cancel_timeout()
         if self.phase is not Phase.CLOSING:
             if self.phase is Phase.OPENING:
                 self.ticket.release()

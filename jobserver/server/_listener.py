@@ -15,20 +15,20 @@ from contextlib import suppress
 from typing import Any
 
 from jobserver._tasks import keep_running
-from jobserver.server._connection import Connection, PlainConnection, Shared, count_disconnect
+from jobserver.server._connection import Connection, Shared, count_disconnect
 from jobserver.server._gate import SERVER_FULL
+from jobserver.server._ports import Port
+from jobserver.server._proxies import NO_HEADER, UNTRUSTED, plain_address, read_proxy_header
 from jobserver.server._sockets import tune
-from jobserver.wire import Problem, Text
+from jobserver.wire import Problem
 
 ACCEPTS_PER_TURN = 64
-HANDSHAKE_SECONDS = 10.0
-REFUSAL_HANDSHAKE_SECONDS = 2.0
 RETRY_SECONDS = 0.1
 
 
 class Listener:
-    def __init__(self, shared: Shared, sock: socket.socket, tls: ssl.SSLContext | None, *, packets: bool) -> None:
-        self._shared, self._socket, self._tls, self._packets = shared, sock, tls, packets
+    def __init__(self, shared: Shared, sock: socket.socket, tls: ssl.SSLContext | None, port: Port) -> None:
+        self._shared, self._socket, self._tls, self._port = shared, sock, tls, port
         self._loop = asyncio.get_running_loop()
         self._reserve = _open_reserve()
         sock.setblocking(False)
@@ -58,11 +58,15 @@ class Listener:
             await asyncio.sleep(0)
 
     def _greet(self, sock: socket.socket, address: Any) -> None:
+        settings, peer = self._shared.settings, plain_address(address[0])
         if not self._shared.gate.has_socket_to_spare:
             self._turn_away_now(sock, SERVER_FULL)
             return
-        decoder = self._shared.settings.new_decoder(self._packets)
-        connection = (Connection if self._tls else PlainConnection)(self._shared, decoder, address[0])
+        if settings.proxy_protocol and not settings.trusts(peer):
+            self._shared.hub.log("warning", UNTRUSTED.text, address=peer)
+            self._turn_away_now(sock, UNTRUSTED)
+            return
+        connection = self._port.new_connection(peer)
         task = asyncio.create_task(self._connect(sock, connection))
         self._tasks.add(task)
 
@@ -77,10 +81,25 @@ class Listener:
 
     async def _connect(self, sock: socket.socket, connection: Connection) -> None:
         tune(sock)
-        patience = REFUSAL_HANDSHAKE_SECONDS if connection.ticket.is_refused else HANDSHAKE_SECONDS
+        if self._shared.settings.proxy_protocol and not await self._identify(sock, connection):
+            return
+        patience = connection.handshake_seconds
         await self._loop.connect_accepted_socket(
             lambda: connection, sock, ssl=self._tls, ssl_handshake_timeout=patience if self._tls else None
         )
+
+    async def _identify(self, sock: socket.socket, connection: Connection) -> bool:
+        address = None
+        with suppress(OSError):  # a timeout is one
+            async with asyncio.timeout(connection.handshake_seconds):
+                address = await read_proxy_header(sock, connection.address)
+        if address is None:
+            self._shared.hub.log("warning", NO_HEADER.text, address=connection.address)
+            connection.finish("")
+            self._turn_away_now(sock, NO_HEADER)
+        else:
+            connection.identify(address)
+        return address is not None
 
     def _turn_away_now(self, sock: socket.socket, refusal: Problem) -> None:
         """With no descriptor to wait on, there is no time for a handshake, and so TLS clients aren't told."""
@@ -88,7 +107,7 @@ class Listener:
         with sock, suppress(OSError):
             sock.setblocking(False)
             if self._tls is None:
-                sock.send(self._shared.settings.new_decoder(self._packets).format.encode(Text(refusal.line)))
+                sock.send(self._port.refusal(refusal))
                 sock.shutdown(socket.SHUT_WR)
                 sock.recv(65536)  # unread input would turn the close into a reset
 

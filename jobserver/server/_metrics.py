@@ -14,7 +14,7 @@ BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2
 DISCONNECT_REASONS = (
     *("quit", "dropped", "kicked", "refused", "shutdown", "backlog", "total_backlog"),
     *("idle_timeout", "server_full", "unavailable", "bad_packet", "bad_encoding", "tls_failed"),
-    *("replaced", "login_failed", "login_required", "resume_failed"),
+    *("replaced", "login_failed", "login_required", "resume_failed", "wrong_protocol", "bad_request", "bad_origin"),
 )
 
 

@@ -18,6 +18,7 @@ from jobserver.server._connection import Shared
 from jobserver.server._gate import Gate
 from jobserver.server._listener import Listener
 from jobserver.server._loading import load_authenticate, load_kinds
+from jobserver.server._ports import stream_port, web_port
 from jobserver.server._settings import SettingError, Settings
 from jobserver.server._shutdown import report_skipped, shut_down
 from jobserver.server._sockets import listen, tls_context
@@ -61,6 +62,10 @@ class Server:
     @property
     def packet_port(self) -> int | None:
         return self._ports.get("packet_port", self._settings.packet_port)
+
+    @property
+    def web_port(self) -> int | None:
+        return self._ports.get("web_port", self._settings.web_port)
 
     @property
     def metrics_port(self) -> int | None:
@@ -118,6 +123,7 @@ class Server:
         tls = tls_context(settings)
         lines = self._listen(parts, "port", settings.host, reuse_port=settings.reuse_port)
         packets = self._listen(parts, "packet_port", settings.host, reuse_port=settings.reuse_port)
+        web = self._listen(parts, "web_port", settings.host, reuse_port=settings.reuse_port)
         metrics = self._listen(parts, "metrics_port", settings.metrics_host)
 
         kinds = self._kinds or {"chat": Chat, "arena": Arena}
@@ -143,8 +149,11 @@ class Server:
         hub.open_lobby()
         if keeper:
             keeper.start()
-        for sock in lines + packets:
-            parts.push_async_callback(Listener(shared, sock, tls, packets=sock in packets).close)
+        ports = {sock: stream_port(shared, packets=sock in packets, tls=bool(tls)) for sock in lines + packets}
+        if web:
+            ports |= dict.fromkeys(web, web_port(shared, parts, tls=bool(tls)))
+        for sock, port in ports.items():
+            parts.push_async_callback(Listener(shared, sock, tls, port).close)
         _log.log("info", "listening", host=settings.host, **self._ports, tls=bool(tls), loop=running)
 
     def _listen(self, parts: AsyncExitStack, name: str, host: str, reuse_port: bool = False) -> list[socket.socket]:

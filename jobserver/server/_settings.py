@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
@@ -39,6 +40,8 @@ class Settings:
     host: str = _setting("127.0.0.1", str, "HOST", "Where to listen; 0.0.0.0 lets other machines in.")
     port: int | None = _setting(7777, int, "PORT", "For telnet and other line clients; 0 picks one.", high=65535)
     packet_port: int | None = _setting(None, int, "PORT", "Also listen for packet clients.", high=65535)
+    web_port: int | None = _setting(None, int, "PORT", "Also listen for browsers: a page, and WebSocket.", high=65535)
+    web_origin: Sequence[str] = _setting((), list, "ORIGIN", "Let pages from there connect; * for any. Repeatable.")
     flush_interval: float = _setting(0.25, float, "SECONDS", "Between a room's flushes.", checks.MIN_INTERVAL, 86400)
     room: Sequence[str] = _setting(
         (), list, "KIND=MODULE:CLASS", "Serve your own room, in place of the bundled ones. Repeatable."
@@ -52,6 +55,7 @@ class Settings:
     require_login: bool = _setting(False, bool, "", "Let nobody into a room before a login.")
     resume_timeout: float = _setting(30, float, "SECONDS", "How long a dropped player keeps a seat.", high=86400)
     trusted_proxy: Sequence[str] = _setting((), list, "CIDR", "Believe what it says of addresses. Repeatable.")
+    proxy_protocol: bool = _setting(False, bool, "", "Expect a PROXY header first, from a trusted proxy.")
 
     max_line: int = _setting(4096, int, "BYTES", "The longest line.", 1, MIB)
     max_rate: float = _setting(20, float, "LINES", "Lines a second from one session; 0 is no limit.")
@@ -101,6 +105,9 @@ class Settings:
                 _network(network)
             except ValueError as error:
                 raise SettingError("trusted_proxy", f"must be like 10.0.0.0/8 or 127.0.0.1: {error}") from None
+        object.__setattr__(self, "web_origin", tuple(map(_origin, self.web_origin)))
+        if self.proxy_protocol and not self.trusted_proxy:
+            raise SettingError("proxy_protocol", "needs --trusted-proxy, or anyone could claim any address")
         if self.require_login and not self.authenticate:
             raise SettingError("require_login", "needs --authenticate, or nobody could get in")
         if self.tls_key and not self.tls_cert:
@@ -125,6 +132,14 @@ class Settings:
 
 
 _network = cache(ipaddress.ip_network)
+
+
+def _origin(text: str) -> str:
+    """As a browser writes it."""
+    origin = re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", f"{text}".lower().removesuffix("/"))
+    if not re.fullmatch(r"\*|null|[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+", origin):
+        raise SettingError("web_origin", f"must be like https://game.example.com, in ASCII, or *; not {text!r}")
+    return origin
 
 
 def _checked(name: str, value: Any, kind: Any, low: float, high: float) -> Any:

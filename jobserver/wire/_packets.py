@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator
 
 from jobserver.wire._messages import Decoder, Event, FramedFormat, Message, Packet, Problem, Signal
+from jobserver.wire._opening import foreign_opening, may_become_foreign
 from jobserver.wire._text import clean
 
 TEXT_IN, TEXT_OUT = 1, 2
@@ -84,14 +85,18 @@ PACKET_FORMAT = PacketFormat()
 class PacketDecoder(Decoder):
     """Holds at most one unfinished packet, so under 64 KiB."""
 
-    __slots__ = ()
+    __slots__ = ("_opening",)
 
     def __init__(self, max_line: int) -> None:
         super().__init__(max_line)
-        self.format = PACKET_FORMAT
+        self.format, self._opening = PACKET_FORMAT, True
 
     def next(self) -> Event | None:
         data, at, waiting = self._data, self._at, self.waiting
+        if self._opening:
+            if foreign := foreign_opening(data):
+                return foreign
+            self._opening = may_become_foreign(data)
         if waiting >= _HEADER.size:
             size, packet_id = _HEADER.unpack_from(data, at)
             if size < _HEADER.size:

@@ -12,6 +12,7 @@ import re
 
 from jobserver.wire._lines import LineFormat
 from jobserver.wire._messages import Decoder, Event, Problem, Signal
+from jobserver.wire._opening import foreign_opening, may_become_foreign
 from jobserver.wire._text import clean
 
 BINARY, CTRL_D = 0, 4
@@ -74,7 +75,9 @@ class LineDecoder(Decoder):
         return Signal.SKIPPED
 
     def _open(self) -> Event | None:
-        if not self.ended and _MAYBE_UTF16_OPENING.fullmatch(self._data):
+        if foreign := foreign_opening(self._data):
+            return foreign
+        if not self.ended and (_MAYBE_UTF16_OPENING.fullmatch(self._data) or may_become_foreign(self._data)):
             return None
         self._state = TEXT
         if _UTF16_OPENING.match(self._data):

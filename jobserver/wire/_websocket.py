@@ -1,7 +1,7 @@
 """WebSocket messages: a text one is a line, and a binary one is a u16 packet id (little-endian) and a payload.
 
-`websockets` reads, checks and writes each frame. Its `Protocol` is not used, as that takes in all that it is fed, and can
-only close on a message that is too long. Here input waits as bytes, and such a message is skipped as a long line is.
+`websockets` reads, checks and writes each frame. Its `Protocol` is not used, as that takes in all that it is fed, and
+can only close on a long message. Here input waits as bytes, and such a message is skipped as a long line is.
 
 Invariants:
 - A frame's length is judged from its header, so no more is held than one message within its limit.
@@ -79,12 +79,11 @@ WEB_FORMAT = WebFormat()
 
 
 class WebDecoder(Decoder):
-    __slots__ = ("_close", "_fragments", "_is_text", "_last_event", "_message", "_size", "_to_skip", "messages")
+    __slots__ = ("_close", "_fragments", "_is_text", "_last_event", "_message", "_size", "_to_skip")
 
     def __init__(self, max_line: int) -> None:
         super().__init__(max_line)
         self.format = WEB_FORMAT
-        self.messages = 0
         self._message: bytes | None = b""  # so far; None once it is refused
         self._is_text = False
         self._fragments = self._size = self._to_skip = 0
@@ -156,7 +155,6 @@ class WebDecoder(Decoder):
 
     def _begin_anew(self) -> None:
         self._message, self._fragments, self._size = b"", 0, 0
-        self.messages += 1
 
     def _gather(self, frame: Frame) -> Event:
         self._count(frame, len(frame.data))

@@ -161,7 +161,7 @@ async def test_tls_covers_both_ports(tls):
 
 
 async def test_a_handshake_counts_as_a_session_until_it_times_out(tls, monkeypatch):
-    monkeypatch.setattr("jobserver.server._listener.HANDSHAKE_SECONDS", 1.5)
+    monkeypatch.setattr("jobserver.server._connection.HANDSHAKE_SECONDS", 1.5)
     settings, context = tls
     async with serving(max_sessions=1, **settings) as net:
         silent = await net.open()

@@ -40,7 +40,7 @@ def decode(decoder, *chunks):
             if event is Signal.END:
                 return events
             if event is None:
-                assert decoder.waiting < (4 if isinstance(decoder, LineDecoder) else 0xFFFF)
+                assert decoder.waiting < (4200 if isinstance(decoder, LineDecoder) else 0xFFFF)  # a request line
                 break
             if event not in (Signal.SKIPPED, Signal.BLANK):
                 events.append(f"!{event.code}" if isinstance(event, Problem) else event)
@@ -175,3 +175,30 @@ def test_a_text_too_long_for_one_packet_is_split_between_characters():
 def test_a_packet_that_cannot_be_sent_raises(packet_id, size):
     with pytest.raises(ValueError, match="packet"):
         game_packet(packet_id, bytes(size))
+
+
+FOREIGN = [
+    b"GET / HTTP/1.1\r\nCookie: a=b\r\n\r\n",
+    b"POST /x?y=%20 HTTP/1.0\n\n/quit\n",
+    b"OPTIONS * HTTP/1.1\r\n",
+    b"PRI * HTTP/2.0\r\n",
+    b"POST /" + b"a" * 4090 + b" HTTP/1.1\r\n",
+    b"POST /" + b"a" * 20_000 + b" HTTP/1.1\r\n\r\nhello\n",
+    b"PROXY TCP4 8.8.8.8 10.0.0.1 1 2\r\n",
+    b"PROXY UNKNOWN\r\n",
+    b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c" + bytes(12),
+]
+
+
+@pytest.mark.parametrize("data", FOREIGN, ids=lambda data: f"{data[:12]}{len(data)}")
+@pytest.mark.parametrize("size", [1, 1000, 10**6])
+def test_another_protocols_opening_ends_the_connection_before_anything_else(data, size):
+    for decoder in (lines(), PacketDecoder(MAX_LINE)):
+        assert decode(decoder, *[data[at : at + size] for at in range(0, len(data), size)]) == ["!wrong_protocol"]
+
+
+@pytest.mark.parametrize("text", ["GG", "GET ready", "GET / HTTP", "PROXY war", "get / HTTP/1.1", "hi\nGET / HTTP/1.1"])
+def test_chat_that_only_looks_like_one_is_not_delayed(text):
+    decoder = lines()
+    decoder.feed(f"{text}\r\n".encode())
+    assert list(iter(decoder.next, None)) == text.split("\n")

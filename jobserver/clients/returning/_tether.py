@@ -34,7 +34,7 @@ class Tether:
         self.address = link.address
         self._token = directory.token_prefix + secrets.token_urlsafe(24)
         directory.tokens[self._token] = self
-        self._say(f"* Resume {self._token}")
+        link.reply(self.format.encode(Text(f"* Resume {self._token}")))
         link.serve(self)
 
     def give(self, claim: Claim, caller: Caller) -> Answer[Problem | None]:
@@ -46,8 +46,7 @@ class Tether:
             return Answer.of(BAD_COUNT)
         if (link := caller.hand_over()) is None:
             return Answer.of(NOT_HERE)
-        self._say(REPLACED.line)
-        self.link.close(REPLACED.code)
+        self.link.close(REPLACED.code)  # with no line, which its client might count
         self.link = link
         link.serve(self)
         link.reply(self.format.encode(Text(f"* Resumed {self._received}")) + missed)
@@ -59,10 +58,6 @@ class Tether:
         """End the token."""
         self._directory.tokens.pop(self._token, None)
         self._tape.forget(before=inf)
-
-    def _say(self, line: str) -> None:
-        """Uncounted."""
-        self.link.reply(self.format.encode(Text(line)))
 
     # As a listener
 

@@ -2,10 +2,8 @@
 
 import contextlib
 import os
-import shutil
 import subprocess
 
-import pytest
 import redis
 
 from tests.support import ServerProcess, free_port, wait_until
@@ -37,15 +35,10 @@ class Cluster:
         with contextlib.suppress(redis.ConnectionError):
             return self.redis.ping()
 
+    def bare_node(self, *flags, lease=3):
+        return self._stack.enter_context(ServerProcess("--cluster", self.url, "--lease", lease, *flags))
+
     def node(self, *flags, lease=3):
-        common = ("--cluster", self.url, "--lease", lease, "--flush-interval", 0.02, "--metrics-port", 0)
+        common = ("--flush-interval", 0.02, "--metrics-port", 0, "--max-rate", 0)
         rooms = ("--room", "chat=jobserver.games:Chat", "--room", "stage=tests.cluster.stage:Stage")
-        return self._stack.enter_context(ServerProcess(*common, "--max-rate", 0, *rooms, *flags))
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    if not shutil.which(ENGINE):
-        pytest.skip(f"{ENGINE} is not installed, and the cluster tests need a real one")
-    with contextlib.ExitStack() as stack:
-        yield Cluster(tmp_path, stack)
+        return self.bare_node(*common, *rooms, *flags, lease=lease)

@@ -1,0 +1,229 @@
+// The page to play on. Whatever comes from the server goes into it as text, never as markup.
+
+import { Client } from "./jobserver.js";
+
+const MAX_LINES = 1000;
+const MAX_HISTORY = 100;
+const STORAGE_KEY = `jobserver page ${location.pathname}`;
+const STATUS_WORDS = { reconnecting: "Reconnecting", closed: "Closed" };
+
+const LOGIN = /^\s*\/login\s+\S/i;
+const OWN_NAME = /^\* (?:Welcome,|You are now|Logged in as) ([^\s.]+)\./;
+const JOINED = /^\* (?:You joined (\S+)\.|Room (\S+) was restored\.)$/;
+const ARENA = /^\* (?:hit \[NAME\]|Ogre is) /;
+// eslint-disable-next-line no-control-regex -- a game may colour its lines for telnet
+const COLOURS = /\x1b\[[0-?]*[ -/]*[@-~]/g;
+
+/** @typedef {"server" | "typed" | "local"} Source */
+
+/** What a reload brings back. */
+const state = {
+  name: "",
+  room: "lobby",
+  isArena: false,
+  hasLogin: false,
+  /** @type {[Source, string][]} */
+  lines: [],
+  /** @type {string[]} */
+  history: [],
+};
+
+/** @param {string} id */
+const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+const input = /** @type {HTMLInputElement} */ (byId("input"));
+const [log, scroller, newest] = ["log", "scroller", "newest"].map(byId);
+
+/** @type {Client} */
+let client;
+let status = "";
+let login = ""; // the line, to send again after a reset; it is never stored or shown
+let following = true; // the newest line
+let recalled = 0; // how far back in the history the input is
+let draft = "";
+let composing = false;
+
+// The scrollback
+
+/**
+ * @param {string} tag
+ * @param {string} className
+ * @param {...(string | Node)} children
+ */
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+/**
+ * @param {Source} source
+ * @param {string} line
+ */
+function rendered(source, line) {
+  if (source !== "server") return element("p", source, line);
+  const chat = /^<(\S+)> (.*)$/s.exec(line);
+  if (chat) {
+    const name = element("bdi", "", chat[1]);
+    const hue = [...chat[1]].reduce((sum, letter) => (sum * 31 + 47 * letter.charCodeAt(0)) % 360, 0);
+    name.style.setProperty("--hue", String(hue));
+    return element("p", "chat", name, " ", chat[2]);
+  }
+  const entry = /^\* (\S+(?: \S+){0,3}) {2,}(.*)$/s.exec(line);
+  if (entry) return element("p", "entry", element("code", "", entry[1]), element("span", "", entry[2]));
+  const isAboutMe = line.split(/[\s.,:']/).includes(state.name);
+  const notice = JOINED.test(line) ? "heading" : isAboutMe ? "" : "notice";
+  if (line.startsWith("* ")) return element("p", notice, line.slice(2));
+  return element("p", line.startsWith("! ") ? "error" : "", line);
+}
+
+/**
+ * @param {Source} source
+ * @param {string} line
+ */
+function show(source, line) {
+  log.append(rendered(source, line));
+  if (state.lines.push([source, line]) > MAX_LINES) {
+    state.lines.shift();
+    log.firstChild?.remove();
+  }
+  newest.hidden = following;
+  if (following) requestAnimationFrame(() => following && follow());
+}
+
+function follow() {
+  following = newest.hidden = true;
+  scroller.scrollTop = scroller.scrollHeight;
+}
+
+function showWhereabouts() {
+  const room = /^match-[0-9a-f]{20}$/.test(state.room) ? "a match" : state.room;
+  const place = state.room === "lobby" ? "lobby" : state.isArena ? "arena" : "room";
+  byId("name").textContent = state.name;
+  byId("room").textContent = state.name && `in ${room}`;
+  byId("introduce").textContent = state.hasLogin ? "Log in" : "Choose a name";
+  byId("introduce").dataset.begin = state.hasLogin ? "/login " : "/name ";
+  document.body.dataset.place = status === "closed" ? "closed" : place;
+}
+
+// The connection
+
+/** @param {string} line */
+function hear(line) {
+  if (status === "reconnecting" && state.lines.at(-1)?.[1] === line) return; // each try may bring the same refusal
+  const joined = JOINED.exec(line);
+  if (joined) Object.assign(state, { room: joined[1] ?? joined[2], isArena: false });
+  state.name = OWN_NAME.exec(line)?.[1] ?? state.name;
+  state.isArena ||= ARENA.test(line);
+  state.hasLogin ||= /^(\* Welcome, \S+ Log in|\* Logged in as|! name_fixed:)/.test(line);
+  if (line.startsWith("! login_failed:") && state.name.startsWith("guest-")) login = "";
+  show("server", line.replace(COLOURS, ""));
+  showWhereabouts();
+}
+
+/** @param {import("./jobserver.js").Status} news */
+function noteStatus(news) {
+  if (news === "reconnecting" && !status && !/^(localhost|[\d.]+|\[.*\])$/.test(location.hostname)) {
+    show("local", `Can't connect. The server may need --web-origin ${location.origin}`);
+  }
+  status = byId("status").dataset.status = news;
+  byId("status").textContent = news === "reconnecting" || news === "closed" ? STATUS_WORDS[news] : "Connected";
+  input.disabled = news === "closed";
+  if (news === "reset") show("local", "Your session had ended, so this is a new one.");
+  if (news === "reset" || news === "connected") {
+    Object.assign(state, { room: "lobby", isArena: false });
+    if (login) client.send(login);
+  }
+  showWhereabouts();
+}
+
+function connect() {
+  client = new Client(new URL(".", location.href).href.replace(/^http/, "ws"));
+  client.addEventListener("line", (event) => hear(/** @type {CustomEvent} */ (event).detail));
+  client.addEventListener("status", (event) => noteStatus(/** @type {CustomEvent} */ (event).detail));
+}
+
+/** @param {string} line */
+function send(line) {
+  if (LOGIN.test(line) && state.name.startsWith("guest-")) login = line;
+  if (line.startsWith("/")) show("typed", LOGIN.test(line) ? "/login ••••" : line);
+  try {
+    client.send(line);
+  } catch (error) {
+    show("local", /** @type {Error} */ (error).message);
+  }
+  follow();
+}
+
+// The player
+
+// Only the form sends, never a key. An input method that Enter ends makes two key events, but one submission.
+byId("form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (composing) {
+    input.blur(); // or the unfinished syllable would come back in the next line
+    input.focus();
+  }
+  const line = input.value.trim();
+  input.value = draft = "";
+  recalled = 0;
+  if (!line) return;
+  if (!LOGIN.test(line) && line !== state.history.at(-1)) state.history = [...state.history, line].slice(-MAX_HISTORY);
+  send(line);
+});
+
+input.addEventListener("compositionstart", () => (composing = true));
+input.addEventListener("compositionend", () => (composing = false));
+
+input.addEventListener("keydown", (event) => {
+  const step = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+  if (!step || event.isComposing) return;
+  event.preventDefault();
+  if (!recalled) draft = input.value;
+  recalled = Math.min(Math.max(recalled + step, 0), state.history.length);
+  input.value = recalled ? state.history[state.history.length - recalled] : draft;
+});
+
+for (const button of document.querySelectorAll("button")) {
+  // The input keeps the focus if it has it, and so a phone's keyboard neither opens nor closes.
+  button.addEventListener("mousedown", (event) => event.preventDefault());
+  button.addEventListener("click", () => {
+    if (button.dataset.send) send(button.dataset.send);
+    if (button.dataset.begin) Object.assign(input, { value: button.dataset.begin }).focus();
+  });
+}
+
+byId("again").addEventListener("click", () => {
+  noteStatus("reconnecting");
+  connect();
+});
+newest.addEventListener("click", follow);
+
+let lastTop = 0;
+scroller.addEventListener("scroll", () => {
+  const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 30;
+  following = atEnd || (following && scroller.scrollTop >= lastTop); // lines that come meanwhile are no scrolling up
+  lastTop = scroller.scrollTop;
+  newest.hidden ||= following;
+});
+new ResizeObserver(() => following && follow()).observe(scroller);
+
+// Across a reload. It is stored at the same moments as the client's session, so the two agree.
+
+function store() {
+  try {
+    sessionStorage.setItem(STORAGE_KEY, JSON.stringify(state));
+  } catch {
+    // There is no storage, or it is full.
+  }
+}
+
+try {
+  Object.assign(state, JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? "{}"));
+} catch {
+  // There is no storage.
+}
+addEventListener("pagehide", store);
+document.addEventListener("visibilitychange", store);
+log.append(...state.lines.map(([source, line]) => rendered(source, line)));
+showWhereabouts();
+connect();
