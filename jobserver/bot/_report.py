@@ -20,6 +20,7 @@ class Report:
     verdict: Verdict
     disconnected: int
     latencies: Counter[int]  # deliveries, by whole milliseconds
+    resumed: int = 0
 
     @property
     def ok(self) -> bool:
@@ -42,11 +43,13 @@ class Report:
             "sent": self.sent,
             **asdict(self.verdict),
             "disconnected": self.disconnected,
+            "resumed": self.resumed,
             **{f"{name}_ms": self.percentile(share) for name, share in PERCENTILES.items()},
         }
 
     def as_text(self) -> str:
         counts = {"sent": self.sent, **asdict(self.verdict), "disconnected": self.disconnected}
+        counts |= {"resumed": self.resumed} if self.resumed else {}
         lines = [f"{self.clients:,} clients in {self.rooms:,} room{'s' * (self.rooms != 1)}, {self.seconds:.1f} s", ""]
         lines += [f"{name.replace('_', ' '):<13}{count:>13,}" for name, count in counts.items()]
         if self.latencies:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import random
 import secrets
 import ssl
 from collections import Counter
@@ -11,13 +12,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
 
+from jobserver.bot._dialects import Lines
 from jobserver.bot._ledger import Verdict
-from jobserver.bot._player import BotRoom, Player
+from jobserver.bot._player import MISMATCH, Connection, Player
 from jobserver.bot._report import Report
+from jobserver.bot._room import BotRoom
 from jobserver.server import raise_descriptor_limit
 
 JOINS_AT_ONCE = 200
 JOIN_SECONDS = 15.0
+LONGEST_ABSENCE = 0.5  # after a cut
 SEND_EVERY = 0.002
 SILENCE_SECONDS = 3.0  # with lines missing and none arriving for this long, they are lost
 REPEAT_SECONDS = 0.3  # how long to listen for a repeat of the last lines
@@ -35,7 +39,9 @@ class Plan:
     rooms: int
     rate: float
     duration: float
-    packets: bool = False
+    dialect: Lines = field(default_factory=Lines)
+    tokens: bool = False
+    drop_rate: float = 0.0  # cuts a second, for each client; it needs tokens
     tls: ssl.SSLContext | None = None
     room_prefix: str = field(default_factory=lambda: f"bot-{secrets.token_hex(3)}")
 
@@ -49,15 +55,19 @@ async def run(plan: Plan, show: Callable[[str], None]) -> Report:
         raise BotError(f"there are too few descriptors for {plan.clients} clients; raise ulimit -n")
     latencies: Counter[int] = Counter()
     rooms = [
-        BotRoom(name, len(range(n, plan.clients, plan.rooms)), latencies, packets=plan.packets)
+        BotRoom(name, len(range(n, plan.clients, plan.rooms)), latencies, plan.dialect)
         for n, name in enumerate(plan.room_names())
     ]
+    players = []
     for room in rooms:
-        room.players += [Player(room, reader) for reader in room.ledger.readers]
-    players = [player for room in rooms for player in room.players]
+        players += (members := [Player(room, reader, wants_token=plan.tokens) for reader in room.ledger.readers])
+        room.speakers += [member.send for member in members]
     try:
         await _join(plan, players, show)
-        seconds = await _send(plan, rooms, show)
+        async with asyncio.TaskGroup() as returns:
+            cutting = returns.create_task(_cut_now_and_then(plan, players, returns))
+            seconds = await _send(plan, rooms, show)
+            cutting.cancel()
         await _drain(rooms, show)
         disconnected = sum(not player.connected for player in players)
     finally:
@@ -70,7 +80,8 @@ async def run(plan: Plan, show: Callable[[str], None]) -> Report:
         room.finish()
         room.ledger.judge(verdict)
     sent = sum(len(room.ledger.sent_at) for room in rooms)
-    return Report(plan.clients, plan.rooms, seconds, sent, verdict, disconnected, latencies)
+    resumed = sum(player.resumes for player in players)
+    return Report(plan.clients, plan.rooms, seconds, sent, verdict, disconnected, latencies, resumed)
 
 
 async def _join(plan: Plan, players: list[Player], show: Callable[[str], None]) -> None:
@@ -78,7 +89,8 @@ async def _join(plan: Plan, players: list[Player], show: Callable[[str], None]) 
 
     async def join_in_turn() -> None:
         for number, player in waiting:
-            await _join_one(plan, player)
+            if failure := await _connect(plan, player):
+                raise BotError(f"can't join a room on {plan.host}:{plan.port}: {failure}")
             show(f"joining: {number:,} of {plan.clients:,}")
 
     try:
@@ -89,21 +101,37 @@ async def _join(plan: Plan, players: list[Player], show: Callable[[str], None]) 
         raise errors.exceptions[0] from None
 
 
-async def _join_one(plan: Plan, player: Player) -> None:
+async def _connect(plan: Plan, player: Player) -> str | None:
+    """Join or resume. Gives why not."""
+    connection = Connection(player, plan.dialect.request(plan.host, plan.port))
     try:
         async with asyncio.timeout(JOIN_SECONDS):
-            await asyncio.get_running_loop().create_connection(lambda: player, plan.host, plan.port, ssl=plan.tls)
-            failure = await player.joined
+            await asyncio.get_running_loop().create_connection(lambda: connection, plan.host, plan.port, ssl=plan.tls)
+            return await connection.opened
     except TimeoutError:
-        failure = f"no answer in {JOIN_SECONDS:.0f} s; do --port, --packets and --tls match the server?"
+        return f"no answer in {JOIN_SECONDS:.0f} s; {MISMATCH}"
     except ssl.SSLCertVerificationError as error:
-        failure = f"its certificate isn't trusted ({error.verify_message}); name its CA with --tls-ca"
+        return f"its certificate isn't trusted ({error.verify_message}); name its CA with --tls-ca"
     except ssl.SSLError as error:
-        failure = f"TLS failed ({error.reason}); does the server use it?"
+        return f"TLS failed ({error.reason}); does the server use it?"
     except OSError as error:
-        failure = os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else str(error) or "reset"
-    if failure:
-        raise BotError(f"can't join a room on {plan.host}:{plan.port}: {failure}")
+        return os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else str(error) or "reset"
+
+
+async def _cut_now_and_then(plan: Plan, players: list[Player], returns: asyncio.TaskGroup) -> None:
+    """A client that fails to resume stays away, and so shows as disconnected."""
+
+    async def come_back(player: Player) -> None:
+        await asyncio.sleep(random.uniform(0, LONGEST_ABSENCE))
+        await _connect(plan, player)
+
+    due = monotonic()
+    while plan.drop_rate:
+        due += random.expovariate(plan.drop_rate * plan.clients)
+        await asyncio.sleep(max(due - monotonic(), 0))
+        if (player := random.choice(players)).connected:
+            player.transport.abort()
+            returns.create_task(come_back(player))
 
 
 async def _send(plan: Plan, rooms: list[BotRoom], show: Callable[[str], None]) -> float:
@@ -122,7 +150,7 @@ async def _send(plan: Plan, rooms: list[BotRoom], show: Callable[[str], None]) -
 
 
 async def _drain(rooms: list[BotRoom], show: Callable[[str], None]) -> None:
-    expected = sum(len(room.ledger.sent_at) * len(room.players) for room in rooms)
+    expected = sum(len(room.ledger.sent_at) * len(room.speakers) for room in rooms)
     received, last_news = _received(rooms), monotonic()
     while received < expected and monotonic() - last_news < SILENCE_SECONDS:
         show(f"waiting: {received:,} of {expected:,} received")

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from jobserver.bot import BotError, Plan
+from jobserver.bot import BotError, Lines, Packets, Plan, WebSocket
 from jobserver.bot import run as run_bot
 from jobserver.cli._loop import run
 from jobserver.server import Settings
@@ -27,15 +27,30 @@ _POSITIVE = click.FloatRange(0, inf, min_open=True, max_open=True)
 @click.option("--rate", type=_POSITIVE, default=1.0, help="Lines a second, from each client.")
 @click.option("--duration", type=_POSITIVE, default=10.0, help="Seconds to send for.")
 @click.option("--packets", is_flag=True, help="Speak packets; --port is then the server's packet port.")
+@click.option("--websocket", is_flag=True, help="Speak WebSocket; --port is then the server's web port.")
+@click.option(
+    "--drop-rate",
+    type=click.FloatRange(0, 100),
+    default=0.0,
+    help="How many times a second each client cuts its connection, and resumes.",
+)
 @click.option("--tls", is_flag=True)
 @click.option("--tls-ca", type=click.Path(exists=True, dir_okay=False), help="Trust this CA; implies --tls.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def bot(tls: bool, tls_ca: str | None, as_json: bool, **options: Any) -> int:
+def bot(packets: bool, websocket: bool, tls: bool, tls_ca: str | None, as_json: bool, **options: Any) -> int:
     """Load a server, and check that every member gets every line once and in order. Exits 1 if not."""
     if options["rooms"] > options["clients"]:
         raise click.UsageError("--rooms can't be more than --clients")
-    if isnan(options["rate"] * options["duration"]):
-        raise click.UsageError("--rate and --duration must be numbers")
+    if isnan(options["rate"] * options["duration"] * options["drop_rate"]):
+        raise click.UsageError("--rate, --duration and --drop-rate must be numbers")
+    if packets and websocket:
+        raise click.UsageError("give --packets or --websocket, not both")
+    if options["drop_rate"] and not (packets or websocket):
+        raise click.UsageError("--drop-rate needs --websocket or --packets, as the line port has no resume")
+    options |= {
+        "dialect": (WebSocket if websocket else Packets if packets else Lines)(),
+        "tokens": options["drop_rate"] > 0,
+    }
     try:
         context = ssl.create_default_context(cafile=tls_ca) if tls or tls_ca else None
     except ssl.SSLError:

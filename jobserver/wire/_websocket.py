@@ -24,6 +24,7 @@ MAX_FRAGMENTS = 1024
 MAX_SKIPPED = 2**20  # of a refused message; past that, or twice the fragments, the connection is closed
 MAX_CONTROL = 125
 _ID_SIZE, _MASK_SIZE = 2, 4
+_WHOLE_TEXT = 0x81  # a frame's first byte
 
 WEB_PING = Frame(PING, b"").serialize(mask=False)
 
@@ -93,6 +94,19 @@ class WebDecoder(Decoder):
     def farewell(self, cause: str) -> bytes:
         usual = Close(CloseCode.GOING_AWAY if cause == "shutdown" else CloseCode.NORMAL_CLOSURE, cause).serialize()
         return Frame(CLOSE, usual if self._close is None else self._close).serialize(mask=False)
+
+    def plain_line(self, data: bytes) -> str | None:
+        size = len(data) - 2 - _MASK_SIZE
+        if not 0 < size <= MAX_CONTROL or data[0] != _WHOLE_TEXT or data[1] != 0x80 | size or size > self._max_line:
+            return None
+        if self._data or self._fragments or self._to_skip or self._close is not None:
+            return None
+        mask = int.from_bytes((data[2:6] * 32)[:size])
+        try:
+            text = (int.from_bytes(data[6:]) ^ mask).to_bytes(size).decode()
+        except UnicodeDecodeError:
+            return None
+        return clean(text) if text.isprintable() else None
 
     def next(self) -> Event | None:
         if self._close is not None:

@@ -15,9 +15,11 @@ from scripts.benchmarks.method import Method
 from scripts.benchmarks.saves import restoring, saving, sleeping
 from scripts.benchmarks.servers import crowds, server
 from scripts.benchmarks.timers import game, scale, timer, timing
+from scripts.benchmarks.web import tokens, web
 
 PARTS = {
-    part.__name__: part for part in (game, timer, scale, timing, server, crowds, cluster, saving, sleeping, restoring)
+    part.__name__: part
+    for part in (game, timer, scale, timing, server, crowds, web, tokens, cluster, saving, sleeping, restoring)
 }
 PAGE = Path("docs/benchmarks.md")
 
@@ -25,7 +27,9 @@ PAGE = Path("docs/benchmarks.md")
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--runs", type=click.IntRange(1), default=5, show_default=True, help="Turns for each side.")
-@click.option("--targets", is_flag=True, help="In game, timer and server, only the comparisons that have a target.")
+@click.option(
+    "--targets", is_flag=True, help="In game, timer, server and web, only the comparisons that have a target."
+)
 @click.option("--docs", is_flag=True, help=f"Put the figures and charts in {PAGE}.")
 @click.option("--tiny", is_flag=True, help="One very small run, to see that it all works. Its figures mean nothing.")
 def main(parts: tuple[str, ...], runs: int, targets: bool, docs: bool, tiny: bool) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +44,10 @@ def chat(clients: int, rooms: int, rate: float, seconds: float, side: str) -> Fi
     start = (
         partial(running, "scripts.benchmarks.reference_server", REFERENCES[side]) if side in REFERENCES else jobserver
     )
+    return measure_chat(start, bot.Plan(HOST, 0, clients, rooms, rate, seconds))
+
+
+def measure_chat(start: Callable[[], AbstractContextManager[Running]], plan: bot.Plan) -> Figures:
     with start() as server:
         empty, meter = server.memory(), Meter(server.cpu, time.process_time)
         peak = empty
@@ -52,14 +58,14 @@ def chat(clients: int, rooms: int, rate: float, seconds: float, side: str) -> Fi
             if not progress.startswith("joining"):
                 peak = max(peak, server.memory())
 
-        report = run(lambda: bot.run(bot.Plan(HOST, server.port, clients, rooms, rate, seconds), watch))
+        report = run(lambda: bot.run(replace(plan, port=server.port), watch))
     passed, cpu, bot_cpu = meter.used()
     return {
         "cpu": cpu,
         "cores": cpu / (passed or 1),
         "bot": bot_cpu / (passed or 1),
         "p99": report.percentile(0.99) or 0,
-        "memory": (peak - empty) / clients / 1000,
+        "memory": (peak - empty) / plan.clients / 1000,
         "faults": faults(report),
     }
 

@@ -109,3 +109,19 @@ def test_the_bot_says_why_it_cannot_run():
     result = run("bot", "--port", server.port, "--json")
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "refused" in result.stderr
+
+
+@pytest.mark.parametrize(("flag", "port"), [("--websocket", "web_port"), ("--packets", "packet_port")])
+def test_bots_that_cut_their_connections_resume_and_miss_nothing(flag, port):
+    with ServerProcess("--packet-port", 0, "--web-port", 0) as server:
+        result = run("bot", "--port", getattr(server, port), flag, "--drop-rate", 5, *LOAD, "--json")
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["delivered"], report["resumed"] > 0) == (0, 180, True)
+
+
+def test_a_bot_that_cant_resume_fails_the_run():
+    with ServerProcess("--web-port", 0, "--resume-timeout", 0) as server:
+        result = run("bot", "--port", server.web_port, "--websocket", "--drop-rate", 5, *LOAD, "--json")
+        assert (result.returncode, json.loads(result.stdout)["disconnected"] > 0) == (1, True)
+        assert "--websocket and --tls match" in run("bot", "--port", server.port, "--websocket").stderr
+        assert "needs --websocket or --packets" in run("bot", "--drop-rate", 1).stderr
