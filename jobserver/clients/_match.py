@@ -38,7 +38,7 @@ async def join_match(player: Traveller, wanted: str) -> None:
 async def _reserve(player: Traveller, kind: str) -> Seat | Problem:
     directory, refusers = player.hub.directory, list[str]()
     for attempts_left in reversed(range(MAX_ATTEMPTS)):
-        new = _names.new_match()
+        new = _names.new_match(player.hub.new_seed("/match"))
         room = await directory.find_match(
             kind, new, refusers if attempts_left and len(refusers) < MAX_REFUSALS else None
         )

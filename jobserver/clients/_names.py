@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import secrets
 import unicodedata
 
 LOBBY = "lobby"
@@ -70,8 +69,8 @@ def has_kind(target: str) -> bool:
     return bool(split_target(target)[0])
 
 
-def new_match() -> str:
-    return f"match-{secrets.token_hex(10)}"
+def new_match(seed: int) -> str:
+    return f"match-{seed % 16**20:020x}"
 
 
 def is_match(name: str) -> bool:

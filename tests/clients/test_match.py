@@ -174,6 +174,14 @@ def test_a_factory_that_hides_quick_match_is_an_error_unless_it_makes_an_arena()
             sim.connect("bob", "table:t")
 
 
+def test_in_a_sim_the_dice_of_a_match_follow_from_the_seed():
+    def roll(seed):
+        with Sim(Table, seed=seed) as sim:
+            return room_of(sim, match(sim)).rng.random()
+
+    assert roll(1) == roll(1) != roll(2)
+
+
 def test_a_full_server_says_so(new_sim):
     with new_sim(Table) as sim:
         for hub in getattr(sim, "hubs", [sim._hub]):
