@@ -1,9 +1,14 @@
 """jobserver.js, in Chromium."""
 
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
 import pytest
+from playwright.sync_api import expect
 
 from tests.returning.stage import FLAGS, value
-from tests.support import ServerProcess, wait_until
+from tests.support import ROOT, ServerProcess, wait_until
 
 BEGIN = """async ([port, credential]) => {
     const { Client } = await import(`http://127.0.0.1:${port}/jobserver.js`);
@@ -131,3 +136,18 @@ def test_it_waits_for_a_place_on_a_full_server(serve, new_game):
     game.lines_through("! server_full")
     bob.ask("/quit", "Bye")
     assert game.statuses_through("connected", hurry=True) == ["reconnecting", "connected"]
+
+
+def test_the_page_in_the_docs_gets_into_a_match_and_keeps_its_seat(serve, new_page, stack, tmp_path):
+    site = stack.enter_context(
+        ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
+    )
+    threading.Thread(target=site.serve_forever, daemon=True).start()
+    stack.callback(site.shutdown)
+    server, _ = serve("--web-origin", f"http://127.0.0.1:{site.server_port}")
+    source = (ROOT / "docs/browsers.md").read_text().split("```html")[1].split("```")[0]
+    (tmp_path / "index.html").write_text(source.replace("localhost:8080", f"127.0.0.1:{server.web_port}"))
+    page = new_page(site.server_port)
+    expect(page.locator("#log")).to_contain_text("You joined match-")
+    page.reload()
+    expect(page.locator("#link")).to_have_text("resumed")
