@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import count, islice
 from typing import Protocol
 
@@ -14,7 +14,7 @@ from jobserver.clients._answer import Answer
 from jobserver.clients._link import Caller, Claim
 from jobserver.clients._place import Place
 from jobserver.clients._vacancies import Vacancies
-from jobserver.wire import Problem
+from jobserver.wire import Format, Problem
 
 
 class Named(Protocol):
@@ -49,6 +49,7 @@ class Directory:
         self.names: dict[str, Named] = {}  # those of this process
         self.users: dict[str, LoggedIn] = {}  # likewise
         self.tokens: dict[str, Holder] = {}  # likewise
+        self.token_formats: Counter[Format] = Counter()
         self._ids = count(1)
         self._rooms: set[str] = set()  # those that this process holds
         self._listed: dict[str, str] = {}  # how /rooms shows those that it shows
@@ -83,9 +84,12 @@ class Directory:
     def holder_here(self, claim: Claim) -> Holder | None:
         return self.tokens.get(claim.token) if claim.user_id is None else self.users.get(claim.user_id)
 
-    def expects_returns(self, *, by_token: bool) -> bool:
-        """Whether a new connection may belong to a session that is counted here already."""
-        return bool(self.users or (by_token and self.tokens))
+    def expects_returns(self, format: Format) -> bool:
+        """Whether a new connection of this format may belong to a session that is counted here already."""
+        return bool(self.users or self.token_formats[format])
+
+    def count_relayed(self) -> int:
+        return 0
 
     async def claim_room(self, key: str, name: str, kind: str, *, listed: bool) -> Place | Problem | None:
         """Gives the room if it is open on another node. After None, see whether this one `holds` it."""

@@ -16,7 +16,7 @@ from jobserver._log import LimitedLog, describe
 from jobserver.clients import _async_work, _calls, _names
 from jobserver.clients._answer import Answer, Turnstile, start
 from jobserver.clients._directory import Directory
-from jobserver.clients._kinds import MayOpen, is_listed, is_match
+from jobserver.clients._kinds import MayOpen, is_match, is_public
 from jobserver.clients._open_rooms import OpenRoom
 from jobserver.clients._place import Place
 from jobserver.clients._tally import Tally
@@ -168,12 +168,12 @@ class Hub:
                 return self.rooms[key].place if key in self.rooms else elsewhere or refusal
             if directory.holds(key):
                 return self._try_to_open(name, kind, self.kinds[kind])
-            if elsewhere := await directory.claim_room(key, name, kind, listed=is_listed(self.kinds[kind], name)):
+            if elsewhere := await directory.claim_room(key, name, kind, listed=is_public(self.kinds[kind], name)):
                 return elsewhere
         return self.rooms[key].place
 
     def _reason_not_to_open(self, name: str, kind: str, may_open: MayOpen) -> Problem | None:
-        if may_open is MayOpen.NEVER or (may_open is MayOpen.IF_PUBLIC and not opens_on_join(self.kinds[kind])):
+        if may_open is MayOpen.NEVER or (may_open is MayOpen.IF_PUBLIC and not is_public(self.kinds[kind], name)):
             return Problem("no_room", f"no room named {name} is open; check the name")
         return TOO_MANY_ROOMS if self.is_full else None
 

@@ -13,7 +13,7 @@ class MayOpen(Enum):
     """Whether looking for a room that isn't open may open it."""
 
     NEVER = auto()
-    IF_PUBLIC = auto()  # if its kind has `open_on_join`
+    IF_PUBLIC = auto()  # see `is_public`
     ALWAYS = auto()
 
 
@@ -38,7 +38,8 @@ def is_match(factory: RoomFactory, name: str) -> bool:
     return takes_matches(factory) and _names.is_match(name)
 
 
-def is_listed(factory: RoomFactory, name: str) -> bool:
+def is_public(factory: RoomFactory, name: str) -> bool:
+    """Whether `/join` may open it, and `/rooms` shows it."""
     return opens_on_join(factory) and not is_match(factory, name)
 
 

@@ -61,6 +61,9 @@ class Link(Protocol):
     def serve(self, listener: Listener) -> None:
         """Give the input to another listener from here on."""
 
+    def untied(self) -> Link:
+        """End its token, if it has one. Gives the link to use from here on."""
+
     def resume_input(self) -> None:
         """The listener is no longer busy."""
 
@@ -106,6 +109,9 @@ class NoLink:
     def resume_input(self) -> None: ...
     def cut(self, cause: str) -> None: ...
     def close(self, cause: str) -> None: ...
+
+    def untied(self) -> Link:
+        return self
 
 
 def as_drop(event: Heard) -> tuple[str, str] | None:

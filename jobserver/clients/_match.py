@@ -47,7 +47,7 @@ async def _reserve(player: Traveller, kind: str) -> Seat | Problem:
         seat = await player.reserve(f"{kind}:{room}", MayOpen.ALWAYS, matched=True)
         if isinstance(seat, Seat):
             return seat
-        if seat.code != "room_full":
+        if seat != records.NOT_MATCHING:
             if seat.code != "refused":  # it may never open, and then it would never withdraw
                 directory.forget_match(kind, room)
             if room == new:

@@ -10,6 +10,7 @@ from jobserver.clients._answer import Answer
 from jobserver.clients._directory import NOT_HERE
 from jobserver.clients._link import REPLACED, Caller, Claim, Link, NoLink
 from jobserver.clients._traveller import Reason, Traveller
+from jobserver.clients.returning._terms import UNANSWERED
 from jobserver.rooms import records
 from jobserver.timer import Job
 from jobserver.wire import Heard, Problem, Text
@@ -21,11 +22,12 @@ LOGIN_REQUIRED = Problem("login_required", f"log in first, within {LOGIN_SECONDS
 class Player(Traveller):
     """It is its link's `Listener`."""
 
-    __slots__ = ("_barred_until", "_callers", "_kept_until", "failed_logins")
+    __slots__ = ("_barred_until", "_callers", "_kept_until", "failed_logins", "login_check")
 
     def __init__(self, *parts: Any, **options: Any) -> None:
         super().__init__(*parts, **options)
         self.failed_logins = 0
+        self.login_check: Answer[Any] | None = None
         self._barred_until: Job | None = None
         self._kept_until: Job | None = None
         self._callers: tuple[Answer[Problem | None], ...] = ()  # logins that wait to take it over
@@ -49,6 +51,11 @@ class Player(Traveller):
 
     def expel(self, problem: Problem) -> None:
         self.end(Reason.DROPPED, problem.code, problem.farewell)
+
+    def leave(self, reason: Reason, *, settle: bool = False) -> None:
+        super().leave(reason, settle=settle)
+        if self.login_check is not None:  # it may no longer count toward any limit, so it must not wait
+            self.login_check.give(UNANSWERED)
 
     # Before it has a room
 

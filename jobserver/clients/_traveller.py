@@ -212,6 +212,7 @@ class Traveller:
         if (seat := self.seat) is not None:
             self.seat = None
             await self._leave(seat, Reason.MOVED)
+            seat.moves = ()
         self._data, self.barrier = data, None
 
     async def return_to(self, room: str, seat: int = 0) -> bool:
@@ -219,9 +220,13 @@ class Traveller:
         asked = (seat, None) if seat else (0, self.user_id)
         if (data := await recall(room, asked, self.hub.find_room, self.hub.timer, lambda: not self.ending)) is None:
             return False
-        self._data = data
+        before, self._data = self._data, data
         self.send_now(Text(f"* Room {_names.bare(room)} was restored."))
-        await self.change_rooms(room, MayOpen.NEVER, announce=False)
+        if isinstance(reserved := await self.reserve(room, MayOpen.NEVER), Problem):
+            self.send_now(Text(reserved.line))
+        if (isinstance(reserved, Problem) or not await self.take(reserved, announce=False)) and not seat:
+            await self.await_answers()
+            self._data = before  # the room still keeps that data, and would give it again at each login
         return True
 
     @property

@@ -36,7 +36,7 @@ from jobserver.cluster._lease import UNAVAILABLE, Lease
 from jobserver.cluster._node import Node
 from jobserver.cluster._peer import GOODBYE
 from jobserver.rooms import Host, records, user_key
-from jobserver.wire import Problem
+from jobserver.wire import Format, Problem
 
 MAX_ID = 2**31 - 1  # a packet's sender id is an i32
 SURVIVORS_SECONDS = 0.5
@@ -241,8 +241,11 @@ class ClusterDirectory(Directory):
             return UNAVAILABLE
         return NOT_HERE if reply[0] is None else self.node.peer(node_id)
 
-    def expects_returns(self, *, by_token: bool) -> bool:
-        return super().expects_returns(by_token=by_token) or any(peer.relays for peer in self.node.peers.values())
+    def expects_returns(self, format: Format) -> bool:
+        return super().expects_returns(format) or any(peer.relays for peer in self.node.peers.values())
+
+    def count_relayed(self) -> int:
+        return sum(len(peer.far_links) for peer in self.node.peers.values())
 
     # Rooms
 

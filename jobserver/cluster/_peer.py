@@ -37,13 +37,13 @@ class Peer:
         self._visits: dict[str, Visit] = {}  # to its rooms, by address
         self._guests: dict[str, Guests] = {}  # in ours
         self.relays: dict[str, Relay] = {}  # our connections to its sessions
-        self._far_links: dict[str, FarLink] = {}  # its connections to ours
+        self.far_links: dict[str, FarLink] = {}  # its connections to ours
         self._items: list[Parcel | str] = []
         self._sent = self._received = self._confirmed = 0
 
     @property
     def in_use(self) -> bool:
-        return bool(self._guests or self.relays or self._far_links) or any(
+        return bool(self._guests or self.relays or self.far_links) or any(
             visit.in_use for visit in self._visits.values()
         )
 
@@ -128,7 +128,7 @@ class Peer:
             if isinstance(record, Ask):
                 self._ask(address, record)
             elif isinstance(record, Up):
-                if link := self._far_links.get(address):
+                if link := self.far_links.get(address):
                     link.receive(record)
             elif isinstance(record, Down):
                 if relay := self.relays.get(address):
@@ -144,8 +144,8 @@ class Peer:
                 self._find_host(address).then(partial(self._first_question, address, record))
 
     def _ask(self, address: str, record: Ask) -> None:
-        send, forget = partial(self._forward, address, False), partial(self._far_links.pop, address, None)
-        link = self._far_links[address] = FarLink(record, send, forget)
+        send, forget = partial(self._forward, address, False), partial(self.far_links.pop, address, None)
+        link = self.far_links[address] = FarLink(record, self._hub.timer, send, forget)
         holder = self._hub.directory.holder_here(claim := Claim(*record.claim))
         (holder.give(claim, link) if holder else Answer[Problem | None].of(NOT_HERE)).then(link.answered)
 
@@ -176,7 +176,7 @@ class Peer:
             guests.sever()
         for visit in visits.values():
             visit.sever()
-        for link in list(self._far_links.values()):
+        for link in list(self.far_links.values()):
             link.sever()
         for relay in list(self.relays.values()):
             relay.sever(NOT_HERE if self.closed else UNAVAILABLE)

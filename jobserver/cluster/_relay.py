@@ -3,16 +3,19 @@
     connection <-> Relay <-> Peer <-> Peer <-> FarLink <-> tether or client
 
 Decoded input goes up, and encoded output comes down. The connection's own node does the rest: limits, pings, closing.
+The session's rate is enforced at both ends, as a new connection comes with a new allowance.
 """
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Mapping
+from time import monotonic
 from typing import Any, NamedTuple, TypeAlias
 
 from jobserver.clients import Answer, Caller, Claim, Link, Listener
 from jobserver.rooms import Allowance
+from jobserver.timer import Job, Timer
 from jobserver.wire import Format, Heard, Packet, Problem, Signal, format_named
 
 EVENTS_PER_RECEIPT = 32
@@ -62,6 +65,10 @@ class Reformat(NamedTuple):
     format: str
 
 
+class Untie(NamedTuple):
+    pass
+
+
 class Cut(NamedTuple):
     cause: str
 
@@ -71,7 +78,7 @@ class Shut(NamedTuple):
 
 
 Up: TypeAlias = Ask | Hear | Lost | Back
-Down: TypeAlias = Verdict | Out | Receipt | Reformat | Cut | Shut
+Down: TypeAlias = Verdict | Out | Receipt | Reformat | Untie | Cut | Shut
 
 _EVENTS: dict[str, Callable[..., Heard]] = {"str": str, "Packet": Packet, "Problem": Problem, "Signal": Signal}
 
@@ -108,25 +115,29 @@ class Relay:
         self._send(Back(address))
 
     def receive(self, record: Down) -> None:
-        link = self._link
+        if isinstance(record, Verdict):
+            self._begin(Problem(*record.problem) if record.problem else None)
+        elif self._link is not None:
+            self._pass_on(record, self._link)
+
+    def _pass_on(self, record: Down, link: Link) -> None:
         match record:
-            case Verdict():
-                self._begin(Problem(*record.problem) if record.problem else None)
-            case _ if link is None:
-                pass
-            case Out() if link:
+            case Out():
                 try:
                     link.write(record.data) if record.is_flush else link.reply(record.data)
                 except RuntimeError:
                     pass  # uvloop, for a connection that was reset a moment ago
-            case Receipt() if link:
+            case Receipt():
                 self.busy = False
                 link.resume_input()
-            case Reformat() if link:
+            case Reformat():
                 link.use_format(format_named(record.format))
-            case Cut() if link:
+            case Untie():
+                self._link = link.untied()
+                self._link.serve(self)
+            case Cut():
                 link.cut(record.cause)
-            case Shut() if link:
+            case Shut():
                 self._on_end()
                 link.close(record.cause)
 
@@ -151,24 +162,24 @@ class FarLink:
 
     allowance = None
 
-    def __init__(self, ask: Ask, send: Callable[[Down], None], on_end: Callable[[], object]) -> None:
-        self._send, self._on_end = send, on_end
+    def __init__(self, ask: Ask, timer: Timer, send: Callable[[Down], None], on_end: Callable[[], object]) -> None:
+        self._timer, self._send, self._on_end = timer, send, on_end
+        self._retry: Job | None = None
         self.format: Format = format_named(ask.format)
         self.address, self.resumable = ask.address, ask.resumable
         self._listener: Listener | None = None
         self._waiting: deque[Hear] = deque()
         self._owes_receipt = True
-        self._pumping = self._ended = self._down = False
+        self._owes_verdict = self._pumping = self._ended = self._down = False
 
     @property
     def link(self) -> Link:
         return self
 
     def hand_over(self) -> Link | None:
-        if self._ended:
-            return None
-        self._send(Verdict(None))
-        return self
+        # With the first output, and so behind the closing of the old link, which may free a place on that node.
+        self._owes_verdict = True
+        return None if self._ended else self
 
     def answered(self, problem: Problem | None) -> None:
         if problem is not None:
@@ -207,8 +218,12 @@ class FarLink:
             self._on_end()
 
     def _tell(self, record: Down) -> None:
-        if not self._ended:
-            self._send(record)
+        if self._ended:
+            return
+        if self._owes_verdict:
+            self._owes_verdict = False
+            self._send(Verdict(None))
+        self._send(record)
 
     # As a link
 
@@ -227,8 +242,14 @@ class FarLink:
         if self._down:
             listener.disconnected()
 
+    def untied(self) -> Link:
+        if self.resumable:
+            self.resumable = False
+            self._tell(Untie())
+        return self
+
     def resume_input(self) -> None:
-        if self._pumping:
+        if self._pumping or self._retry is not None:
             return
         self._pumping = True
         try:
@@ -236,12 +257,23 @@ class FarLink:
                 if self._owes_receipt:
                     self._owes_receipt = False
                     self._tell(Receipt())
-                if not self._waiting:
+                if not self._waiting or self._must_wait(listener.allowance):
                     break
                 kind, fields, self._owes_receipt = self._waiting.popleft()
+                if listener.allowance:
+                    listener.allowance.spend(monotonic(), 1, len(fields[-1]) if kind in ("str", "Packet") else 0)
                 listener.handle(_EVENTS[kind](*fields))
         finally:
             self._pumping = False
+
+    def _must_wait(self, allowance: Allowance | None) -> bool:
+        if (wait := allowance.spend(monotonic(), 0, 0) if allowance else 0.0) > 0.0:
+            self._retry = self._timer.after(wait, self._try_again)
+        return wait > 0.0
+
+    def _try_again(self) -> None:
+        self._retry = None
+        self.resume_input()
 
     def cut(self, cause: str) -> None:
         self._tell(Cut(cause))

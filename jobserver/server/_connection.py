@@ -13,13 +13,13 @@ from typing import Any
 
 from jobserver.clients import Client, Hub, Listener, start
 from jobserver.server._backlog import Backlogs
-from jobserver.server._gate import Gate, Ticket, address_group
+from jobserver.server._gate import SERVER_FULL, Gate, Ticket, address_group
 from jobserver.server._intake import Intake
 from jobserver.server._settings import Settings
 from jobserver.server._sockets import unacknowledged
 from jobserver.server._valve import Valve
 from jobserver.timer import Job
-from jobserver.wire import DO_BINARY, PACKET_FORMAT, Decoder, Format, FramedFormat, LineDecoder, Problem, Text
+from jobserver.wire import DO_BINARY, PACKET_FORMAT, Decoder, Format, LineDecoder, Problem, Text
 
 HIGH_WATER = 1024  # unsent bytes from which a connection counts as behind
 LINGER_SECONDS = 0.1
@@ -86,8 +86,7 @@ class Connection(asyncio.BaseProtocol):
         """Claim a place for a client at this address."""
         shared, self.address = self._shared, address
         group = None if shared.settings.trusts(address) else address_group(address)
-        by_token = isinstance(self.format, FramedFormat)
-        self.ticket.claim(group, standby=shared.hub.directory.expects_returns(by_token=by_token))
+        self.ticket.claim(group, standby=shared.hub.directory.expects_returns(self.format))
 
     @property
     def handshake_seconds(self) -> float:
@@ -185,8 +184,15 @@ class Connection(asyncio.BaseProtocol):
         self.format = self._intake.decoder.format = format
 
     def serve(self, listener: Listener) -> None:
-        self.ticket.confirm()
-        self._intake.listener = listener
+        self._intake.switch(listener)
+        if self.ticket.on_standby and self._shared.gate.is_full:  # the place that it has freed is on another node
+            self.reply(self.format.encode(Text(SERVER_FULL.line)))
+            self._hang_up(SERVER_FULL.code)
+        else:
+            self.ticket.confirm()
+
+    def untied(self) -> Connection:
+        return self
 
     def resume_input(self) -> None:
         self._intake.pump()

@@ -6,6 +6,7 @@ import ipaddress
 import os
 import sys
 from collections import Counter
+from collections.abc import Callable
 
 from jobserver._log import log
 from jobserver.server._settings import Settings
@@ -18,7 +19,9 @@ ADDRESS_FULL = Problem("server_full", "too many sessions come from your address;
 
 
 class Gate:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, relayed: Callable[[], int] = int) -> None:
+        """`relayed` counts the sessions here whose connections are on other nodes."""
+        self._relayed = relayed
         self._max_per_address = settings.max_per_address
         self._by_address: Counter[str] = Counter()
         self.sessions = 0
@@ -36,8 +39,12 @@ class Gate:
     def has_socket_to_spare(self) -> bool:
         return self.sockets < self._max_sockets
 
+    @property
+    def is_full(self) -> bool:
+        return self.sessions + self._relayed() >= self.max_sessions
+
     def refusal(self, group: str | None) -> Problem | None:
-        if self.sessions >= self.max_sessions:
+        if self.is_full:
             return SERVER_FULL
         return ADDRESS_FULL if self.is_crowded(group) else None
 

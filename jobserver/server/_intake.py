@@ -54,6 +54,12 @@ class Intake:
             self.paused = True
             self._source.pause_reading()
 
+    def switch(self, listener: Listener) -> None:
+        """What a session owes for its rate goes with it, or each new connection would bring it a free line."""
+        self.listener = listener
+        if listener.allowance and not self.held and (wait := listener.allowance.spend(monotonic(), 0, 0)) > 0.0:
+            self._come_back(wait)
+
     def end_of_input(self) -> None:
         self.decoder.ended = True
         self.pump()
@@ -107,6 +113,8 @@ class Intake:
     def _come_back(self, delay: float) -> bool:
         if self.listener is None or self.listener.ending:
             return True
+        if self._retry is not None:
+            self._retry.cancel()
         self.held, self._retry = True, self._timer.after(delay, self._resume)
         return False
 

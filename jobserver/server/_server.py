@@ -131,7 +131,7 @@ class Server:
         directory, terms = cluster or Directory(), settings.terms()
         hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, settings.max_rooms, directory, terms)
         backlogs = Backlogs(settings.max_total_backlog, hub.tapes)
-        shared = self._shared = Shared(settings, hub, Gate(settings), backlogs, Valve(hub))
+        shared = self._shared = Shared(settings, hub, Gate(settings, directory.count_relayed), backlogs, Valve(hub))
         keeper = None
         if saved_kinds(kinds):
             worker = ThreadWorker(await asyncio.to_thread(open_store, settings.store))

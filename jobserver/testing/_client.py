@@ -137,6 +137,9 @@ class _SimLink:
         if self.missed is not None:
             listener.disconnected()
 
+    def untied(self) -> _SimLink:
+        return self
+
     def resume_input(self) -> None:
         self.intake.pump()
 

@@ -241,3 +241,21 @@ def test_a_game_may_keep_its_own_values_under_the_new_names(new_sim):
         ann.disconnect(), ann.reconnect()
         (session,) = sim.rooms["r1"].sessions
         assert (session.connected, session.user_id, session.address) == ("mine",) * 3
+
+
+async def test_a_login_that_is_being_checked_ends_with_its_connection(sim):
+    ann = sim.connect(room="lobby")
+    ann.send("/login slow")
+    settling = asyncio.create_task(sim.settle())
+    await asyncio.sleep(0)
+    ann.close()
+    await settling
+    assert list(sim.rooms["lobby"].sessions) == []
+
+
+async def test_a_move_that_was_meant_for_the_guest_does_not_move_the_user(sim):
+    ann = sim.connect()
+    ann.send("/login 42")
+    sim.rooms["r1"].sessions[0].move("r2")
+    sim.advance(1)
+    assert await answers(sim, ann, "") == ["* Logged in as 하늘.", "* You joined lobby."]

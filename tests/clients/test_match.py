@@ -64,6 +64,7 @@ def test_a_room_that_match_did_not_open_is_never_matched(new_sim):
         sim.connect("ann", "r1")
         sim.rooms["r1"].start_matching()
         assert room_of(sim, match(sim)).name != "r1"
+        assert match(sim, "bob", f"/join match-{'0' * 20}").read()[0].startswith("! no_room")
 
 
 def test_a_room_can_stop_and_start_matching_and_is_still_open_to_an_invited_friend(new_sim):

@@ -27,7 +27,8 @@ def test_a_room_that_has_started_or_closed_gets_nobody_more(cluster):
     ann.ask("room.stop_matching(); me.send('begun')", "begun")
     rooms += match_at_once([bob])
     bob.ask("room.close()", "You joined lobby")
-    assert len({*rooms, *match_at_once([cy])}) == 3
+    assert rooms[0] not in [rooms[1], *match_at_once([cy])]
+    assert cy.ask("/who", " in ").startswith("* 1 in match-")
 
 
 def test_matching_goes_on_after_a_node_dies_and_after_the_engine_loses_its_data(cluster):

@@ -48,6 +48,9 @@ def test_a_token_that_was_asked_for_before_the_login_stays_good_for_the_session_
     third = three.open(kind)
     assert (third.resume(second), third.message()) == ("* Resumed 2", "again 1")
     assert value(third, "room.events[1:]") == ["lost", "fresh", "lost", "restored"]
+    third.get_token().ask("hi", "again")
+    assert one.open(kind).resume(second).startswith("! resume_failed")
+    assert one.open(kind).resume(third) == "* Resumed 1"
 
 
 def test_of_logins_at_once_on_all_nodes_one_session_is_left(start):

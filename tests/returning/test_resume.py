@@ -1,10 +1,11 @@
 import contextlib
 import random
 import socket
+import time
 
 from tests.framed import PacketClient, WebClient
-from tests.returning.stage import value
-from tests.support import metric, wait_until
+from tests.returning.stage import FLAGS, value
+from tests.support import ServerProcess, metric, wait_until
 
 
 def seated(node, kind, room="r1"):
@@ -159,3 +160,32 @@ def test_a_dropped_session_counts_toward_the_limit_and_does_not_block_its_own_re
         assert metric(node.metrics_port, "jobserver_sessions") == 1
     ann.ask("/quit", "Bye")
     wait_until(lambda: metric(node.metrics_port, "jobserver_sessions") == 0)
+
+
+def test_a_new_connection_does_not_renew_a_sessions_rate(start, kind):
+    nodes = start("--max-rate", 0.2)
+    began = time.monotonic()
+    client = nodes[0].open(kind).get_token()  # which was its one line for the next five seconds
+    for node in nodes[::-1]:
+        old, client = client, node.open(kind)
+        assert client.resume(old) == "* Resumed 0" or time.monotonic() - began > 4
+        client.send("/ping")
+        client.socket.settimeout(0.2)
+        with contextlib.suppress(TimeoutError):
+            assert not client.through("pong") or time.monotonic() - began > 4
+
+
+def test_a_session_that_moves_its_connection_gets_round_no_nodes_limit(cluster):
+    one, two = [cluster.bare_node(*FLAGS, "--max-sessions", 2) for _ in range(2)]
+    first, second, _ = seated(one, WebClient), seated(one, WebClient), seated(two, WebClient)
+    assert two.open(WebClient).resume(first) == "* Resumed 0"
+    assert one.open(WebClient).ask("hi", "! ", "> hi").startswith("! server_full")
+    assert two.open(WebClient).resume(second).startswith("! server_full")
+    assert [node.open(WebClient).resume(old) for node, old in ((one, second), (two, first))] == ["* Resumed 0"] * 2
+
+
+def test_a_port_that_has_no_tokens_refuses_at_once_when_the_server_is_full():
+    with ServerProcess(*FLAGS, "--max-sessions", 1) as server:
+        seated(server, WebClient)
+        assert server.open(PacketClient).rest()[0].startswith("! server_full")
+        assert server.connect().greeting.startswith(b"! server_full")

@@ -106,6 +106,25 @@ def test_a_reload_resumes_with_what_was_still_unsent(serve, new_game):
     assert value(server.connect(room="r1"), "room.heard") == ["last words", (7, b"\xc8"), "end"]
 
 
+def test_a_reload_with_another_credential_is_another_user_and_none_is_stored(serve, new_game):
+    _, wifi = serve(*FLAGS)
+    game = seated(new_game(wifi.port, "'7:secret'"))
+    game.send("/login 9:secret"), game.page.reload()
+    assert "secret" not in game.run("JSON.stringify(sessionStorage)")
+    other = Game(game.page, wifi.port, "'8:secret'")
+    assert (other.statuses_through("connected"), other.lines_through("Logged in")[1]) == (
+        ["connected"],
+        "* Logged in as user8.",
+    )
+
+
+def test_a_drop_just_after_a_mistyped_login_is_only_a_drop(serve, new_game):
+    _, wifi = serve(*FLAGS)
+    game = seated(new_game(wifi.port))
+    game.send("/login 7:wrong"), game.lines_through("! login_failed"), wifi.hang_up()
+    assert game.statuses_through("resumed") == ["reconnecting", "resumed"]
+
+
 def test_after_a_restart_it_logs_in_again_and_drops_its_queue(serve, new_game):
     server, wifi = serve(*FLAGS)
     game = seated(new_game(wifi.port, "() => `${window.logins = (window.logins ?? 0) + 1}:secret`"))
@@ -122,9 +141,9 @@ def test_after_a_restart_it_logs_in_again_and_drops_its_queue(serve, new_game):
 def test_it_stays_closed_after_a_kick_a_takeover_a_quit_or_a_failed_login(serve, new_game):
     server, wifi = serve(*FLAGS)
     kicked, replaced, quitter = (seated(new_game(wifi.port, f"'{user}:secret'")) for user in range(3))
-    kicked.send("do me.kick()"), server.connect().send("/login 1:secret"), quitter.send("/quit")
+    kicked.send("do me.kick('one\\ntwo')"), server.connect().send("/login 1:secret"), quitter.send("/quit")
     refused = new_game(wifi.port, "'3:wrong'")
-    for game, last in ((kicked, "! kicked"), (replaced, "! replaced"), (quitter, "Bye"), (refused, "! login_failed")):
+    for game, last in ((kicked, "two"), (replaced, "! replaced"), (quitter, "Bye"), (refused, "! login_failed")):
         assert game.statuses_through("closed") == ["closed"]
         game.page.clock.run_for(60_000)
         assert (last in game.lines_through(last)[-1], game.run("seen.status")) == (True, [])

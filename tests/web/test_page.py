@@ -113,6 +113,10 @@ def test_the_status_follows_the_connection_and_a_login_outlives_a_restart(serve,
         page.get_by_role("button", name="Connect again").click()
         expect(page.get_by_text("Logged in as user7")).to_have_count(3)
         assert "secret" not in "".join(lines(page))
+        say(page, "/quit")
+        page.get_by_role("button", name="Connect again").click()
+        say(page, "/whoami")
+        shows(page, "! login_required")
 
 
 def test_it_has_a_dark_side(serve, new_page):

@@ -21,10 +21,14 @@ SECOND = Problem("login_failed", "you are logged in already; to be someone else,
 
 async def log_in(player: Player, authenticator: Authenticator, credential: str) -> None:
     await player.settle()
+    if player.ending:
+        return
     if player.user_id is not None or not credential:
         outcome: User | Problem = SECOND if player.user_id is not None else MISSING
     else:
-        outcome = await authenticator.ask(credential) or REFUSED
+        player.login_check = authenticator.ask(credential)
+        outcome = await player.login_check or REFUSED
+        player.login_check = None
     if isinstance(outcome, User):
         await become(player, outcome)
     elif not player.ending:

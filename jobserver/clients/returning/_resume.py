@@ -25,10 +25,7 @@ def issue_token(player: Player) -> None:
     elif player.barrier and player.barrier.fatal:
         player.refuse(player.barrier)
     else:
-        if isinstance(link, Tether):
-            link.untie()
-            link = link.link
-        player.link = Tether(player.hub.directory, player.hub.tapes, link, player)
+        player.link = Tether(player.hub.directory, player.hub.tapes, link.untied(), player)
 
 
 async def resume(player: Player, arguments: str) -> None:

@@ -34,6 +34,7 @@ class Tether:
         self.address = link.address
         self._token = directory.token_prefix + secrets.token_urlsafe(24)
         directory.tokens[self._token] = self
+        directory.token_formats[self.format] += 1
         link.reply(self.format.encode(Text(f"* Resume {self._token}")))
         link.serve(self)
 
@@ -41,7 +42,7 @@ class Tether:
         if caller.link.format is not self.format:
             return Answer.of(OTHER_PORT)
         if (missed := self._tape.after(claim.received)) is None:
-            self.untie()
+            self.untied()
             self._listener.handle(BAD_COUNT._replace(fatal=True))
             return Answer.of(BAD_COUNT)
         if (link := caller.hand_over()) is None:
@@ -54,10 +55,11 @@ class Tether:
         link.resume_input()
         return Answer.of(None)
 
-    def untie(self) -> None:
-        """End the token."""
-        self._directory.tokens.pop(self._token, None)
+    def untied(self) -> Link:
+        if self._directory.tokens.pop(self._token, None):
+            self._directory.token_formats[self.format] -= 1
         self._tape.forget(before=inf)
+        return self.link
 
     # As a listener
 
@@ -125,5 +127,4 @@ class Tether:
         self.link.cut(cause)
 
     def close(self, cause: str) -> None:
-        self.untie()
-        self.link.close(cause)
+        self.untied().close(cause)

@@ -10,12 +10,12 @@ from math import inf
 from jobserver.clients import _names
 from jobserver.clients._answer import Answer, start
 from jobserver.clients._hub import SHUTTING_DOWN, TOO_MANY_ROOMS, Hub
-from jobserver.clients._kinds import MayOpen, is_listed, saved_kinds
+from jobserver.clients._kinds import MayOpen, is_public, saved_kinds
 from jobserver.clients._place import UNLOADABLE, UNREACHABLE, Place
 from jobserver.clients.saved._desk import Desk
 from jobserver.clients.saved._tenancy import Tenancy
 from jobserver.clients.saved._waker import Waker
-from jobserver.rooms import STALL_MICROS, attempt, open_room, opens_on_join, records, user_key
+from jobserver.rooms import STALL_MICROS, attempt, open_room, records, user_key
 from jobserver.store import Found, StoreError, Worker
 from jobserver.timer import SteadyTime, to_utc
 from jobserver.wire import Problem
@@ -118,7 +118,7 @@ class Keeper:
         self._waker.release(room)
         if room in self.hub.rooms:
             return self.hub.rooms[room].place
-        public = opens_on_join(self.hub.kinds[kind])
+        public = is_public(self.hub.kinds[kind], name)
         return await self._load(room, may_open is MayOpen.ALWAYS or (may_open is MayOpen.IF_PUBLIC and public), True)
 
     def _wake(self, room: str, has_post: bool, may_load: bool) -> None:
@@ -142,7 +142,7 @@ class Keeper:
         if load.wanted and hub.is_full:
             return await directory.locate_room(room) or TOO_MANY_ROOMS
         while not (hub.closed or directory.holds(room)):
-            if elsewhere := await directory.claim_room(room, room, kind, listed=is_listed(hub.kinds[kind], room)):
+            if elsewhere := await directory.claim_room(room, room, kind, listed=is_public(hub.kinds[kind], room)):
                 return elsewhere
         found = None if hub.closed else await self.desk.ask(room)
         if found is None or hub.closed:

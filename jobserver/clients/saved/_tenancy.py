@@ -34,6 +34,7 @@ class Tenancy:
         self._landlord, self.room, self._revision = landlord, room, found.revision
         self.steady, self.max_bytes = landlord.steady, landlord.max_bytes
         self.members_may_return = landlord.hub.directory.has_other_nodes
+        self.start_date = landlord.start_date
         self.missed_since = max(landlord.start_date, found.date)
         if self.members_may_return and found.is_held:  # when that node died is not known
             self.missed_since = to_utc(landlord.hub.timer.utcnow)

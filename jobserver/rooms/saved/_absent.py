@@ -12,9 +12,15 @@ RETURN_SECONDS = 15  # how long a client looks for a room that it has lost, and 
 KEPT_SECONDS = 300
 
 
+def as_absent(member: Member, missed_since: int, start_date: int) -> Member:
+    """A user's time starts anew with each restart, as nobody can log in while the server is down."""
+    since = member.absent_since or missed_since
+    return member._replace(absent_since=since if member.user_id is None else max(since, start_date))
+
+
 class Absent:
-    def __init__(self, members: Iterable[Member] = (), since: int = 0, *, may_return: bool = False) -> None:
-        self._members = {each.seat: each._replace(absent_since=each.absent_since or since) for each in members}
+    def __init__(self, members: Iterable[Member] = (), *, may_return: bool = False) -> None:
+        self._members = {each.seat: each for each in members}
         self._may_return = may_return
         self._recalled: dict[int, int] = {}  # seats, by session id
 
@@ -30,8 +36,8 @@ class Absent:
             self._recalled[member.id] = seat
         return _data.travelling_copy(member.data)[0]
 
-    def has_entered(self, session_id: int, user_id: str | None) -> None:
-        """A session's id alone says nothing, as those start anew after a restart."""
+    def let_go(self, session_id: int, user_id: str | None) -> None:
+        """It has taken its data back. A session's id alone says nothing, as those start anew after a restart."""
         if session_id in self._recalled:
             self._members.pop(self._recalled.pop(session_id), None)
         if user_id is not None:

@@ -115,6 +115,8 @@ class SavedCore(Core):
         if stay is not None and stay.session._client_user_id is not None and not self.ended:
             self._absent.add(_as_member(stay, self.clock.date))
         admitted = isinstance(record, records.Admit) and answer is None
+        if isinstance(record, records.Admit) and answer not in (None, ROOM_GONE):
+            self._absent.let_go(record.session_id, None)
         if admitted or (isinstance(record, records.Call) and self.state is OPEN):
             self._want()
         return answer
@@ -142,7 +144,7 @@ class SavedCore(Core):
         return super()._change(event)
 
     def _enter(self, stay: Stay, record: records.Enter) -> None:
-        self._absent.has_entered(stay.session._id, stay.session._client_user_id)
+        self._absent.let_go(stay.session._id, stay.session._client_user_id)
         super()._enter(stay, record)
 
     def _deliver(self, post: records.Deliver) -> None:

@@ -11,7 +11,7 @@ from jobserver.rooms._host import STALL_MICROS, Host, World
 from jobserver.rooms._jobs import attempt
 from jobserver.rooms._life import CLOSED
 from jobserver.rooms._records import LOST, ROOM_GONE, UNSAVED, Input, LeaveReason
-from jobserver.rooms.saved._absent import Absent
+from jobserver.rooms.saved._absent import Absent, as_absent
 from jobserver.rooms.saved._changes import Changes, check_size
 from jobserver.rooms.saved._commits import NOT_SAVED, Commits, discard
 from jobserver.rooms.saved._core import SavedCore
@@ -90,7 +90,8 @@ class SavedHost(Host):
         room.state.update(save.state)
         self.clock.restore(save.clock)
         self.core.matching.wanted = save.matching
-        self.core.resume(Absent(save.members, self.vault.missed_since, may_return=self.vault.members_may_return))
+        members = [as_absent(each, self.vault.missed_since, self.vault.start_date) for each in save.members]
+        self.core.resume(Absent(members, may_return=self.vault.members_may_return))
         if save.version < version:
             self._run_hook(room.on_migrate, save.version)
         try:

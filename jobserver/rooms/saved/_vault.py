@@ -46,6 +46,7 @@ class Vault(Protocol):
     loaded: Save | None
     max_bytes: int
     steady: SteadyTime
+    start_date: int  # of this process
     missed_since: int  # the date from which those whom the save has as present are absent
     members_may_return: bool  # from other nodes, having lost it with its last one
 

@@ -103,3 +103,20 @@ async def test_no_stranger_is_matched_into_the_seat_of_a_user_who_has_yet_to_com
     sim.restart()
     await log_in(sim, "42"), await log_in(sim, "99", "/match")
     assert (await log_in(sim, "43")).read()[2].startswith("43 has")
+
+
+async def test_a_user_who_cant_be_put_back_does_not_get_the_data_that_the_room_still_keeps(sim):
+    play(sim, "42")
+    sim.restart()
+    sim.connect(room="game:7"), sim.connect(room="game:7")
+    told = (await log_in(sim, "42")).read()
+    assert [line[:11] for line in told[2:]] == ["! room_full", "* You joine"]
+    assert sim.rooms["lobby"].sessions[0].data == {"from": "account"}
+
+
+async def test_a_second_restart_gives_five_minutes_anew(sim):
+    play(sim, "42")
+    sim.restart()
+    sim.connect(room="game:7")
+    sim.restart(down=600)
+    assert (await log_in(sim, "42")).read()[1] == "* Room 7 was restored."

@@ -16,13 +16,15 @@ const PING_PATIENCE = 5;
 const OPENING_PATIENCE = 5;
 const HANDSHAKE_PATIENCE = 25; // the server may take 10 for a login, and 10 more to miss a dead node
 const STEADY_AFTER = 10;
+const NO_STRAGGLERS_AFTER = 60;
 
 const QUICK_RETRIES = 15; // these outlast the time for which a seat is kept; later ones are slower and more patient
 const MAX_UNCONFIRMED = 10_000;
 const MAX_PAYLOAD = 65_531;
 
 const PONG = /^\* pong jobserver\.js:(\d+)$/;
-const LAST_WORDS = /^(! (replaced|kicked|login_failed|login_required):|\* Bye\.$)/;
+const LAST_REASONS = ["kicked", "quit", "login_failed", "login_required"];
+const LAST_WORDS = /^(! (replaced|kicked):|\* Bye\.$)/; // in case the close frame is lost
 
 /**
  * Its events are `line` (a string), `packet` (a {@link Packet}) and `status` (a {@link Status}), each in `detail`.
@@ -200,7 +202,7 @@ export class Client extends EventTarget {
     if (this.#phase === "closed") return;
     // A resume that was given up may still arrive, and displace the one that succeeded.
     const takenByAnother = reason === "replaced" && this.#abandonedResumes-- <= 0;
-    if (takenByAnother || LAST_WORDS.test(this.#lastLine)) {
+    if (takenByAnother || LAST_REASONS.includes(reason ?? "") || LAST_WORDS.test(this.#lastLine)) {
       if (this.#phase !== "online" && this.#lastLine) this.#emit("line", this.#lastLine);
       return this.close();
     }
@@ -305,6 +307,7 @@ export class Client extends EventTarget {
 
   #watch() {
     if (this.#age >= STEADY_AFTER) this.#failures = 0;
+    if (this.#age >= NO_STRAGGLERS_AFTER) this.#abandonedResumes = 0;
     this.#silence += 1;
     if (this.#unconfirmed.length) this.#sinceConfirmed += 1;
     if (this.#pingWait !== undefined) {
@@ -341,18 +344,27 @@ export class Client extends EventTarget {
     const key = `jobserver ${this.#url}`;
     try {
       if (!wanted || !this.#token) return sessionStorage.removeItem(key);
-      const unconfirmed = this.#unconfirmed.map((message) => (typeof message === "string" ? message : [...message]));
+      const unconfirmed = this.#unconfirmed.map((message) =>
+        typeof message === "string" ? message.replace(/^\s*\/login\s.*/is, "/login") : [...message],
+      );
       const counts = [this.#received, this.#confirmed, this.#abandonedResumes + Number(this.#phase === "resuming")];
-      sessionStorage.setItem(key, JSON.stringify([this.#token, counts, unconfirmed]));
+      sessionStorage.setItem(key, JSON.stringify([this.#owner(), this.#token, counts, unconfirmed]));
     } catch {
       // There is no storage, or it is full: a reload then starts anew.
     }
   }
 
+  /** A checksum of the credential, so that a page which is given another doesn't go on as the old user. */
+  #owner() {
+    const text = typeof this.#credential === "function" ? " " : (this.#credential ?? "");
+    return [...String(text)].reduce((sum, letter) => Math.imul(sum ^ letter.charCodeAt(0), 16_777_619), 0);
+  }
+
   #restore() {
     try {
-      /** @type {[string, number[], (string | number[])[]]} */
-      const [token, counts, sent] = JSON.parse(sessionStorage.getItem(`jobserver ${this.#url}`) ?? "");
+      /** @type {[number, string, number[], (string | number[])[]]} */
+      const [owner, token, counts, sent] = JSON.parse(sessionStorage.getItem(`jobserver ${this.#url}`) ?? "");
+      if (owner !== this.#owner()) return this.#keep(false);
       this.#unconfirmed = sent.map((message) => (typeof message === "string" ? message : new Uint8Array(message)));
       [this.#received, this.#confirmed, this.#abandonedResumes] = counts;
       this.#token = token;

@@ -115,7 +115,7 @@ function hear(line) {
   state.name = OWN_NAME.exec(line)?.[1] ?? state.name;
   state.isArena ||= ARENA.test(line);
   state.hasLogin ||= /^(\* Welcome, \S+ Log in|\* Logged in as|! name_fixed:)/.test(line);
-  if (line.startsWith("! login_failed:") && state.name.startsWith("guest-")) login = "";
+  if (line === "* Bye." || (line.startsWith("! login_failed:") && state.name.startsWith("guest-"))) login = "";
   show("server", line.replace(COLOURS, ""));
   showWhereabouts();
 }
