@@ -40,7 +40,7 @@ def table(sim):
 def test_the_night_is_secret_and_the_village_can_win(sim, table):
     wolf, seer, prey, *others = table
     assert f"{wolf} is a wolf" in say(sim, table[seer], f"see {wolf}")
-    assert "not_now" in say(sim, table[seer], f"see {prey}")
+    assert "chosen" in say(sim, table[seer], f"see {prey}")
     say(sim, table[wolf], f"kill {prey}")
     assert table[prey].read() == []
     sim.advance(40)
@@ -65,6 +65,14 @@ def test_a_game_carries_on_through_a_deploy(sim, table):
     assert f"* {prey} is found dead." in back[wolf].read()
 
 
+def test_namesakes_keep_their_names_whoever_is_back_first(sim):
+    for number in range(3):
+        client = sim.connect("sam", "werewolf:t", user_id=f"{number}")
+    say(sim, client, "start")
+    sim.restart()
+    assert "<sam_3> me again" in say(sim, sim.connect("sam", user_id="2"), "me again")
+
+
 def test_a_player_in_a_tunnel_misses_nothing(sim, table):
     wolf, _, prey, *_ = table
     sim.advance(20)
@@ -77,7 +85,7 @@ def test_a_player_in_a_tunnel_misses_nothing(sim, table):
 
 def test_an_invite_code_lets_friends_in_and_quick_match_brings_no_strangers(sim):
     host, *friends, stranger = (log_in(sim, name, "lobby") for name in NAMES[:4])
-    code = say(sim, host, "host").split("Friends can /join ")[1].split(".")[0]
+    code = say(sim, host, "host").split()[-1]
     assert "no_room" in say(sim, stranger, "/join 0123456789")
     assert code not in say(sim, stranger, "/rooms\n/match")
     assert "too_few" in say(sim, host, "start")

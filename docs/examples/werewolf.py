@@ -1,6 +1,7 @@
 """Werewolf, for three to five. werewolf_web.py serves it; stop that in the middle of a night, and start it again.
 
-Players are known by `user_id`, which outlives a restart, as `state` and the phase's timer do.
+Players are known by `user_id`, which outlives a restart, as `state` and the phase's timer do. A session's name may
+not, so once the roles are dealt the game keeps its own.
 """
 
 import secrets
@@ -55,62 +56,71 @@ class Werewolf(SavedRoom):
         return "that game has begun" if self.state["phase"] != "waiting" and is_stranger else None
 
     def on_join(self, session: Session) -> None:
-        self.broadcast(f"* {session.name} sits down.", skip=session)
+        self.broadcast(f"* {self._name(session)} sits down.", skip=session)
         self._look(session)
-        if self.state["phase"] == "waiting" and len(self.sessions) == MOST:
+        if self.state["phase"] == "waiting" and len(self._present()) == MOST:
             self._deal()
 
     def on_connection_lost(self, session: Session) -> None:
-        self.broadcast(f"* {session.name} has lost the connection.", skip=session)
+        self.broadcast(f"* {self._name(session)} has lost the connection.", skip=session)
 
     def on_connection_restored(self, session: Session, fresh: bool) -> None:
-        self.broadcast(f"* {session.name} is back.", skip=session)
+        self.broadcast(f"* {self._name(session)} is back.", skip=session)
         if fresh:
             self._look(session)
 
     def on_leave(self, session: Session, reason: str) -> None:
-        if self.state["phase"] != "over":
-            self.broadcast(f"* {session.name} gets up.")
+        self.broadcast(f"* {self._name(session)} gets up.")
+        if self.state["phase"] != "over" and session.user_id in self._living():
+            session.send(f"* You are still in the game. To come back, /join {self.name}")
+
+    def _present(self) -> list[Session]:
+        return [session for session in self.sessions if session.connected]
+
+    def _name(self, session: Session) -> str:
+        return self.state["players"].get(session.user_id, {}).get("name", session.name)
 
     # What players type
 
     def on_message(self, session: Session, text: str) -> None:
-        phase, me = self.state["phase"], self.state["players"].get(session.user_id)
-        match text.casefold().split():
-            case ["look"]:
+        phase = self.state["phase"]
+        match phase, text.casefold().split():
+            case _, ["look"]:
                 self._look(session)
-            case ["start"] if phase == "waiting" and len(self.sessions) < FEWEST:
+            case "waiting", ["start"] if len(self._present()) < FEWEST:
                 session.send(f"! too_few: it takes {FEWEST} players")
-            case ["start"] if phase == "waiting":
+            case "waiting", ["start"]:
                 self._deal()
-            case _ if phase in ("waiting", "over"):
-                self.broadcast(text, sender=session)
-            case _ if not me["alive"]:
-                session.send("! dead: the dead only watch")
-            case ["kill" | "see" | "vote" as verb, name]:
-                self._choose(session, verb, name)
-            case _ if phase == "night":
+            case "night" | "day", _ if session.user_id not in self._living():
+                session.send("! dead: only the living play")
+            case ("night", ["kill" | "see" as verb, *name]) | ("day", ["vote" as verb, *name]):
+                self._choose(session, verb, " ".join(name))
+            case "night", _:
                 session.send("! night: the village is asleep")
             case _:
-                self.broadcast(text, sender=session)
+                self.broadcast(f"<{self._name(session)}> {text}")
 
     def _look(self, session: Session) -> None:
         phase, me = self.state["phase"], self.state["players"].get(session.user_id)
-        if me is None:
-            session.send(f"* {len(self.sessions)} of {MOST} are here. Friends can /join {self.name}. Type start.")
-            return
-        living = ", ".join(player["name"] for player in self._living().values())
-        session.send(f"* It is {phase}, for {self.timer.remaining('phase'):.0f} s. Alive: {living}.")
-        task = TASKS.get((phase, me["role"]), "") if me["alive"] else "You are dead."
-        session.send(" ".join(filter(None, [f"* You are the {me['role']}.", *me["visions"], task])))
+        if phase == "waiting":
+            session.send(f"* {len(self.sessions)} of {MOST} are here. Type start, or have friends /join {self.name}")
+        elif phase == "over" or me is None:
+            session.send("* There is nothing more for you to do here. Type /leave.")
+        else:
+            living = ", ".join(player["name"] for player in self._living().values())
+            session.send(f"* It is {phase}, for {self.timer.remaining('phase'):.0f} s. Alive: {living}.")
+            task = TASKS.get((phase, me["role"]), "") if me["alive"] else "You are dead."
+            session.send(" ".join(filter(None, [f"* You are {me['name']} the {me['role']}.", *me["visions"], task])))
 
     def _choose(self, session: Session, verb: str, name: str) -> None:
         phase, choices, me = self.state["phase"], self.state["choices"], self.state["players"][session.user_id]
         target = next((user for user, player in self._living().items() if player["name"].casefold() == name), None)
-        if f"{verb} NAME" not in TASKS.get((phase, me["role"]), "") or session.user_id in choices:
-            session.send(f"! not_now: you can't {verb} now")
+        if f"{verb} NAME" not in TASKS.get((phase, me["role"]), ""):
+            session.send(f"! not_yours: a {me['role']} can't {verb}")
+        elif session.user_id in choices:
+            session.send("! chosen: you have made your choice already")
         elif target in (None, session.user_id):
-            session.send("! nobody: name another living player; type look")
+            session.send(f"! nobody: write {verb} and the name of another living player; see look")
         else:
             choices[session.user_id], chosen = target, self.state["players"][target]
             if verb == "vote":
@@ -130,9 +140,9 @@ class Werewolf(SavedRoom):
 
     def _deal(self) -> None:
         self.stop_matching()
-        roles = ["wolf", "seer", *["villager"] * (len(self.sessions) - 2)]
+        roles = ["wolf", "seer", *["villager"] * (len(self._present()) - 2)]
         self.rng.shuffle(roles)
-        for session, role in zip(self.sessions, roles, strict=True):
+        for session, role in zip(self._present(), roles, strict=True):
             self.state["players"][session.user_id] = {"name": session.name, "role": role, "alive": True, "visions": []}
         self._begin("night" if len(roles) > FEWEST else "day")  # among three, one night would end it
 

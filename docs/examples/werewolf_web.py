@@ -4,7 +4,8 @@
     uvicorn werewolf_web:app
     curl -X POST 'localhost:8000/login?name=ann'      # once for each player
 
-Open http://localhost:8080, or telnet to port 7777, and type /login and that token.
+Open http://localhost:8080, or telnet to port 7777, and type /login and that token, within 30 s. Each token is a
+new player, so keep yours to get your seat back. GAME_PORT and WEB_PORT pick other ports.
 """
 
 import os

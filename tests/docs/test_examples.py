@@ -82,7 +82,7 @@ def test_the_games_own_tests():
     result = subprocess.run(
         [sys.executable, "-P", "-m", "pytest", "-p", "no:cacheprovider"], cwd=EXAMPLES, capture_output=True
     )
-    assert b"8 passed" in result.stdout, result.stdout.decode()
+    assert b"9 passed" in result.stdout, result.stdout.decode()
 
 
 def test_the_village_is_one_game_over_http_and_telnet_and_outlives_its_server(tmp_path, monkeypatch):
@@ -109,9 +109,9 @@ def test_werewolf_logs_in_by_a_signed_token_and_carries_on_under_a_new_server(tm
         for player, token in zip(players, tokens, strict=True):
             player.send(f"/login {token}", "/match")
             player.through("are here")
-        role = players[2].ask("start", "You are the")
+        role = players[2].ask("start", "* You are 하늘 the")
     with TestClient(app) as http, closing(Terminal(http.app_state["server"].port)) as back:
-        assert back.ask(f"/login {tokens[2]}", "You are the") == role
+        assert back.ask(f"/login {tokens[2]}", "* You are 하늘 the") == role
 
 
 def test_the_manual_loop():
