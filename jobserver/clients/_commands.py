@@ -24,6 +24,7 @@ HELP = """\
 _BEFORE_LOGIN = ("/login", "/resume", "/ping", "/encoding", "/quit")
 
 RESERVED = Problem("unknown_command", "that command is kept for a later release; see /help")
+NO_LOGINS = Problem("unknown_command", "this server has no logins, as it lacks --authenticate; use /name")
 NAME_FIXED = Problem("name_fixed", "names come from accounts here; get yours with /login CREDENTIAL")
 
 
@@ -46,8 +47,7 @@ def _login(client: Player, credential: str) -> None:
     if authenticator := client.hub.authenticator:
         client.do(log_in, client, authenticator, credential)
     else:
-        client.hub.log("info", "a client sent /login, which needs --authenticate")
-        client.tell(RESERVED.line)
+        client.tell(NO_LOGINS.line)
 
 
 def _help(client: Player, _: str) -> None:

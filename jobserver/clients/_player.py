@@ -16,7 +16,8 @@ from jobserver.timer import Job
 from jobserver.wire import Heard, Problem, Text
 
 LOGIN_SECONDS = 30
-LOGIN_REQUIRED = Problem("login_required", f"log in first, within {LOGIN_SECONDS} s: /login CREDENTIAL")
+LOGIN_REQUIRED = Problem("login_required", "log in first, with /login CREDENTIAL")
+TOO_LATE = Problem("login_required", f"no login came in {LOGIN_SECONDS} s; connect again")
 
 
 class Player(Traveller):
@@ -66,7 +67,7 @@ class Player(Traveller):
 
     def _bar_for_good(self) -> None:
         if self.barrier is not None:
-            self.expel(self.barrier)
+            self.expel(TOO_LATE if self.barrier == LOGIN_REQUIRED else self.barrier)
 
     def refuse(self, problem: Problem) -> None:
         self.expel(problem) if problem.fatal else self.tell(problem.line)

@@ -94,7 +94,10 @@ class SimHub(Hub):
     def report_fault(self, error: BaseException) -> None:
         self.errors.append(error)
 
-    report_login = report_fault
+    def report_login(self, error: BaseException) -> None:
+        if self.unstarted_logins:
+            error.add_note("in a Sim, authenticate runs only at `await sim.settle()`")
+        self.errors.append(error)
 
     def report_unloadable(self, error: BaseException, room: str) -> None:
         error.add_note(f"while loading {room}")

@@ -119,6 +119,28 @@ def test_the_status_follows_the_connection_and_a_login_outlives_a_restart(serve,
         shows(page, "! login_required")
 
 
+def test_it_follows_the_newest_line_when_the_page_changes_shape(serve, new_page):
+    page = new_page(serve()[1].port, **PHONE)
+    for number in range(6):
+        say(page, "/help"), say(page, "/help"), say(page, f"/join arena:pit{number}")
+        expect(page.get_by_text("The match starts in 5.")).to_have_count(number + 1)
+        expect(page.locator("#log p").last).to_be_in_viewport()
+        say(page, "/leave")
+
+
+def test_after_a_restart_it_takes_its_name_again_and_says_what_was_not_sent(serve, new_page):
+    server, wifi = serve()
+    page = new_page(wifi.port)
+    say(page, "/login x"), say(page, "/name 하늘")
+    shows(page, "You are now 하늘")
+    server.process.kill()
+    expect(page.get_by_role("status")).to_have_text("Reconnecting")
+    say(page, "anyone?")
+    wifi.target = serve()[0].web_port
+    expect(page.get_by_text("You are now 하늘")).to_have_count(2)
+    assert [sum(text in line for line in lines(page)) for text in ("anyone?", "not sent", "no logins")] == [1, 1, 1]
+
+
 def test_it_has_a_dark_side(serve, new_page):
     port = serve()[1].port
     colour = "getComputedStyle(document.body).backgroundColor.match(/\\d+/g).map(Number)"

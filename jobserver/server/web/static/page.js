@@ -22,6 +22,7 @@ const state = {
   room: "lobby",
   isArena: false,
   hasLogin: false,
+  isOutside: false, // until it logs in
   /** @type {[Source, string][]} */
   lines: [],
   /** @type {string[]} */
@@ -36,8 +37,11 @@ const [log, scroller, newest] = ["log", "scroller", "newest"].map(byId);
 /** @type {Client} */
 let client;
 let status = "";
-let login = ""; // the line, to send again after a reset; it is never stored or shown
+let triedLogin = "";
+let login = ""; // the line that succeeded, to send again after a reset; it is never stored or shown
+let hasQueued = false;
 let following = true; // the newest line
+let shape = measure(); // of the scrollback, when it last moved
 let recalled = 0; // how far back in the history the input is
 let draft = "";
 let composing = false;
@@ -55,6 +59,13 @@ function element(tag, className, ...children) {
   return made;
 }
 
+/** @param {string} notice */
+function weightOf(notice) {
+  if (JOINED.test(notice)) return "heading";
+  if (notice.includes("!")) return "alarm";
+  return notice.split(/[\s.,:']/).some((word) => word === "You" || word === state.name) ? "" : "notice";
+}
+
 /**
  * @param {Source} source
  * @param {string} line
@@ -70,9 +81,7 @@ function rendered(source, line) {
   }
   const entry = /^\* (\S+(?: \S+){0,3}) {2,}(.*)$/s.exec(line);
   if (entry) return element("p", "entry", element("code", "", entry[1]), element("span", "", entry[2]));
-  const isAboutMe = line.split(/[\s.,:']/).includes(state.name);
-  const notice = JOINED.test(line) ? "heading" : isAboutMe ? "" : "notice";
-  if (line.startsWith("* ")) return element("p", notice, line.slice(2));
+  if (line.startsWith("* ")) return element("p", weightOf(line), line.slice(2));
   return element("p", line.startsWith("! ") ? "error" : "", line);
 }
 
@@ -93,13 +102,18 @@ function show(source, line) {
 function follow() {
   following = newest.hidden = true;
   scroller.scrollTop = scroller.scrollHeight;
+  shape = measure();
+}
+
+function measure() {
+  return { top: scroller.scrollTop, whole: scroller.scrollHeight, seen: scroller.clientHeight };
 }
 
 function showWhereabouts() {
   const room = /^match-[0-9a-f]{20}$/.test(state.room) ? "a match" : state.room;
-  const place = state.room === "lobby" ? "lobby" : state.isArena ? "arena" : "room";
+  const place = state.isOutside ? "outside" : state.room === "lobby" ? "lobby" : state.isArena ? "arena" : "room";
   byId("name").textContent = state.name;
-  byId("room").textContent = state.name && `in ${room}`;
+  byId("room").textContent = state.isOutside ? "is not logged in" : state.name && `in ${room}`;
   byId("introduce").textContent = state.hasLogin ? "Log in" : "Choose a name";
   byId("introduce").dataset.begin = state.hasLogin ? "/login " : "/name ";
   document.body.dataset.place = status === "closed" ? "closed" : place;
@@ -114,8 +128,10 @@ function hear(line) {
   if (joined) Object.assign(state, { room: joined[1] ?? joined[2], isArena: false });
   state.name = OWN_NAME.exec(line)?.[1] ?? state.name;
   state.isArena ||= ARENA.test(line);
-  state.hasLogin ||= /^(\* Welcome, \S+ Log in|\* Logged in as|! name_fixed:)/.test(line);
-  if (line === "* Bye." || (line.startsWith("! login_failed:") && state.name.startsWith("guest-"))) login = "";
+  state.isOutside = /^\* Welcome, \S+ Log in/.test(line) || (state.isOutside && !joined);
+  state.hasLogin ||= state.isOutside || /^(\* Logged in as|! name_fixed:)/.test(line);
+  if (line.startsWith("* Logged in as ")) login ||= triedLogin;
+  if (line === "* Bye.") login = "";
   show("server", line.replace(COLOURS, ""));
   showWhereabouts();
 }
@@ -128,11 +144,15 @@ function noteStatus(news) {
   status = byId("status").dataset.status = news;
   byId("status").textContent = news === "reconnecting" || news === "closed" ? STATUS_WORDS[news] : "Connected";
   input.disabled = news === "closed";
-  if (news === "reset") show("local", "Your session had ended, so this is a new one.");
-  if (news === "reset" || news === "connected") {
-    Object.assign(state, { room: "lobby", isArena: false });
-    if (login) client.send(login);
+  if (news === "reset") {
+    show("local", `Your session had ended, so this is a new one.${hasQueued ? " What you typed was not sent." : ""}`);
   }
+  if (news === "reset" || news === "connected") {
+    Object.assign(state, { room: "lobby", isArena: false, isOutside: false });
+    if (login) client.send(login);
+    else if (!state.hasLogin && !/^(guest-\d+)?$/.test(state.name)) client.send(`/name ${state.name}`);
+  }
+  hasQueued &&= news === "reconnecting";
   showWhereabouts();
 }
 
@@ -144,8 +164,9 @@ function connect() {
 
 /** @param {string} line */
 function send(line) {
-  if (LOGIN.test(line) && state.name.startsWith("guest-")) login = line;
-  if (line.startsWith("/")) show("typed", LOGIN.test(line) ? "/login ••••" : line);
+  if (LOGIN.test(line)) triedLogin = line;
+  hasQueued ||= status === "reconnecting";
+  if (line.startsWith("/") || hasQueued) show("typed", LOGIN.test(line) ? "/login ••••" : line);
   try {
     client.send(line);
   } catch (error) {
@@ -198,11 +219,11 @@ byId("again").addEventListener("click", () => {
 });
 newest.addEventListener("click", follow);
 
-let lastTop = 0;
 scroller.addEventListener("scroll", () => {
-  const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 30;
-  following = atEnd || (following && scroller.scrollTop >= lastTop); // lines that come meanwhile are no scrolling up
-  lastTop = scroller.scrollTop;
+  const [before, now] = [shape, (shape = measure())];
+  // It also moves when its contents or the window change, and that is not the player looking back.
+  const wentUp = now.top < before.top && now.whole === before.whole && now.seen === before.seen;
+  following = now.whole - now.top - now.seen < 30 || (following && !wentUp);
   newest.hidden ||= following;
 });
 new ResizeObserver(() => following && follow()).observe(scroller);
