@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, get_args
 
-from jobserver.cluster._relay import Down, Up
+from jobserver.cluster.relay._records import Down, Up
 from jobserver.rooms import records
 from jobserver.wire import Packet, Problem, Text, pack, unpack
 

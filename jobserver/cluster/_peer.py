@@ -16,8 +16,10 @@ from jobserver.clients import NOT_HERE, Answer, Caller, Claim, Hub, Place
 from jobserver.cluster._codec import Parcel, as_parcel, pack_entry
 from jobserver.cluster._guests import Guests
 from jobserver.cluster._lease import UNAVAILABLE
-from jobserver.cluster._relay import Ask, Down, FarLink, Relay, Up
 from jobserver.cluster._visit import Visit
+from jobserver.cluster.relay._far_link import FarLink
+from jobserver.cluster.relay._records import Ask, Down, Up
+from jobserver.cluster.relay._relay import Relay
 from jobserver.rooms import Host, Request, attempt, records
 from jobserver.wire import Problem
 

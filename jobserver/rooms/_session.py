@@ -110,7 +110,7 @@ class Session:
             stay.owner.act(Send(stay.seat, message))
 
     def send_packet(self, packet_id: int, payload: bytes) -> None:
-        """Send a packet with the room's next flush. Line clients don't get it."""
+        """Send a packet with the room's next flush. Telnet clients don't get it."""
         packet = game_packet(packet_id, payload)
         if stay := self._stay:
             stay.owner.act(Send(stay.seat, packet))

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from time import monotonic
 from typing import Any
 
-from jobserver.clients import Client, Hub, Listener, start
-from jobserver.server._backlog import Backlogs
-from jobserver.server._gate import SERVER_FULL, Gate, Ticket, address_group
+from jobserver.clients import Client, Listener, start
+from jobserver.server._gate import SERVER_FULL, Ticket, address_group
 from jobserver.server._intake import Intake
-from jobserver.server._settings import Settings
+from jobserver.server._shared import Shared
 from jobserver.server._sockets import unacknowledged
-from jobserver.server._valve import Valve
 from jobserver.timer import Job
 from jobserver.wire import DO_BINARY, PACKET_FORMAT, Decoder, Format, LineDecoder, Problem, Text
 
@@ -27,23 +23,7 @@ CLOSE_SECONDS = 5.0
 HANDSHAKE_SECONDS, REFUSAL_HANDSHAKE_SECONDS = 10.0, 2.0
 STANDBY_SECONDS = 15.0  # enough for a slow login
 TLS_PIECE = 32 * 1024
-READ_SIZE = 4096
 MAX_DISCARDED = 1024 * 1024
-
-
-@dataclass
-class Shared:
-    """What all of a server's connections have in common."""
-
-    settings: Settings
-    hub: Hub
-    gate: Gate
-    backlogs: Backlogs
-    valve: Valve
-    connections: set[Connection] = field(default_factory=set)
-    disconnects: Counter[str] = field(default_factory=Counter)
-    read_buffer: memoryview = field(default_factory=lambda: memoryview(bytearray(READ_SIZE)))
-    stopping: bool = False
 
 
 class Phase(Enum):
@@ -132,7 +112,7 @@ class Connection(asyncio.BaseProtocol):
 
     def data_received(self, data: bytes) -> None:
         listener = self._intake.listener
-        if (listener.ending if listener else self.phase is Phase.CLOSING) or self._shared.stopping:
+        if self._cause is not None or (listener and listener.ending) or self._shared.stopping:
             self._discarded += len(data)
             if self._discarded > MAX_DISCARDED:
                 self.pause_reading()
@@ -281,7 +261,7 @@ class Connection(asyncio.BaseProtocol):
             if self.phase is Phase.OPENING:
                 self.ticket.release()
             self.phase, self._cause = Phase.CLOSING, cause
-            count_disconnect(self._shared, cause, self._intake.listener)
+            self._shared.count_disconnect(cause, self._intake.listener)
 
     def _linger(self, give_up: float) -> None:
         transport = self._transport
@@ -343,11 +323,3 @@ def _greeting(client: Client) -> str:
     if client.barrier.fatal:
         return f"* Welcome, {client.name}. There is no place for you, unless you have a session to go back to."
     return f"* Welcome, {client.name}. Log in with /login CREDENTIAL."
-
-
-def count_disconnect(shared: Shared, cause: str, listener: Listener | None = None) -> None:
-    """Without a cause, it was only a request for a page."""
-    if cause:
-        shared.disconnects[cause] += 1
-    if cause not in ("", "quit", "dropped", "shutdown"):
-        shared.hub.log("info", "disconnected", reason=cause, **(listener.log_fields if listener else {}))

@@ -15,10 +15,11 @@ from contextlib import suppress
 from typing import Any
 
 from jobserver._tasks import keep_running
-from jobserver.server._connection import Connection, Shared, count_disconnect
+from jobserver.server._connection import Connection
 from jobserver.server._gate import SERVER_FULL
 from jobserver.server._ports import Port
 from jobserver.server._proxies import NO_HEADER, UNTRUSTED, plain_address, read_proxy_header
+from jobserver.server._shared import Shared
 from jobserver.server._sockets import tune
 from jobserver.wire import Problem
 
@@ -103,7 +104,7 @@ class Listener:
 
     def _turn_away_now(self, sock: socket.socket, refusal: Problem) -> None:
         """With no descriptor to wait on, there is no time for a handshake, and so TLS clients aren't told."""
-        count_disconnect(self._shared, refusal.code)
+        self._shared.count_disconnect(refusal.code)
         with sock, suppress(OSError):
             sock.setblocking(False)
             if self._tls is None:

@@ -14,8 +14,8 @@ from typing import Any
 from prometheus_client.exposition import choose_encoder
 
 from jobserver._tasks import start_daemon
-from jobserver.server._connection import Shared
 from jobserver.server._metrics import Metrics
+from jobserver.server._shared import Shared
 
 PULSE_SECONDS = 0.25
 STUCK_SECONDS = 2.0

@@ -7,7 +7,8 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import NamedTuple
 
-from jobserver.server._connection import Connection, PlainConnection, Shared
+from jobserver.server._connection import Connection, PlainConnection
+from jobserver.server._shared import Shared
 from jobserver.wire import Problem, Text
 
 

@@ -14,12 +14,12 @@ from jobserver.clients import Directory, Hub, Keeper, OpenRooms, checked_kinds, 
 from jobserver.games import Arena, Chat
 from jobserver.rooms import CallError, Room, RoomFactory, checked_request
 from jobserver.server._backlog import Backlogs
-from jobserver.server._connection import Shared
 from jobserver.server._gate import Gate
 from jobserver.server._listener import Listener
 from jobserver.server._loading import load_authenticate, load_kinds
 from jobserver.server._ports import stream_port, web_port
 from jobserver.server._settings import SettingError, Settings
+from jobserver.server._shared import Shared
 from jobserver.server._shutdown import report_skipped, shut_down
 from jobserver.server._sockets import listen, tls_context
 from jobserver.server._valve import Valve

@@ -22,7 +22,8 @@ from typing import TypeVar
 from jobserver._log import log
 from jobserver.clients import Hub, Traveller
 from jobserver.rooms import Host, SavedHost, records
-from jobserver.server._connection import Connection, Phase, Shared
+from jobserver.server._connection import Connection, Phase
+from jobserver.server._shared import Shared
 from jobserver.timer import SLICE_SECONDS
 from jobserver.wire import FramedFormat, Text
 

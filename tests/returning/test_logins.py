@@ -131,6 +131,19 @@ def test_a_session_outlives_the_node_that_only_carried_its_connection(cluster, k
     assert one.open(kind).resume(second) == "* Resumed 1"
 
 
+def test_a_shutdown_tells_a_telnet_player_whom_it_only_carried_and_ends_a_dropped_session_at_once(cluster):
+    one, two = [cluster.bare_node(*FLAGS) for _ in range(2)]
+    log_in(one.connect()), log_in(carried := two.connect())
+    bob = one.connect(room="r1")
+    dropped = two.open(WebClient)
+    dropped.ask("/join r1", "You joined"), dropped.get_token().reset()
+    wait_until(lambda: "lost" in value(bob, "room.events"))
+    two.process.terminate()
+    assert (carried.rest()[-1], two.process.wait()) == ("* Server is shutting down.", 0)
+    assert value(bob, "room.events[-2:]") == ["lost", "closed"]
+    assert {entry["level"] for entry in two.logs()} == {"info"}
+
+
 def test_a_connection_is_closed_when_its_sessions_node_dies(cluster):
     one, two = [cluster.bare_node(*FLAGS, lease=2) for _ in range(2)]
     log_in(one.connect()), log_in(carried := two.connect())

@@ -7,8 +7,9 @@ from collections.abc import Generator
 
 from websockets.http11 import Request, Response
 
-from jobserver.server._connection import Connection, Phase, PlainConnection, Shared
+from jobserver.server._connection import Connection, Phase, PlainConnection
 from jobserver.server._proxies import forwarded_address
+from jobserver.server._shared import Shared
 from jobserver.server.web import _http
 from jobserver.timer import Job
 from jobserver.wire import WEB_PING, WebDecoder

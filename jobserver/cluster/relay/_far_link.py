@@ -1,160 +1,32 @@
-"""Carries a connection on one node to its session on another. A session never moves, so its token stays good.
-
-    connection <-> Relay <-> Peer <-> Peer <-> FarLink <-> tether or client
-
-Decoded input goes up, and encoded output comes down. The connection's own node does the rest: limits, pings, closing.
-The session's rate is enforced at both ends, as a new connection comes with a new allowance.
-"""
+"""The end of a relay that is on the session's node."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from time import monotonic
-from typing import Any, NamedTuple, TypeAlias
 
-from jobserver.clients import Answer, Caller, Claim, Link, Listener
+from jobserver.clients import Link, Listener
+from jobserver.cluster.relay._records import (
+    Ask,
+    Back,
+    Cut,
+    Down,
+    Hear,
+    Lost,
+    Out,
+    Receipt,
+    Reformat,
+    Shut,
+    Untie,
+    Up,
+    Verdict,
+)
 from jobserver.rooms import Allowance
 from jobserver.timer import Job, Timer
 from jobserver.wire import Format, Heard, Packet, Problem, Signal, format_named
 
-EVENTS_PER_RECEIPT = 32
-
-
-# Up, to the session
-
-
-class Ask(NamedTuple):
-    claim: list[Any]
-    format: str
-    address: str
-    resumable: bool
-
-
-class Hear(NamedTuple):
-    kind: str
-    fields: list[Any]
-    wants_receipt: bool
-
-
-class Lost(NamedTuple):
-    pass
-
-
-class Back(NamedTuple):
-    address: str
-
-
-# Down, to the connection
-
-
-class Verdict(NamedTuple):
-    problem: list[Any] | None
-
-
-class Out(NamedTuple):
-    data: bytes
-    is_flush: bool
-
-
-class Receipt(NamedTuple):
-    pass
-
-
-class Reformat(NamedTuple):
-    format: str
-
-
-class Untie(NamedTuple):
-    pass
-
-
-class Cut(NamedTuple):
-    cause: str
-
-
-class Shut(NamedTuple):
-    cause: str
-
-
-Up: TypeAlias = Ask | Hear | Lost | Back
-Down: TypeAlias = Verdict | Out | Receipt | Reformat | Untie | Cut | Shut
-
 _EVENTS: dict[str, Callable[..., Heard]] = {"str": str, "Packet": Packet, "Problem": Problem, "Signal": Signal}
-
-
-class Relay:
-    """The connection's listener."""
-
-    ending = False
-    neighbours = 10  # a guess, for a node that is overloaded
-    log_fields: Mapping[str, object] = {}
-
-    def __init__(self, claim: Claim, caller: Caller, send: Callable[[Up], None], on_end: Callable[[], object]) -> None:
-        self._caller, self._send, self._on_end = caller, send, on_end
-        self._link: Link | None = None
-        self.allowance: Allowance | None = caller.allowance
-        self.answer: Answer[Problem | None] = Answer()
-        self.busy, self._heard = False, 0
-        send(Ask(list(claim), caller.link.format.name, caller.link.address, caller.link.resumable))
-
-    def handle(self, event: Heard) -> None:
-        if event is Signal.SKIPPED:
-            return
-        self._heard += 1
-        # A command may change how the next bytes are to be read, and after an end there is nothing to read.
-        is_plain = event[0] != "/" if isinstance(event, str) else isinstance(event, Packet)
-        self.busy = not is_plain or self._heard % EVENTS_PER_RECEIPT == 0
-        fields = [event.value] if isinstance(event, Signal) else [event] if isinstance(event, str) else list(event)
-        self._send(Hear(type(event).__name__, fields, self.busy))
-
-    def disconnected(self) -> None:
-        self._send(Lost())
-
-    def reconnected(self, address: str) -> None:
-        self._send(Back(address))
-
-    def receive(self, record: Down) -> None:
-        if isinstance(record, Verdict):
-            self._begin(Problem(*record.problem) if record.problem else None)
-        elif self._link is not None:
-            self._pass_on(record, self._link)
-
-    def _pass_on(self, record: Down, link: Link) -> None:
-        match record:
-            case Out():
-                try:
-                    link.write(record.data) if record.is_flush else link.reply(record.data)
-                except RuntimeError:
-                    pass  # uvloop, for a connection that was reset a moment ago
-            case Receipt():
-                self.busy = False
-                link.resume_input()
-            case Reformat():
-                link.use_format(format_named(record.format))
-            case Untie():
-                self._link = link.untied()
-                self._link.serve(self)
-            case Cut():
-                link.cut(record.cause)
-            case Shut():
-                self._on_end()
-                link.close(record.cause)
-
-    def sever(self, problem: Problem) -> None:
-        self._send(Lost())
-        self.receive(Shut("dropped") if self.answer.given else Verdict(list(problem)))
-
-    def _begin(self, problem: Problem | None) -> None:
-        self._link = None if problem else self._caller.hand_over()
-        if self._link is not None:
-            self.busy = True  # until the session has had its say
-            self._link.serve(self)
-        else:
-            self._on_end()
-            if problem is None:
-                self._send(Lost())
-        self.answer.give(problem)
 
 
 class FarLink:
