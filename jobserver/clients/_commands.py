@@ -68,7 +68,7 @@ async def _encoding(client: Player, name: str) -> None:
         client.tell(Problem("bad_encoding", f"{error}").line)
     else:
         client.link.use_format(format)
-        client.format_changed()
+        client.link_changed()
         client.tell(f"* Encoding is now {format.name}.")
 
 

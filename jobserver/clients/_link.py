@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
+from jobserver.clients.returning._tape import Tape
 from jobserver.rooms import Allowance
 from jobserver.wire import CUT_SHORT, Format, Heard, Problem, Signal, line_format
 
@@ -72,6 +73,14 @@ class Link(Protocol):
 
     def close(self, cause: str) -> None:
         """For good. The listener hears nothing more."""
+
+
+class TapedLink:
+    """A link that only adds what is written to a tape, and passes it on. A flush does both in its place."""
+
+    __slots__ = ("link", "tape")
+    link: Link
+    tape: Tape
 
 
 class Claim(NamedTuple):

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from jobserver.clients._link import Link
+from jobserver.clients._link import Link, TapedLink
 from jobserver.clients._tally import Tally
+from jobserver.clients.returning._tape import Tape
 from jobserver.wire import Format, Message
 
 WRITES_PER_STEP = 64
@@ -21,6 +22,15 @@ class Member(Protocol):
     link: Link
 
     def send_now(self, message: Message) -> None: ...
+
+
+class _Group(NamedTuple):
+    """Members who are written the same bytes, in one step. What that takes is looked up once, not at each flush."""
+
+    format: Format
+    members: list[Member]
+    links: list[Link]
+    tapes: list[Tape]
 
 
 class _Batch:
@@ -53,11 +63,11 @@ class Outbox:
         self._tally = tally
         self._members: dict[Member, None] = {}
         self._batch = _Batch()
-        self._groups: dict[Format, list[Member]] | None = None  # of all the members, kept from flush to flush
+        self._groups: list[_Group] | None = None  # of all the members, kept from flush to flush
         self._regroupings = 0
 
     def regroup(self) -> None:
-        """A member has a new format."""
+        """A member has a new link or format, or its link has a new connection."""
         self._groups = None
         self._regroupings += 1
 
@@ -98,39 +108,51 @@ class Outbox:
             return
         self._batch = _Batch()
         if not batch.edits:
-            alike = self._groups = self._groups or _by_format(self._members)
+            alike = self._groups = self._groups or _grouped(self._members)
         elif batch.broadcasts:
-            alike = _by_format(member for member in self._members if member not in batch.edits)
+            alike = _grouped(member for member in self._members if member not in batch.edits)
         else:
-            alike = {}
-        regroupings = self._regroupings
-        for format, members in alike.items():
+            alike = []
+        regroupings, last_format, data = self._regroupings, None, b""
+        for format, members, links, tapes in alike:
             self._tally.lines_out += len(batch.broadcasts) * len(members)
-            data = b"".join(batch.encoded(format))
-            for start in range(0, len(members), WRITES_PER_STEP):
-                if regroupings == self._regroupings:
-                    _write(members[start : start + WRITES_PER_STEP], data)
-                else:  # during a pause of this flush
-                    for member in members[start : start + WRITES_PER_STEP]:
-                        _write([member], b"".join(batch.take(member)))
-                yield
+            if format is not last_format:
+                last_format, data = format, b"".join(batch.encoded(format))
+            if regroupings == self._regroupings:
+                if tapes:
+                    Tape.add_to_all(tapes, data)
+                _write(links, data)
+            else:  # during a pause of this flush
+                for member in members:
+                    _write([member.link], b"".join(batch.take(member)))
+            yield
         for member in list(batch.edits):
             parts = batch.take(member)
             self._tally.lines_out += len(parts)
-            _write([member], b"".join(parts))
+            _write([member.link], b"".join(parts))
             yield
 
 
-def _by_format(members: Iterable[Member]) -> dict[Format, list[Member]]:
-    groups: dict[Format, list[Member]] = defaultdict(list)
+def _grouped(members: Iterable[Member]) -> list[_Group]:
+    by_format: dict[Format, list[Member]] = defaultdict(list)
     for member in members:
-        groups[member.link.format].append(member)
-    return groups
+        by_format[member.link.format].append(member)
+    return [
+        _group(format, alike[start : start + WRITES_PER_STEP])
+        for format, alike in by_format.items()
+        for start in range(0, len(alike), WRITES_PER_STEP)
+    ]
 
 
-def _write(members: list[Member], data: bytes) -> None:
+def _group(format: Format, members: list[Member]) -> _Group:
+    links = [member.link for member in members]
+    tapes = [link.tape for link in links if isinstance(link, TapedLink)]
+    return _Group(format, members, [link.link if isinstance(link, TapedLink) else link for link in links], tapes)
+
+
+def _write(links: list[Link], data: bytes) -> None:
     # The methods are fetched first, as each system call leaves the caches cold for such look-ups.
-    for write in [member.link.write for member in members] if data else ():
+    for write in [link.write for link in links] if data else ():
         try:
             write(data)
         except RuntimeError:

@@ -93,13 +93,14 @@ class Player(Traveller):
     def disconnected(self) -> None:
         if not self.may_return:
             self.link.close("dropped")
-            self._use(NoLink())
+            self.use(NoLink())
             self.end(Reason.DROPPED, "dropped")
         elif self.connected:
             self._kept_until = self.hub.timer.after(self.hub.terms.resume_timeout, self.end, Reason.DROPPED, "dropped")
             self._tell_room(records.Dropped, connected=False)
 
     def reconnected(self, address: str, *, fresh: bool = False) -> None:
+        self.link_changed()
         _cancel(self._kept_until)
         if self.connected:
             self._tell_room(records.Dropped, connected=False)
@@ -118,7 +119,7 @@ class Player(Traveller):
         if self.ending:
             return None
         link = self.link
-        self._use(NoLink())
+        self.use(NoLink())
         return link
 
     def give(self, claim: Claim, caller: Caller) -> Answer[Problem | None]:
@@ -135,7 +136,7 @@ class Player(Traveller):
             return
         self.send_now(Text(REPLACED.line))
         self.link.close(REPLACED.code)
-        self._use(link)
+        self.use(link)
         self.send_now(Text(f"* Logged in as {self.name}."))
         if self.seat is not None:
             self.send_now(Text(f"* You joined {_names.bare(self.seat.place.name)}."))
@@ -146,9 +147,9 @@ class Player(Traveller):
     def give_way(self) -> None:
         self.expel(REPLACED)
 
-    def _use(self, link: Link) -> None:
+    def use(self, link: Link) -> None:
         self.link = link
-        self.format_changed()
+        self.link_changed()
 
     def _release(self) -> None:
         super()._release()

@@ -98,7 +98,7 @@ class Traveller:
         self.hub.tally.lines_out += 1
         self.link.reply(self.link.format.encode(message))
 
-    def format_changed(self) -> None:
+    def link_changed(self) -> None:
         if self.seat is not None:
             self.seat.place.outbox.regroup()
 

@@ -25,7 +25,7 @@ def issue_token(player: Player) -> None:
     elif player.barrier and player.barrier.fatal:
         player.refuse(player.barrier)
     else:
-        player.link = Tether(player.hub.directory, player.hub.tapes, link.untied(), player)
+        player.use(Tether(player.hub.directory, player.hub.tapes, link.untied(), player))
 
 
 async def resume(player: Player, arguments: str) -> None:

@@ -7,7 +7,7 @@ kept, counted and charged to the server's total only once.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from math import inf
 
 from jobserver.timer import Job, Timer
@@ -83,15 +83,20 @@ class Tape:
         self._forgotten = self.size = 0  # messages; bytes
 
     def add(self, data: bytes) -> None:
-        tapes, chunks = self._tapes, self._chunks
+        Tape.add_to_all((self,), data)
+
+    @staticmethod
+    def add_to_all(alike: Sequence[Tape], data: bytes) -> None:
+        tapes, size = alike[0]._tapes, len(data)
         if (chunk := tapes.latest).data is not data:
-            chunk = tapes.new_chunk(data, self._format)
-        if not chunks:
-            tapes.watch(self)
-        chunks.append(chunk)
-        self.size += len(data)
-        while self.size > tapes.max_each:
-            self._forget_oldest()
+            chunk = tapes.new_chunk(data, alike[0]._format)
+        for tape in alike:
+            if not tape.size:
+                tapes.watch(tape)
+            tape._chunks.append(chunk)
+            tape.size += size
+            while tape.size > tapes.max_each:
+                tape._forget_oldest()
 
     def forget(self, before: float) -> None:
         while self._chunks and self._chunks[0].time < before:

@@ -12,7 +12,7 @@ from math import inf
 
 from jobserver.clients._answer import Answer
 from jobserver.clients._directory import NOT_HERE, Directory
-from jobserver.clients._link import REPLACED, Caller, Claim, Link, Listener, as_drop
+from jobserver.clients._link import REPLACED, Caller, Claim, Link, Listener, TapedLink, as_drop
 from jobserver.clients.returning._tape import Tape, Tapes
 from jobserver.rooms import Allowance
 from jobserver.wire import Format, FramedFormat, Heard, Problem, Signal, Text
@@ -21,15 +21,15 @@ OTHER_PORT = Problem("resume_failed", "that token is for the other kind of port"
 BAD_COUNT = Problem("resume_failed", "that count is wrong, or what came after it is gone; the session has ended")
 
 
-class Tether:
-    __slots__ = ("_connected", "_directory", "_listener", "_received", "_tape", "_token", "address", "format", "link")
+class Tether(TapedLink):
+    __slots__ = ("_connected", "_directory", "_listener", "_received", "_token", "address", "format")
     resumable = True
 
     def __init__(self, directory: Directory, tapes: Tapes, link: Link, listener: Listener) -> None:
         """Tells the client its token, and counts from there."""
         assert isinstance(link.format, FramedFormat)
         self._directory, self.link, self._listener = directory, link, listener
-        self._tape, self._received, self._connected = Tape(tapes, link.format), 0, True
+        self.tape, self._received, self._connected = Tape(tapes, link.format), 0, True
         self.format: Format = link.format
         self.address = link.address
         self._token = directory.token_prefix + secrets.token_urlsafe(24)
@@ -41,7 +41,7 @@ class Tether:
     def give(self, claim: Claim, caller: Caller) -> Answer[Problem | None]:
         if caller.link.format is not self.format:
             return Answer.of(OTHER_PORT)
-        if (missed := self._tape.after(claim.received)) is None:
+        if (missed := self.tape.after(claim.received)) is None:
             self.untied()
             self._listener.handle(BAD_COUNT._replace(fatal=True))
             return Answer.of(BAD_COUNT)
@@ -58,7 +58,7 @@ class Tether:
     def untied(self) -> Link:
         if self._directory.tokens.pop(self._token, None):
             self._directory.token_formats[self.format] -= 1
-        self._tape.forget(before=inf)
+        self.tape.forget(before=inf)
         return self.link
 
     # As a listener
@@ -105,11 +105,11 @@ class Tether:
     # As a link
 
     def write(self, data: bytes, /) -> None:
-        self._tape.add(data)
+        self.tape.add(data)
         self.link.write(data)
 
     def reply(self, data: bytes) -> None:
-        self._tape.add(data)
+        self.tape.add(data)
         self.link.reply(data)
 
     def use_format(self, format: Format) -> None:
