@@ -81,15 +81,17 @@ def test_history_and_a_scrollback_that_holds_still_while_it_is_read(serve, new_p
         say(page, line)
     expect(page.get_by_text("1499", exact=True)).to_be_in_viewport()
     assert len(lines(page)) == 1000
+    say(page, "do [room.timer.after(n / 100, me.send, f'tick {n}\\n' * 5 + f'tock {n}') for n in range(100)]")
+    expect(page.get_by_text("tock 99")).to_be_in_viewport()
 
     box.fill("draft")
-    for key, text in [("ArrowUp", "do me"), ("ArrowUp", "/join"), ("ArrowUp", "/join"), *[("ArrowDown", "d")] * 2]:
+    for key, text in [*[("ArrowUp", "do ")] * 2, *[("ArrowUp", "/join")] * 2, *[("ArrowDown", "d")] * 3]:
         box.press(key)
         assert box.input_value().startswith(text)
     assert box.input_value() == "draft"
 
     page.mouse.move(300, 300), page.mouse.wheel(0, -2000)
-    expect(page.get_by_text("1499", exact=True)).not_to_be_in_viewport()
+    expect(page.get_by_text("tock 99")).not_to_be_in_viewport()
     server.connect(room="r1").send("do room.broadcast('news')")
     page.get_by_role("button", name="New lines").click()
     expect(page.get_by_text("news")).to_be_in_viewport()

@@ -66,8 +66,11 @@ class WebConnection(Connection):
     # The request
 
     def _open(self) -> None:
-        slow = _http.text(408, f"no whole request came in {self.handshake_seconds:g} s")
-        self._timeout = self._shared.hub.timer.after(self.handshake_seconds, self._respond, slow, "bad_request")
+        self._timeout = self._shared.hub.timer.after(self.handshake_seconds, self._give_up)
+
+    def _give_up(self) -> None:
+        cause = "bad_request" if self._request else ""  # browsers open spare connections, and leave them unused
+        self._respond(_http.text(408, f"no whole request came in {self.handshake_seconds:g} s"), cause)
 
     def _read_request(self, data: bytes) -> None:
         head, end, rest = data.partition(b"\r\n\r\n")

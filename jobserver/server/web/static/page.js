@@ -99,8 +99,16 @@ function show(source, line) {
   if (following) requestAnimationFrame(() => following && follow());
 }
 
+/** @param {boolean} wanted */
+function setFollowing(wanted) {
+  following = wanted;
+  newest.hidden ||= wanted;
+  // The browser keeps the reader's place as old lines go. While following, that would look like scrolling back.
+  scroller.style.overflowAnchor = wanted ? "none" : "auto";
+}
+
 function follow() {
-  following = newest.hidden = true;
+  setFollowing(true);
   scroller.scrollTop = scroller.scrollHeight;
   shape = measure();
 }
@@ -223,8 +231,7 @@ scroller.addEventListener("scroll", () => {
   const [before, now] = [shape, (shape = measure())];
   // It also moves when its contents or the window change, and that is not the player looking back.
   const wentUp = now.top < before.top && now.whole === before.whole && now.seen === before.seen;
-  following = now.whole - now.top - now.seen < 30 || (following && !wentUp);
-  newest.hidden ||= following;
+  setFollowing(now.whole - now.top - now.seen < 30 || (following && !wentUp));
 });
 new ResizeObserver(() => following && follow()).observe(scroller);
 
@@ -247,4 +254,5 @@ addEventListener("pagehide", store);
 document.addEventListener("visibilitychange", store);
 log.append(...state.lines.map(([source, line]) => rendered(source, line)));
 showWhereabouts();
+follow();
 connect();
