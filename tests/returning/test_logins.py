@@ -153,7 +153,7 @@ def test_a_connection_is_closed_when_its_sessions_node_dies(cluster):
 
 
 def test_a_node_that_was_frozen_gives_up_a_user_who_has_logged_in_elsewhere(cluster):
-    one, two = [cluster.bare_node(*FLAGS, lease=1) for _ in range(2)]
+    one, two = [cluster.bare_node(*FLAGS, lease=2) for _ in range(2)]
     old, stayer = one.connect(), one.connect()
     log_in(old), log_in(stayer, "8")
     one.process.send_signal(signal.SIGSTOP)

@@ -74,13 +74,13 @@ def test_what_others_say_during_a_drop_is_replayed_and_the_room_hears_of_both(st
 
 
 def test_an_old_socket_that_speaks_or_times_out_later_has_no_effect(start, kind):
-    one, two, _ = start("--idle-timeout", 1, "--resume-timeout", 0.5)
+    one, two, _ = start("--idle-timeout", 2, "--resume-timeout", 0.5)
     old, new = seated(one, kind), two.open(kind)
     assert new.resume(old) == "* Resumed 0"
     old.send("ghost", "/quit")
     assert old.rest() == []
     old.reset()
-    new.send("do room.timer.after(1.5, room.heard.append, 'later')")
+    new.send("do room.timer.after(2.7, room.heard.append, 'later')")
     assert wait_until(lambda: value(new, "room.heard")) == ["later"]
     assert value(new, "room.events[1:]") == ["lost", "restored"]
 

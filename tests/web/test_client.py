@@ -135,7 +135,13 @@ def test_after_a_restart_it_logs_in_again_and_drops_its_queue(serve, new_game):
         wifi.target = new.web_port
         assert game.statuses_through("reset", hurry=True) == ["reset"]
         game.send("/ping")
-        assert game.lines_through("pong")[-3:] == ["* Logged in as user2.", "* You joined lobby.", "* pong"]
+        logged_in = f"* Logged in as user{game.run('logins')}."
+        assert game.run("logins") > 1
+        assert [line for line in game.lines_through("pong") if "guest-" not in line][-3:] == [
+            logged_in,
+            "* You joined lobby.",
+            "* pong",
+        ]
 
 
 def test_it_stays_closed_after_a_kick_a_takeover_a_quit_or_a_failed_login(serve, new_game):

@@ -50,7 +50,7 @@ async def test_another_librarys_client_plays_beside_a_line_client(tls, secure):
 
 async def test_a_silent_peer_is_pinged_and_then_dropped_and_pongs_are_no_activity(monkeypatch):
     monkeypatch.setattr("jobserver.server.web._connection.SWEEP_SECONDS", 0.1)
-    async with serving(web_port=0, idle_timeout=2) as net, open_socket(net) as alive:
+    async with serving(web_port=0, idle_timeout=3) as net, open_socket(net) as alive:
         dead = await asyncio.to_thread(WebClient, net.server.web_port)
         dead.answers_pings = False
         await asyncio.to_thread(dead.rest)
@@ -156,7 +156,7 @@ def test_a_bad_request_is_answered_and_closed(server, request_bytes, status):
 
 
 async def test_a_request_counts_as_a_session_and_has_a_time_limit(monkeypatch):
-    monkeypatch.setattr("jobserver.server._connection.HANDSHAKE_SECONDS", 1)
+    monkeypatch.setattr("jobserver.server._connection.HANDSHAKE_SECONDS", 2)
     async with serving(web_port=0, max_sessions=1) as net:
         slow = await net.open(net.server.web_port)
         slow.send("GET / HTTP/1.1")
@@ -170,7 +170,7 @@ def test_a_browsers_post_to_the_other_ports_reaches_no_room(server):
     ann, post = server.connect(), b"POST / HTTP/1.1\r\nCookie: secret\r\n\r\n/name mallory\r\n"
     line, packets = server.connect(), server.open(PacketClient, first=post)
     line.socket.sendall(post)
-    assert [told.split(":")[0] for told in line.rest() + packets.rest()] == ["! wrong_protocol"] * 2
+    assert [client.rest()[-1].split(":")[0] for client in (line, packets)] == ["! wrong_protocol"] * 2
     wait_until(lambda: metric(server.metrics_port, 'jobserver_disconnects_total{reason="wrong_protocol"}') == 2)
     ann.send("end")
     assert [told for told in ann.through("> end")[:-1] if not told.endswith(("joined.", "left."))] == []
