@@ -12,14 +12,15 @@ def kind(request):
     return request.param
 
 
-@pytest.fixture(params=["uvloop", "asyncio", "cluster"])
+@pytest.fixture(params=["alone", "cluster"])
 def start(request):
-    """Gives three nodes: of a cluster, or one server three times."""
+    """Gives three nodes: of a cluster, on both loops, or one server three times."""
     with contextlib.ExitStack() as stack:
 
         def start(*flags):
             if request.param == "cluster":
-                return [request.getfixturevalue("cluster").bare_node(*FLAGS, *flags, lease=10) for _ in range(3)]
-            return [stack.enter_context(ServerProcess(*FLAGS, "--loop", request.param, *flags))] * 3
+                cluster, loops = request.getfixturevalue("cluster"), ("uvloop", "asyncio", "uvloop")
+                return [cluster.bare_node(*FLAGS, *flags, "--loop", loop, lease=10) for loop in loops]
+            return [stack.enter_context(ServerProcess(*FLAGS, *flags))] * 3
 
         yield start
