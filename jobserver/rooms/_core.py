@@ -58,8 +58,11 @@ class Core:
         return min(self.clock.next_due(), inf if self._close_at is None else self._close_at)
 
     def advance(self, until: float, deadline: float) -> bool:
-        """Run some of the jobs that come before a record of that time. True once there are no more."""
-        if self.jobs.waiting:
+        """Run some of the jobs that come before a record of that time. True once there are no more.
+
+        `deadline` only decides how many calls that takes.
+        """
+        if self.jobs.waiting and self.clock.unfinished is None:
             self.jobs.run_waiting()
             return False
         if self.state is not OPEN:

@@ -86,6 +86,11 @@ class SteppedClock:
         return self._queue.time
 
     @property
+    def unfinished(self) -> float | None:
+        """The goal of a `run_until` that its deadline has cut short. Nothing else may run before the rest of that."""
+        return self._queue.unfinished
+
+    @property
     def handed_over(self) -> int:
         """How many calls from other threads are on their way."""
         return len(self._driver.inbox)

@@ -142,6 +142,7 @@ class FrameLoop:
         else:
             self._renders += 1
             self._unrendered = 0
+            timer._queue.base.go_on_with(self._render)
             job._call(self._render)
 
 

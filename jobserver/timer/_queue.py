@@ -155,6 +155,9 @@ class BaseQueue(Queue):
         if not self.flushing:  # whoever flushes looks at the first entry afterwards
             self._on_sooner()
 
+    def go_on_with(self, fn: object) -> None:
+        """The running job has a second function, which is to be timed apart from the first."""
+
     def park(self, entry: Entry) -> None:
         self.parked.append(entry)
 

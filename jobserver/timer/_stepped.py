@@ -24,7 +24,11 @@ class SteppedQueue(BaseQueue):
         super().__init__(on_sooner)
         self.start = start  # `utc()` at time 0
         self.on_long_job: Callable[[object, float], object] = lambda fn, seconds: None
+        self.unfinished: float | None = None  # the goal of a flush that its deadline has cut short
         self._limit = -inf  # the last tick that the flush under way may run
+        self._deadline = inf
+        self._fn: object = None  # which is running
+        self._fn_began = 0.0
         self._chain_time, self._chain_budget = -inf, 0  # of the last flush that parked jobs
 
     def now(self) -> float:
@@ -46,18 +50,27 @@ class SteppedQueue(BaseQueue):
         self._limit = min(self._limit, self.time + NUDGE + WHOLE) if finish_moment else -inf
 
     def run_until(self, until: float, deadline: float = inf) -> bool:
-        """Make one flush towards `until`. True if it got there; otherwise the clock is where it stopped."""
-        limit = self._limit = until + NUDGE + WHOLE
-        if (first := self.first()) is not None and first[TICK] <= limit:
-            self.flushing = True
+        """Make one flush towards `until`. True if it got there; otherwise the clock is where it stopped.
+
+        The next call finishes a flush that `deadline` has cut short, so the real clock never changes the jobs' order.
+        """
+        if resuming := self.unfinished is not None:
+            until, self.unfinished = self.unfinished, None
+        limit = until + NUDGE + WHOLE
+        if not resuming:
+            self._limit = limit
+        if resuming or ((first := self.first()) is not None and first[TICK] <= limit):
+            self.flushing, self._deadline = True, deadline
             try:
-                stopped = Context().run(self._flush, deadline)
+                if Context().run(self._flush, deadline) and self._limit > -inf:
+                    self.unfinished = until
+                    return False
             finally:
-                parked = self.parked and self._release_parked()
-                self.flushing = False
+                parked = self.unfinished is None and self.parked and self._release_parked()
+                self.flushing, self._fn = False, None
             if parked:
                 self._watch_chain(parked)
-            if stopped or parked or self._limit < limit:
+            if parked or self._limit < limit:
                 return False
         if self.time < until + 1.0:  # a job may have jumped further
             self.time = until
@@ -65,7 +78,7 @@ class SteppedQueue(BaseQueue):
         return True
 
     def _flush(self, deadline: float) -> bool:
-        began = monotonic()
+        self._fn_began = monotonic()
         while True:
             if self.unswept:
                 self.first()
@@ -82,14 +95,19 @@ class SteppedQueue(BaseQueue):
                 elif job._order != order or job._timer._queue is not self:
                     job = job._timer._queue.file(job)  # it has come up early
                 if job is not None:
-                    fn = job._fn
+                    self._fn = job._fn
                     job._run()
             ended = monotonic()
             if ended > deadline:  # which a slow job is sure to pass
                 if job is not None:
-                    self.on_long_job(fn, ended - began)
+                    self.on_long_job(self._fn, ended - self._fn_began)
                 return True
-            began = ended
+            self._fn_began = ended
+
+    def go_on_with(self, fn: object) -> None:
+        if (now := monotonic()) > self._deadline:
+            self.on_long_job(self._fn, now - self._fn_began)
+        self._fn, self._fn_began = fn, now
 
     def _watch_chain(self, parked: list[Entry]) -> None:
         if self.time - self._chain_time >= 1.0:

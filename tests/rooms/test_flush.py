@@ -263,3 +263,24 @@ def test_a_pushed_pause_falls_between_the_timers_around_it():
 def test_a_bad_interval_is_refused(interval):
     with pytest.raises(ValueError, match="flush_interval"):
         Sim(Room, flush_interval=interval)
+
+
+@pytest.mark.parametrize("slice_seconds", [math.inf, -1])
+def test_where_a_flush_pauses_changes_nothing_about_the_order_of_its_jobs(slice_seconds):
+    ran = []
+
+    class Busy(Room):
+        def on_join(self, session):
+            for name in "ab":
+                self.timer.after(0.1, self.begin, name)
+
+        def begin(self, name):
+            ran.append(name)
+            self.timer.after(0, ran.append, f"{name}'s timer")
+            self.push(ran.append, f"{name}'s push")
+
+    with Sim(Busy) as sim:
+        sim.connect()
+        sim._hub.scheduler._slice_seconds = slice_seconds
+        sim.advance(1)
+    assert ran == ["a", "b", "a's push", "b's push", "a's timer", "b's timer"]

@@ -28,8 +28,9 @@ class Absent:
         self._members[member.seat] = member
 
     def recall(self, seat: int, user_id: str | None, date: int) -> Data | None:
+        kept = self.still_kept(date)
         if user_id is not None:
-            seat = next((each.seat for each in self.still_kept(date) if each.user_id == user_id), 0)
+            seat = next((each.seat for each in kept if each.user_id == user_id), 0)
         if (member := self._members.get(seat)) is None:
             return None
         if user_id is None:

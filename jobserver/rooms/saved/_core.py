@@ -88,12 +88,13 @@ class SavedCore(Core):
         if away is None or self.jobs.waiting or self.ended:
             return super().advance(until, deadline)
         goal = max(min(until, away.time), clock.time)
-        if clock.runs >= self._last_exact_run or self.state is NEW:
-            clock.jump(goal)
-            if clock.start != away.start:
-                clock.set_date(away.start)
-        # One moment at a time, so that the runs can be counted.
-        moment = clock.time if clock.start != away.start else min(max(clock.next_due(), clock.time), goal)
+        if (moment := clock.unfinished) is None:
+            if clock.runs >= self._last_exact_run or self.state is NEW:
+                clock.jump(goal)
+                if clock.start != away.start:
+                    clock.set_date(away.start)
+            # One moment at a time, so that the runs can be counted.
+            moment = clock.time if clock.start != away.start else min(max(clock.next_due(), clock.time), goal)
         if not super().advance(moment, deadline):
             return False
         if clock.start != away.start:
