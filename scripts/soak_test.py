@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from jobserver import Session, bot
 from jobserver.cli._loop import run
 from jobserver.games import Chat
-from jobserver.server._metrics import DISCONNECT_REASONS
+from jobserver.server.monitor._metrics import DISCONNECT_REASONS
 from jobserver.wire import text_packet
 from scripts.processes import HOST, Running, free_port, jobserver
 

@@ -95,6 +95,7 @@ def test_settings_and_their_defaults():
         "proxy_protocol": False,
         "web_port": None,
         "web_origin": (),
+        "slow_job": 0.05,
         **dict.fromkeys(["packet_port", "idle_timeout", "tls_cert", "tls_key", "metrics_port", "cluster"]),
         **dict.fromkeys(["loop", "log_level", "log_format"]),
     }

@@ -101,6 +101,7 @@ class Hub:
         self.tally = Tally()
         self.log = LimitedLog()
         self.observe_flush: Callable[[float, float], None] = lambda lateness, duration: None
+        self.on_open: list[Callable[[str, Host], None]] = []  # given each room's kind and host, before its first turn
         self.stopping = self.closed = False
         # For seats and questions. From a random start, so that they differ from every other node's.
         self._new_number = count(secrets.randbits(62) + 1).__next__
@@ -201,6 +202,8 @@ class Hub:
         host.core.matching.applies = kind in self.kinds and is_match(self.kinds[kind], name)
         host.listeners += [partial(self._serve_room, key, host), place.receive]
         self.rooms[key] = OpenRoom(host, place)
+        for observe in self.on_open:
+            observe(kind, host)
         return place
 
     # Calls
@@ -249,8 +252,9 @@ class Hub:
             fields |= {"session": session.name, "session_id": session.id}
         self.log("error", "job failed", exc_info=error, **fields)
 
-    def report_slow(self, room: str, fn: object, seconds: float) -> None:
-        self.log("warning", "slow job", room=room, seconds=round(seconds, 3), **describe(fn))
+    def report_slow(self, room: str, fn: object, seconds: float, cpu_seconds: float) -> None:
+        times = {"seconds": round(seconds, 3), "cpu_seconds": round(cpu_seconds, 3)}
+        self.log("warning", "slow job", room=room, **times, **describe(fn))
 
     def report_unloadable(self, error: BaseException, room: str) -> None:
         self.log("error", "a save can't be loaded, and is left as it is", room=room, **_cause(error))

@@ -6,7 +6,7 @@ The core never asks what time it is, and does no I/O. The same records at the sa
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from itertools import islice
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -245,7 +245,7 @@ class Core:
         if limit is not None and not self.is_lobby and len(self.stays) >= checks.number("max_sessions", limit):
             return Problem("room_full", f"{self.jobs.room_name} is full at {limit}; try another room")
         stay, self._admitting = Stay(self, record), True
-        verdict = self.jobs.run(self._ask_to_admit, (stay.session,), stay.session)
+        verdict = self.jobs.run(_checking_verdict(self.room.on_admit), (stay.session,), stay.session)
         self._admitting = False
         if verdict is None and not self.ended:
             self.stays[stay.seat], self._close_at = stay, None
@@ -254,13 +254,6 @@ class Core:
         return (
             INTERNAL_ERROR if verdict is FAILED else ROOM_GONE if verdict is None else Problem("refused", f"{verdict}")
         )
-
-    def _ask_to_admit(self, session: Session) -> str | None:
-        verdict = self.room.on_admit(session)
-        if verdict is not None and not isinstance(verdict, str):
-            checks.plain_result("on_admit", verdict)
-            raise TypeError(f"on_admit must return a reason to refuse or None, not {verdict!r}")
-        return verdict
 
     def _enter(self, stay: Stay, record: records.Enter) -> None:
         session, arrived_with, stay.arrived_with = stay.session, stay.arrived_with, None
@@ -362,6 +355,18 @@ class Core:
         self._change("finished")
         self.clock.timer.close()
         self.output.append(records.Closed())
+
+
+def _checking_verdict(on_admit: Callable[[Session], object]) -> Callable[[Session], str | None]:
+    @wraps(on_admit)  # so that logs name the game's function
+    def ask(session: Session) -> str | None:
+        verdict = on_admit(session)
+        if verdict is not None and not isinstance(verdict, str):
+            checks.plain_result("on_admit", verdict)
+            raise TypeError(f"on_admit must return a reason to refuse or None, not {verdict!r}")
+        return verdict
+
+    return ask
 
 
 def listing(title: str, entries: list[str], total: int) -> str:

@@ -26,6 +26,7 @@ from jobserver.rooms._core import Core
 from jobserver.rooms._grid import Grid
 from jobserver.rooms._jobs import Jobs, Reporter
 from jobserver.rooms._life import CLOSED
+from jobserver.rooms._meter import Meter
 from jobserver.rooms._pace import Pace
 from jobserver.rooms._records import Input, Output
 from jobserver.rooms._scheduler import Scheduler
@@ -76,6 +77,7 @@ class Host:
     _pace: Pace
     _core_type: type[Core] = Core
     _spawns_at_once = True
+    meter: Meter | None = None
 
     def __init__(self, room: Room, name: str) -> None:
         self.opening = OPENING.get()
@@ -94,6 +96,7 @@ class Host:
 
     def open(self, world: World, interval: float) -> None:
         self.world = self.jobs.reporter = world
+        self.jobs.stopwatch = world.scheduler.stopwatch
         offset = world.new_grid_shift(interval) * 1e6 - self.clock.follow(world.timer)
         self._grid = Grid(world.timer, interval * 1e6, offset, self._ring)
         self._pace = Pace(interval * 1e6, self.core.next_due)
@@ -195,7 +198,7 @@ class Host:
         self._wants_turn = True
         if not self._busy:
             self._busy = True
-            self.world.scheduler.run(self._turn())
+            self.world.scheduler.run(self._turn(), self.meter)
 
     def _want_flush(self) -> None:
         self._wants_flush = True
@@ -236,11 +239,13 @@ class Host:
                 self.jobs.report(error)
         if flushing:
             self.world.observe_flush(max(lateness, 0.0) / 1e6, monotonic() - started)
+            if self.meter is not None:
+                self.meter.flushed(max(lateness, 0.0) / 1e6)
         self._end_turn(now)
 
     def _run_inbox(self, now: float, lateness: float, flushing: bool) -> Iterator[None]:
         inbox, core, clock, scheduler = self._inbox, self.core, self.clock, self.world.scheduler
-        self._wants_turn = False
+        stopwatch, self._wants_turn = scheduler.stopwatch, False
         if flushing:
             self._grid.clear()
             self._wants_flush = False
@@ -255,7 +260,7 @@ class Host:
         clock.wake()
         self._set_clock(now, stalled=lateness > STALL_MICROS)
         while left or self.jobs.waiting:
-            if core.advance(inbox[0][0] if left else until, scheduler.deadline):
+            if core.advance(inbox[0][0] if left else until, stopwatch.due):
                 left -= 1
                 core.apply(inbox.popleft()[1])
             if monotonic() > scheduler.deadline:

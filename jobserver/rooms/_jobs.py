@@ -10,19 +10,20 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any, Protocol
 
+from jobserver.rooms._meter import Stopwatch
 from jobserver.rooms._records import INTERNAL_ERROR
 from jobserver.rooms._session import Session
 from jobserver.timer import FATAL, EndlessChain, SteppedClock, checks
 
-SLOW_JOB_SECONDS = 0.05
 # Past this many at one moment, what a job pushes must wait, so a job that pushes itself can't stop a flush.
 MAX_FOLLOW_UPS = 10_000
 FAILED = object()
+_UNTIMED = Stopwatch()
 
 
 class Reporter(Protocol):
     def report(self, error: BaseException, room: str, fn: object, session: Session | None, **names: Any) -> None: ...
-    def report_slow(self, room: str, fn: object, seconds: float) -> None: ...
+    def report_slow(self, room: str, fn: object, seconds: float, cpu_seconds: float) -> None: ...
 
 
 def attempt(fn: Callable[..., Any], *args: Any) -> tuple[Any, BaseException | None]:
@@ -40,7 +41,8 @@ class Jobs:
         """`new_clock` is given the last two arguments of a `SteppedClock`."""
         self.room_name = self.full_name = room_name  # a saved room's full name has its kind, and is for logs
         self.reporter: Reporter | None = None  # until the room opens
-        self.clock = new_clock(self._report_timer, self._report_slow)
+        self.stopwatch = _UNTIMED  # likewise
+        self.clock = new_clock(self._report_timer, self._measure)
         self.waiting: deque[Callable[[], object]] = deque()  # to run before the clock moves on
         self._interruptions = 0  # how many at the front of those are such
         self._moment, self._follow_ups = 0.0, 0
@@ -59,8 +61,8 @@ class Jobs:
         """Call the game's code, for its result or its error."""
         started = monotonic()
         value, error = attempt(fn, *args)
-        if (took := monotonic() - started) > SLOW_JOB_SECONDS:
-            self._report_slow(fn, took)
+        if (ended := monotonic()) > self.stopwatch.due:
+            self._measure(fn, ended - started)
         if value is not None:
             error = attempt(checks.plain_result, "a room's job", value)[1]
         return value, error
@@ -107,6 +109,7 @@ class Jobs:
     def _report_timer(self, error: BaseException, fn: object, names: dict[str, object]) -> None:
         self.report(error, fn, None, **names)
 
-    def _report_slow(self, fn: object, seconds: float) -> None:
-        if seconds > SLOW_JOB_SECONDS and self.reporter is not None:
-            self.reporter.report_slow(self.full_name, fn, seconds)
+    def _measure(self, fn: object, seconds: float) -> None:
+        cpu_seconds = self.stopwatch.lap(fn, seconds)
+        if seconds > self.stopwatch.slow_seconds and self.reporter is not None:
+            self.reporter.report_slow(self.full_name, fn, seconds, cpu_seconds)

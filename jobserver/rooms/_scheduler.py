@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from time import monotonic
 
+from jobserver.rooms._meter import Meter, Stopwatch
 from jobserver.timer import FATAL, Job, Timer
 
 
-def longest_wait(line: Sequence[tuple[float, object]]) -> float:
+def longest_wait(line: Sequence[tuple[float, *tuple[object, ...]]]) -> float:
     """Seconds since the first in line joined it, by `monotonic`. Any thread may ask, even as the line empties."""
     try:
         return monotonic() - line[0][0]
@@ -27,13 +28,14 @@ class Scheduler:
         self._timer, self._slice_seconds, self._on_error = timer, slice_seconds, on_error
         self.before_slice: Callable[[], object] = lambda: None
         self.deadline = 0.0  # when the running slice ends, by `monotonic`
+        self.stopwatch = Stopwatch()
         self.idle = True
-        self._line: deque[tuple[float, Iterator[None]]] = deque()
+        self._line: deque[tuple[float, Iterator[None], Meter | None]] = deque()
         self._next_slice: Job | None = None
 
-    def run(self, work: Iterator[None]) -> None:
+    def run(self, work: Iterator[None], meter: Meter | None = None) -> None:
         """At once, unless other work is ahead of it."""
-        self._line.append((monotonic(), work))
+        self._line.append((monotonic(), work, meter))
         if self.idle:
             self._run_slice()
 
@@ -62,16 +64,19 @@ class Scheduler:
         try:
             self.before_slice()
             while line:
-                _, work = line.popleft()
+                _, work, meter = line.popleft()
+                self.stopwatch.start(meter)
                 try:
                     for _ in work:
                         if (now := monotonic()) > deadline:
-                            line.append((now, work))
+                            line.append((now, work, meter))
                             return
                 except FATAL:
                     raise
                 except BaseException as error:
                     self._on_error(error)
+                finally:
+                    self.stopwatch.stop()
                 if line and monotonic() > deadline:
                     return
         finally:

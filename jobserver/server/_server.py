@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from jobserver import _log
 from jobserver.clients import Directory, Hub, Keeper, OpenRooms, checked_kinds, saved_kinds
 from jobserver.games import Arena, Chat
-from jobserver.rooms import CallError, Room, RoomFactory, checked_request
+from jobserver.rooms import CallError, Room, RoomFactory, Stopwatch, checked_request
 from jobserver.server._backlog import Backlogs
 from jobserver.server._gate import Gate
 from jobserver.server._listener import Listener
@@ -130,6 +130,7 @@ class Server:
         cluster = _cluster(settings)
         directory, terms = cluster or Directory(), settings.terms()
         hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, settings.max_rooms, directory, terms)
+        hub.scheduler.stopwatch = Stopwatch(settings.slow_job)
         backlogs = Backlogs(settings.max_total_backlog, hub.tapes)
         shared = self._shared = Shared(settings, hub, Gate(settings, directory.count_relayed), backlogs, Valve(hub))
         keeper = None
@@ -138,7 +139,7 @@ class Server:
             keeper = hub.keeper = Keeper(hub, worker, settings.max_state, polls=True)
             parts.callback(keeper.close)
         if metrics:
-            from jobserver.server._monitor import Monitor
+            from jobserver.server.monitor._http import Monitor
 
             parts.push_async_callback(Monitor(shared, metrics).close)
         parts.callback(hub.timer.script(hub.watch_date()).cancel)

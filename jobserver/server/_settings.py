@@ -72,6 +72,7 @@ class Settings:
     tls_key: str | os.PathLike[str] | None = _setting(None, os.PathLike, "FILE", "PEM key, if it is separate.")
     metrics_port: int | None = _setting(None, int, "PORT", "Serve /metrics and /healthz.", high=65535)
     metrics_host: str = _setting("127.0.0.1", str, "HOST", "Where to serve those.")
+    slow_job: float = _setting(0.05, float, "SECONDS", "Log a room's job that takes longer.", 0.001, 86400)
 
     store: str | os.PathLike[str] = _setting(
         "jobserver.db", os.PathLike, "FILE|URL", "Where saved rooms are kept: an SQLite file, or postgresql://..."

@@ -8,8 +8,8 @@ from dataclasses import fields
 
 import pytest
 
-from jobserver.server._metrics import DISCONNECT_REASONS
 from jobserver.server._settings import Settings
+from jobserver.server.monitor._metrics import DISCONNECT_REASONS
 from tests.support import ROOT, ServerProcess
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

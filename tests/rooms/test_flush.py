@@ -265,8 +265,8 @@ def test_a_bad_interval_is_refused(interval):
         Sim(Room, flush_interval=interval)
 
 
-@pytest.mark.parametrize("slice_seconds", [math.inf, -1])
-def test_where_a_flush_pauses_changes_nothing_about_the_order_of_its_jobs(slice_seconds):
+@pytest.mark.parametrize("seconds", [math.inf, -1])
+def test_where_a_flush_pauses_changes_nothing_about_the_order_of_its_jobs(seconds):
     ran = []
 
     class Busy(Room):
@@ -281,6 +281,6 @@ def test_where_a_flush_pauses_changes_nothing_about_the_order_of_its_jobs(slice_
 
     with Sim(Busy) as sim:
         sim.connect()
-        sim._hub.scheduler._slice_seconds = slice_seconds
+        sim._hub.scheduler._slice_seconds = sim._hub.scheduler.stopwatch._lap_seconds = seconds
         sim.advance(1)
     assert ran == ["a", "b", "a's push", "b's push", "a's timer", "b's timer"]

@@ -1,5 +1,8 @@
 import asyncio
+import time
 
+from jobserver import Room
+from jobserver.games import Chat
 from tests.support import http_get, serving
 
 
@@ -26,6 +29,26 @@ async def test_metrics_count_what_happened_and_each_server_has_its_own():
         assert await net.metric("jobserver_flush_lateness_seconds_count") > 0
         assert await net.metric("jobserver_flush_duration_seconds_count") > 0
         assert await other.metric("jobserver_lines_in_total") == 0
+
+
+async def test_cpu_time_and_flushes_are_counted_by_kind_and_outlast_their_rooms():
+    class Heavy(Room):
+        def on_message(self, session, text):
+            end = time.thread_time() + 0.1
+            while time.thread_time() < end:
+                pass
+            time.sleep(0.2)
+            self.close()
+
+    async with serving({"chat": Chat, "heavy": Heavy}, metrics_port=0) as net:
+        ann = await net.connect("ann", "heavy:h")
+        ann.send("go")
+        await ann.through("joined lobby")
+        assert 0.1 <= await net.metric('jobserver_room_cpu_seconds_total{kind="heavy"}') < 0.3
+        assert await net.metric('jobserver_room_flushes_total{kind="heavy"}') >= 1
+        assert await net.metric('jobserver_room_cpu_seconds_total{kind="lobby"}') > 0
+        assert await net.metric('jobserver_room_cpu_seconds_total{kind="chat"}') == 0
+        assert await net.metric('jobserver_room_flushes_total{kind="chat"}') == 0
 
 
 async def test_other_paths_are_not_found_and_a_stuck_timer_is_unhealthy():

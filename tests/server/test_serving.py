@@ -8,7 +8,7 @@ import unicodedata
 
 import pytest
 
-from jobserver import Room, Server
+from jobserver import FrameLoop, Room, Server
 from jobserver.wire import text_packet
 from tests.support import serving, until
 
@@ -101,6 +101,34 @@ async def test_a_slow_job_is_logged_with_its_room_and_where_it_is_defined(logs):
     slow = {entry["function"]: entry for entry in logs if entry["event"] == "slow job"}
     assert slow["sleep"]["room"] == "r1"
     assert slow["Faulty.on_message"]["defined_at"] == f"{__file__}:{Faulty.on_message.__code__.co_firstlineno}"
+
+
+async def test_a_slow_job_is_logged_past_its_flag_with_the_cpu_time_that_tells_work_from_waiting(logs):
+    def work():
+        end = time.thread_time() + 0.02
+        while time.thread_time() < end:
+            pass
+
+    class Frames(Room):
+        def on_admit(self, session):
+            time.sleep(0.02)
+            self.timer.after(0, work)
+            FrameLoop(self.timer, 10, self.update, self.render)
+
+        def update(self, dt):
+            time.sleep(0.02)
+
+        def render(self):
+            work()
+
+    def worked():
+        slow = [entry for entry in logs if entry["event"] == "slow job" and __file__ in entry["defined_at"]]
+        return {entry["function"].rpartition(".")[2]: entry["cpu_seconds"] > 0.015 for entry in slow}
+
+    async with serving(Frames, slow_job=0.01) as net:
+        await net.connect()
+        await until(lambda: len(worked()) == 4)
+    assert worked() == {"on_admit": False, "work": True, "update": False, "render": True}
 
 
 async def test_a_long_flush_lets_the_loop_run():

@@ -169,9 +169,9 @@ class Keeper:
             hub.report(error, room, hub.kinds[kind], None)
             return records.INTERNAL_ERROR
         tenancy.host, self._tenancies[room] = host, tenancy
+        host.core.refuses_posts = wanted and room in self._choked  # so that players can get in, and make space
         place = hub.adopt(room, room, kind, host)
         host.listeners.insert(1, partial(self._notice_leaving, tenancy))
-        host.core.refuses_posts = wanted and room in self._choked  # so that players can get in, and make space
         tenancy.deliver(found.posts)
         return place
 

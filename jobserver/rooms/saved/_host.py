@@ -156,7 +156,7 @@ class SavedHost(Host):
     def committed(self) -> None:
         self._commits.committed()
         self._hand_on([])
-        self.world.scheduler.run(self._release())
+        self.world.scheduler.run(self._release(), self.meter)
 
     def abandon(self, eviction: str = UNSAVED, *, certain: bool = False) -> None:
         """Stop the room. `certain` says that the commit under way has not happened, so questions may be asked anew."""

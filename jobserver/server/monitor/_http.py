@@ -14,8 +14,10 @@ from typing import Any
 from prometheus_client.exposition import choose_encoder
 
 from jobserver._tasks import start_daemon
-from jobserver.server._metrics import Metrics
+from jobserver.clients import names
+from jobserver.rooms import Host
 from jobserver.server._shared import Shared
+from jobserver.server.monitor._metrics import Metrics
 
 PULSE_SECONDS = 0.25
 STUCK_SECONDS = 2.0
@@ -27,6 +29,7 @@ class Monitor:
         self._shared = shared
         self.metrics = Metrics(shared)
         shared.hub.observe_flush = self.metrics.observe_flush
+        shared.hub.on_open.append(self._fit_meter)
         self._beat()
         self._pulse = shared.hub.timer.every(PULSE_SECONDS, self._beat)
         self._servers = [_HttpServer(sock, self) for sock in sockets]
@@ -54,6 +57,9 @@ class Monitor:
             if seconds > STUCK_SECONDS:
                 return f"overloaded: {what} has been waiting for {seconds:.1f} s"
         return hub.directory.trouble() or (hub.keeper.trouble() if hub.keeper else None)
+
+    def _fit_meter(self, kind: str, host: Host) -> None:
+        host.meter = self.metrics.kinds[names.LOBBY if host.core.is_lobby else kind]
 
     def _beat(self) -> None:
         self._last_beat = monotonic()

@@ -8,7 +8,9 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from jobserver.clients import names
 from jobserver.server._shared import Shared
+from jobserver.server.monitor._usage import KindUsage
 
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 DISCONNECT_REASONS = (
@@ -21,6 +23,7 @@ DISCONNECT_REASONS = (
 class Metrics(Collector):
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
+        self.kinds = {kind: KindUsage() for kind in (*shared.hub.kinds, names.LOBBY)}
         self.registry = registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -48,3 +51,9 @@ class Metrics(Collector):
         for reason, count in (dict.fromkeys(DISCONNECT_REASONS, 0) | dict(shared.disconnects)).items():
             disconnects.add_metric([reason], count)
         yield disconnects
+        cpu = CounterMetricFamily("jobserver_room_cpu_seconds", "CPU time of rooms' jobs and writes", labels=["kind"])
+        flushes = CounterMetricFamily("jobserver_room_flushes", "Rooms' flushes", labels=["kind"])
+        for kind, usage in self.kinds.items():
+            cpu.add_metric([kind], usage.cpu)
+            flushes.add_metric([kind], usage.flushes)
+        yield from (cpu, flushes)

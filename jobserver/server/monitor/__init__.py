@@ -1,0 +1,1 @@
+"""The metrics port: metrics, health, and the inspector."""
