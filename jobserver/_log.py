@@ -16,6 +16,7 @@ WINDOW_SECONDS = 10.0
 
 _short = reprlib.Repr()  # it survives a broken __repr__
 _short.maxother = 200
+short = _short.repr
 
 
 def log(level: str, event: str, exc_info: Any = None, **fields: object) -> None:
@@ -33,7 +34,7 @@ def log(level: str, event: str, exc_info: Any = None, **fields: object) -> None:
 
 
 def _plain(value: object) -> object:
-    return value if value is None or isinstance(value, str | int | float) else _short.repr(value)
+    return value if value is None or isinstance(value, str | int | float) else short(value)
 
 
 def describe(fn: Any) -> dict[str, str]:

@@ -8,6 +8,7 @@ from dataclasses import fields
 import jobserver
 from jobserver import testing
 from jobserver.server._settings import Settings
+from jobserver.testing._replay import Replay
 
 SURFACE = {
     jobserver.Timer: "after(delay, fn=None, *args, key=None); at(when, fn=None, *args, key=None); cancel(key); "
@@ -66,6 +67,13 @@ def test_names_and_signatures():
         assert "; ".join(described(cls, name) for name in names) == expected
 
 
+def test_the_testing_module():
+    assert testing.__all__ == ["Diverged", "Sim", "replay"]
+    assert described(testing, "replay") == "replay(path, rooms, until=None, check=True)"
+    assert [name for name in vars(Replay) if name[0] != "_"] == ["room", "transcript"]
+    assert issubclass(testing.Diverged, AssertionError)
+
+
 def test_settings_and_their_defaults():
     assert {setting.name: setting.default for setting in fields(Settings)} == {
         "host": "127.0.0.1",
@@ -96,6 +104,8 @@ def test_settings_and_their_defaults():
         "web_port": None,
         "web_origin": (),
         "slow_job": 0.05,
+        "record": None,
+        "max_record": 2**30,
         **dict.fromkeys(["packet_port", "idle_timeout", "tls_cert", "tls_key", "metrics_port", "cluster"]),
         **dict.fromkeys(["loop", "log_level", "log_format"]),
     }

@@ -8,7 +8,7 @@ from jobserver.clients._answer import Answer, start
 from jobserver.clients._client import Client
 from jobserver.clients._directory import NOT_HERE, Directory, Holder, LoggedIn, Named, name_taken, room_entry
 from jobserver.clients._hub import Hub
-from jobserver.clients._kinds import MayOpen, checked_kinds, saved_kinds
+from jobserver.clients._kinds import MayOpen, checked_kinds, post_address, saved_kinds
 from jobserver.clients._link import Caller, Claim, Link, Listener
 from jobserver.clients._open_rooms import OpenRooms
 from jobserver.clients._place import UNREACHABLE, Place
@@ -22,4 +22,4 @@ __all__ = ["User"]
 __all__ += ["ROOM_LOST", "UNREACHABLE", "Answer", "Client", "Directory", "Hub", "Keeper", "MayOpen", "Named"]
 __all__ += ["OpenRooms", "Place", "Traveller", "checked_kinds", "name_taken", "names", "room_entry", "saved_kinds"]
 __all__ += ["NOT_HERE", "Authenticate", "Caller", "Claim", "Holder", "Link", "Listener", "LoggedIn", "Tapes", "Terms"]
-__all__ += ["become", "start"]
+__all__ += ["become", "post_address", "start"]

@@ -15,7 +15,7 @@ def start_task(host: Host, record: records.Spawn, tasks: set[asyncio.Task[Any]])
 
     def done(task: asyncio.Task[Any]) -> None:
         if then is not None:
-            host.post(records.SpawnDone(then, task))
+            host.post(records.SpawnDone(record, task))
         elif not task.cancelled() and (error := task.exception()) is not None:
             host.jobs.report(error)
         tasks.discard(task)

@@ -1,11 +1,11 @@
 """One room: what enters it, when that runs, and what comes out. It knows no client, hub or socket.
 
-The names on the first line of `__all__` are public, as `jobserver` exports them. The others are for `clients`.
+The names on the first line of `__all__` are public, as `jobserver` exports them. The others are internal.
 """
 
 from jobserver.rooms import _records as records
 from jobserver.rooms._allowance import Allowance
-from jobserver.rooms._calls import CallError, Ending, Request, checked_request
+from jobserver.rooms._calls import CallError, Ending, Request, checked_request, find_method
 from jobserver.rooms._core import MAX_LISTED, listing
 from jobserver.rooms._grid import grouped, new_phases
 from jobserver.rooms._host import STALL_MICROS, Host
@@ -16,6 +16,7 @@ from jobserver.rooms._scheduler import Scheduler, longest_wait
 from jobserver.rooms._session import Session, checked_text
 from jobserver.rooms.saved._absent import RETURN_SECONDS
 from jobserver.rooms.saved._commits import discard
+from jobserver.rooms.saved._core import raise_error
 from jobserver.rooms.saved._host import SavedHost
 from jobserver.rooms.saved._room import SavedRoom, saved_class
 from jobserver.rooms.saved._save import Save, unpack_post, unseal
@@ -27,3 +28,4 @@ __all__ += ["attempt", "checked_request", "checked_text", "grouped", "listing", 
 __all__ += ["open_room", "opens_on_join", "records", "takes_matches"]
 __all__ += ["STALL_MICROS", "Change", "Save", "SavedHost", "saved_class"]
 __all__ += ["RETURN_SECONDS", "discard", "unpack_post", "unseal", "user_key"]
+__all__ += ["find_method", "raise_error"]

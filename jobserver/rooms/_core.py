@@ -40,6 +40,7 @@ class Core:
         self.members: dict[Session, Stay] = {}
         self.output: list[Output] = []
         self.unwritten = False  # something has been sent since the last `Write`
+        self.before_shut: Callable[[], None] = _nothing  # the last moment at which it is whole
 
     def open(self, *, is_lobby: bool, every_beat: bool) -> None:
         """`every_beat` is whether the game has an `on_flush`."""
@@ -50,6 +51,10 @@ class Core:
     @property
     def ended(self) -> bool:
         return self.state is CLOSING or self.state is CLOSED
+
+    @property
+    def closed(self) -> bool:
+        return self.state is CLOSED
 
     def next_due(self) -> float:
         """When it next has something to do without a record."""
@@ -86,9 +91,9 @@ class Core:
                 self._reply(record)
             case records.Rename() | records.Dropped() | records.Returned():
                 self._take_news(record)
-            case records.SpawnDone(then, task):
-                if not self.ended:
-                    self.jobs.run(then, (task,))
+            case records.SpawnDone(spawn, task):
+                if spawn.then is not None and not self.ended:
+                    self.jobs.run(spawn.then, (task,))
                 elif not task.cancelled() and (error := task.exception()) is not None:
                     self.jobs.report(error)
             case records.Push():
@@ -349,12 +354,17 @@ class Core:
         for stay in list(self.stays.values()):
             self._evict(stay, LeaveReason.CLOSED, notice)
         self.jobs.run(self.room.on_close, ())
+        self.before_shut()
         self._shut()
 
     def _shut(self) -> None:
         self._change("finished")
         self.clock.timer.close()
         self.output.append(records.Closed())
+
+
+def _nothing() -> None:
+    pass
 
 
 def _checking_verdict(on_admit: Callable[[Session], object]) -> Callable[[Session], str | None]:

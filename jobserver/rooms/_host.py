@@ -7,6 +7,8 @@ wait for a turn on the grid, which is a flush. A prompt one gets a turn at once,
 Two things don't wait in the inbox. What a running job does takes effect at once, through `Core.act`. And a turn gives
 the core a `Jump`, an `Away` or a `DateStep` before all else.
 
+A `tap` hears of all that the core is given and gives, which is enough to play the room again.
+
 Times here are microseconds since the room opened.
 """
 
@@ -30,6 +32,7 @@ from jobserver.rooms._meter import Meter
 from jobserver.rooms._pace import Pace
 from jobserver.rooms._records import Input, Output
 from jobserver.rooms._scheduler import Scheduler
+from jobserver.rooms._tap import Tap
 from jobserver.rooms.saved._vault import Vault
 from jobserver.timer import FATAL, SteppedClock, Timer
 
@@ -78,17 +81,18 @@ class Host:
     _core_type: type[Core] = Core
     _spawns_at_once = True
     meter: Meter | None = None
+    tap: Tap | None = None
 
     def __init__(self, room: Room, name: str) -> None:
         self.opening = OPENING.get()
         on_change = partial(self.post, records.TimerChanged())
         self.jobs = Jobs(name, partial(self._clock_type(room), self.opening.date, self._book, on_change))
-        self.clock, self.core = self.jobs.clock, self._core_type(room, self.jobs, self.post)
+        self.clock, self.core = self.jobs.clock, self._core_type(room, self.jobs, self._post_act)
         self.listeners: list[Listener] = []
         self._inbox: deque[tuple[float, Input]] = deque()
         self._unanswered: set[int] = set()  # the seats that have said something since the last flush began
         self._after_flush: list[records.Settle] = []
-        self._wants_flush = self._wants_turn = False
+        self._wants_flush = self._wants_turn = self._pausing = False
         self._busy = True  # with a turn, which looks at those two as it ends; or not open yet
 
     def _clock_type(self, room: Room) -> Callable[..., SteppedClock]:
@@ -117,6 +121,14 @@ class Host:
     def awaits_flush(self) -> bool:
         return self._wants_flush or self.core.every_beat
 
+    @property
+    def queued(self) -> list[Input]:
+        return [record for _, record in self._inbox]
+
+    def take_queued(self) -> Input | None:
+        """For a replay, which runs no turns."""
+        return self._inbox.popleft()[1] if self._inbox else None
+
     def post(self, record: Input) -> None:
         if type(record) is records.Line and self._wants_flush:  # most records: a short cut
             self._unanswered.add(record[0])
@@ -140,6 +152,8 @@ class Host:
             case records.Admit() | records.Enter() | records.Settle() | records.Leave() | records.Rename():
                 prompt = True
             case records.Stop(halt=True):
+                if self.tap is not None:
+                    self.tap.note_halt()
                 self.jobs.interrupt(partial(self.core.apply, record))
                 record, prompt = _CATCH_UP, True
             case records.Flush():
@@ -153,6 +167,8 @@ class Host:
                 self.world.scheduler.run(self._drain([record]))  # it must neither wait, nor run jobs under its caller
                 return
             case records.TimerChanged():  # the clock itself says if that needs a flush
+                if self.tap is not None:
+                    self.tap.note_gap("one of its timers was changed from outside its jobs")
                 if self.has_opened and not (self._inbox and self._inbox[-1][1] is record):
                     self._inbox.append((self.clock.present(), record))
                 return
@@ -170,6 +186,11 @@ class Host:
             self.core.act(record)
         else:
             self.clock.hand_over(partial(self.post, record))
+
+    def _post_act(self, record: Input) -> None:
+        if self.tap is not None and self.clock.running:
+            self.tap.note_own(record)
+        self.post(record)
 
     def _must_wait(self, seat: int) -> bool:
         return seat in self._unanswered and seat in self.core.stays
@@ -232,7 +253,9 @@ class Host:
                 raise
             except BaseException as error:  # whatever a game has done to our own code, the room must go on
                 self.clock.rest()
-                self._wants_flush = True
+                self._wants_flush, self._pausing = True, False
+                if self.tap is not None:
+                    self.tap.note_gap(f"a {type(error).__name__} outside its jobs cut a flush short")
                 if isinstance(error, FATAL):
                     self._end_turn(now)
                     raise
@@ -262,24 +285,34 @@ class Host:
         while left or self.jobs.waiting:
             if core.advance(inbox[0][0] if left else until, stopwatch.due):
                 left -= 1
-                core.apply(inbox.popleft()[1])
+                time, record = inbox.popleft()
+                if self.tap is not None:  # `_apply`, without the call
+                    self.tap.note_input(time, record)
+                core.apply(record)
             if monotonic() > scheduler.deadline:
                 yield from self._pause(flushing)
         clock.rest()
         if flushing:
             self._write()
 
+    def _apply(self, time: float, record: Input) -> None:
+        if self.tap is not None:
+            self.tap.note_input(time, record)
+        self.core.apply(record)
+
     def _set_clock(self, now: float, *, stalled: bool) -> None:
         if (start := self.clock.date_step(now)) is not None:
-            self.core.apply(records.DateStep(start))
+            self._apply(self.clock.time, records.DateStep(start))
         if stalled or self._pace.behind:
-            self.core.apply(records.Jump(now))
+            self._apply(now, records.Jump(now))
 
     def _pause(self, flushing: bool) -> Iterator[None]:
         self.clock.rest()
         if self._pace.pause(self.clock.present()):
             self._write()
+            self._pausing = True
             yield from self._drain_output(flushing)
+            self._pausing = False
         yield
         self._pace.resume(self.clock.present())
         self.clock.wake()
@@ -293,6 +326,8 @@ class Host:
 
     def _take_output(self, flushed: bool) -> list[Output]:
         output, self.core.output = self.core.output, []
+        if self.tap is not None:
+            self.tap.note_output(output, ends_turn=not self._pausing)
         if not flushed:  # a move waits for a flush, so two open rooms can't pass a session to and fro without end
             self._unanswered.update(record.seat for record in output if type(record) is records.Move)
         return output

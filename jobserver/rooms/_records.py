@@ -209,7 +209,7 @@ class Spawn(NamedTuple):
 
 
 class SpawnDone(NamedTuple):
-    then: Callable[[Task[Any]], object]
+    spawn: Spawn  # one that has a `then`
     task: Task[Any]
 
 
@@ -312,6 +312,14 @@ class Outcome(NamedTuple):
     error: BaseException | None
 
 
+class Posted(NamedTuple):
+    """Tells of a `room.post`. The post itself goes with the commit."""
+
+    room: str
+    method: str
+    args: list[Any]
+
+
 class Vacancy(NamedTuple):
     """How many seats are taken in a room that /match may fill. None if it may not."""
 
@@ -330,4 +338,4 @@ Timing: TypeAlias = Flush | CatchUp | Jump | Away | DateStep | TimerChanged
 Input: TypeAlias = Question | Said | News | Act | SpawnDone | Deliver | Stop | Timing
 
 ForSeat: TypeAlias = Entered | Stood | Send | Move | Charge | Kept | Evicted | Said
-Output: TypeAlias = ForSeat | Reply | Broadcast | Write | Spawn | Outcome | Vacancy | Closed
+Output: TypeAlias = ForSeat | Reply | Broadcast | Write | Spawn | Outcome | Posted | Vacancy | Closed

@@ -132,6 +132,10 @@ class Session:
         size = len(checked_text("text", text).encode(errors="replace"))
         return self._stay is not None and self._stay.afford(size)
 
+    def __hash__(self) -> int:
+        """Not by its address, so that a set of sessions has the same order in a replay."""
+        return self._id
+
     def __repr__(self) -> str:
         return f"<Session {self._name}#{self._id}>"
 

@@ -11,8 +11,11 @@ from functools import reduce
 from typing import Any
 
 from jobserver.clients import Authenticate, checked_kinds
+from jobserver.games import Arena, Chat
 from jobserver.rooms import Room, RoomFactory
 from jobserver.server._settings import SettingError
+
+BUNDLED_KINDS: dict[str, type[Room]] = {"chat": Chat, "arena": Arena}
 
 
 def load_kinds(specs: Sequence[str]) -> dict[str, RoomFactory]:

@@ -7,23 +7,25 @@ import socket
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from jobserver import _log
 from jobserver.clients import Directory, Hub, Keeper, OpenRooms, checked_kinds, saved_kinds
-from jobserver.games import Arena, Chat
+from jobserver.games import Chat
+from jobserver.recording import Recorders
 from jobserver.rooms import CallError, Room, RoomFactory, Stopwatch, checked_request
 from jobserver.server._backlog import Backlogs
 from jobserver.server._gate import Gate
 from jobserver.server._listener import Listener
-from jobserver.server._loading import load_authenticate, load_kinds
+from jobserver.server._loading import BUNDLED_KINDS, load_authenticate, load_kinds
 from jobserver.server._ports import stream_port, web_port
 from jobserver.server._settings import SettingError, Settings
 from jobserver.server._shared import Shared
 from jobserver.server._shutdown import report_skipped, shut_down
 from jobserver.server._sockets import listen, tls_context
 from jobserver.server._valve import Valve
-from jobserver.store import ThreadWorker, open_store
+from jobserver.store import Folder, RecordingWriter, ThreadWorker, open_store
 from jobserver.timer import JobTimer
 
 if TYPE_CHECKING:
@@ -126,7 +128,7 @@ class Server:
         web = self._listen(parts, "web_port", settings.host, reuse_port=settings.reuse_port)
         metrics = self._listen(parts, "metrics_port", settings.metrics_host)
 
-        kinds = self._kinds or {"chat": Chat, "arena": Arena}
+        kinds = self._kinds or BUNDLED_KINDS
         cluster = _cluster(settings)
         directory, terms = cluster or Directory(), settings.terms()
         hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, settings.max_rooms, directory, terms)
@@ -138,6 +140,10 @@ class Server:
             worker = ThreadWorker(await asyncio.to_thread(open_store, settings.store))
             keeper = hub.keeper = Keeper(hub, worker, settings.max_state, polls=True)
             parts.callback(keeper.close)
+        if settings.record is not None:
+            writer = shared.recordings = RecordingWriter(await _open_folder(Path(settings.record), settings.max_record))
+            parts.callback(writer.close)
+            hub.on_open.append(Recorders(writer, settings.flush_interval, list(saved_kinds(kinds))).begin)
         if metrics:
             from jobserver.server.monitor._http import Monitor
 
@@ -170,6 +176,13 @@ def report_unfinished(server: Server) -> None:
     """For a process that is about to exit in the middle of its shutdown. Any thread may call it."""
     if server._shared is not None:
         report_skipped(server._shared.hub)
+
+
+async def _open_folder(path: Path, max_bytes: int) -> Folder:
+    try:
+        return await asyncio.to_thread(Folder, path, max_bytes)
+    except OSError as error:
+        raise SettingError("record", f"must be a folder to write in; {path}: {error.strerror}") from None
 
 
 def _cluster(settings: Settings) -> ClusterDirectory | None:

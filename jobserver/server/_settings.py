@@ -74,6 +74,9 @@ class Settings:
     metrics_host: str = _setting("127.0.0.1", str, "HOST", "Where to serve those.")
     slow_job: float = _setting(0.05, float, "SECONDS", "Log a room's job that takes longer.", 0.001, 86400)
 
+    record: str | os.PathLike[str] | None = _setting(None, os.PathLike, "DIR", "Record each room there, for replay.")
+    max_record: int = _setting(1024 * MIB, int, "BYTES", "The size of all recordings; the oldest go.", 4 * KIB)
+
     store: str | os.PathLike[str] = _setting(
         "jobserver.db", os.PathLike, "FILE|URL", "Where saved rooms are kept: an SQLite file, or postgresql://..."
     )
@@ -111,6 +114,8 @@ class Settings:
             raise SettingError("proxy_protocol", "needs --trusted-proxy, or anyone could claim any address")
         if self.require_login and not self.authenticate:
             raise SettingError("require_login", "needs --authenticate, or nobody could get in")
+        if self.record == "":
+            raise SettingError("record", "must name a folder")
         if self.tls_key and not self.tls_cert:
             raise SettingError("tls_key", "needs a certificate too (--tls-cert)")
         if self.reuse_port and not self.cluster:

@@ -11,6 +11,7 @@ from jobserver.server._backlog import Backlogs
 from jobserver.server._gate import Gate
 from jobserver.server._settings import Settings
 from jobserver.server._valve import Valve
+from jobserver.store import RecordingWriter
 
 if TYPE_CHECKING:
     from jobserver.server._connection import Connection
@@ -28,6 +29,7 @@ class Shared:
     connections: set[Connection] = field(default_factory=set)
     disconnects: Counter[str] = field(default_factory=Counter)
     read_buffer: memoryview = field(default_factory=lambda: memoryview(bytearray(READ_SIZE)))
+    recordings: RecordingWriter | None = None
     stopping: bool = False
 
     def count_disconnect(self, cause: str, listener: Listener | None = None) -> None:

@@ -4,7 +4,7 @@
 2. Have each client leave its room, and give the work that `on_leave` spawned a moment: it may call another room.
 3. Close the rooms that are left, and give the work that `on_close` spawned a head start.
 4. Tell each client, and close its connection. That takes longer than the hooks, and matters less, so it comes last.
-5. Wait for spawned work, and for the last bytes to leave. Then close the store.
+5. Wait for spawned work, and for the last bytes to leave. Then close the store, and wait for the recordings.
 
 A saved room runs no hooks in 2 and 3. It commits, with its members, and leaves memory.
 
@@ -50,6 +50,8 @@ async def shut_down(shared: Shared) -> None:
             await _until(lambda: not hub.tasks, timeout / 10)
             hub.close_rooms(ROOM_NOTICE)
             await _until(lambda: not hub.rooms)
+            if shared.recordings:
+                shared.recordings.close()
             await _until(lambda: not hub.tasks, timeout / 10)
             await _for_each(hub.clients.values(), _dismiss)
             await _for_each(shared.connections, _turn_away)
@@ -57,6 +59,7 @@ async def shut_down(shared: Shared) -> None:
             if (keeper := hub.keeper) is not None:
                 keeper.close()
                 await _until(lambda: keeper.closed)
+            await _until(lambda: shared.recordings is None or shared.recordings.closed)
     except TimeoutError:
         log("warning", "shutdown timed out", connections=len(shared.connections), tasks=len(hub.tasks))
     finally:

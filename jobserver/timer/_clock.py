@@ -86,6 +86,11 @@ class SteppedClock:
         return self._queue.time
 
     @property
+    def start(self) -> int:
+        """The date at time 0."""
+        return self._queue.start
+
+    @property
     def unfinished(self) -> float | None:
         """The goal of a `run_until` that its deadline has cut short. Nothing else may run before the rest of that."""
         return self._queue.unfinished

@@ -10,7 +10,7 @@ from math import inf
 from jobserver.clients import _names
 from jobserver.clients._answer import Answer, start
 from jobserver.clients._hub import SHUTTING_DOWN, TOO_MANY_ROOMS, Hub
-from jobserver.clients._kinds import MayOpen, is_public, saved_kinds
+from jobserver.clients._kinds import MayOpen, is_public, post_address, saved_kinds
 from jobserver.clients._place import UNLOADABLE, UNREACHABLE, Place
 from jobserver.clients.saved._desk import Desk
 from jobserver.clients.saved._tenancy import Tenancy
@@ -102,13 +102,8 @@ class Keeper:
             kind = next(iter(self.hub.kinds))
         return kind if kind in self._classes else None
 
-    def address(self, target: str) -> tuple[str, type]:
-        kind, name = _names.split_target(target)
-        if kind not in self._classes:
-            raise ValueError(f"target must be KIND:NAME of a saved kind ({', '.join(self._classes)}), not {target!r}")
-        if (room := _names.saved_key(kind, name)) is None:
-            raise ValueError(f"a saved room's name is {_names.SAVED_RULE}, not {name!r}")
-        return room, self._classes[kind]
+    def address(self, target: str) -> tuple[str, type | None]:
+        return post_address(self._classes, target)
 
     # Into memory
 
@@ -171,6 +166,7 @@ class Keeper:
         tenancy.host, self._tenancies[room] = host, tenancy
         host.core.refuses_posts = wanted and room in self._choked  # so that players can get in, and make space
         place = hub.adopt(room, room, kind, host)
+        tenancy.loaded_bytes = None
         host.listeners.insert(1, partial(self._notice_leaving, tenancy))
         tenancy.deliver(found.posts)
         return place

@@ -21,7 +21,7 @@ class Landlord(Protocol):
     max_bytes: int
     start_date: int
 
-    def address(self, target: str) -> tuple[str, type]: ...
+    def address(self, target: str) -> tuple[str, type | None]: ...
     def posts_have_moved(self) -> None: ...
 
 
@@ -38,7 +38,8 @@ class Tenancy:
         self.missed_since = max(landlord.start_date, found.date)
         if self.members_may_return and found.is_held:  # when that node died is not known
             self.missed_since = to_utc(landlord.hub.timer.utcnow)
-        self.loaded = None if found.revision is None else unseal(found.save or b"")
+        self.loaded_bytes = None if found.revision is None else found.save or b""
+        self.loaded = None if self.loaded_bytes is None else unseal(self.loaded_bytes)
         self.in_hand: set[int] = set()  # the posts that it was given, until their taking is committed
         self.wake_date: int | None = None  # as last committed
         self.held_at: list[int] = []  # the revisions at which its row may name this process as the holder
@@ -46,7 +47,7 @@ class Tenancy:
         self.has_taken_posts = False
         self.failed = self._has_committed = self._fetching = False
 
-    def address(self, target: str) -> tuple[str, type]:
+    def address(self, target: str) -> tuple[str, type | None]:
         return self._landlord.address(target)
 
     def commit(self, change: Change) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from asyncio import Task
-from collections.abc import Callable
 from typing import Any
 
 from jobserver.rooms import _calls, _data
@@ -29,7 +28,6 @@ class SavedCore(Core):
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
-        self.before_shut: Callable[[], None] = lambda: None  # the last moment at which it is whole
         self.exists = False  # a new room is saved only once someone has got in
         self._wanted = False  # by a join or a call
         self.deleted = self.refuses_posts = False
@@ -78,7 +76,7 @@ class SavedCore(Core):
                 return
             case records.Spawn():
                 self._spawns_out += 1
-                record = record._replace(then=record.then or _raise_error)
+                record = record._replace(then=record.then or raise_error)
         super().act(record)
 
     # Catching up
@@ -180,13 +178,13 @@ class SavedCore(Core):
         evictions = [records.Evicted(seat, LOST, None) for seat in self.stays]
         for stay in self.stays.values():
             stay.session._stay = None
+        self.before_shut()
         self._shut()
         self.stays.clear()
         self.members.clear()
         self.output[-1:-1] = evictions
 
     def _shut(self) -> None:
-        self.before_shut()
         saved = len(self.output)
         super()._shut()
         discard(self.output[saved:-1])  # from the `finally` of scripts, which no save has seen
@@ -204,7 +202,7 @@ def _is_with_its_node(leave: records.Leave) -> bool:
     return leave.reason == LeaveReason.CLOSED or not leave.question
 
 
-def _raise_error(task: Task[Any]) -> None:
+def raise_error(task: Task[Any]) -> None:
     """The `then` of work that has none, so that the room hears of its end."""
     if not task.cancelled():
         task.result()

@@ -16,7 +16,7 @@ from jobserver.rooms.saved._changes import Changes, check_size
 from jobserver.rooms.saved._commits import NOT_SAVED, Commits, discard
 from jobserver.rooms.saved._core import SavedCore
 from jobserver.rooms.saved._methods import Methods
-from jobserver.rooms.saved._save import Save
+from jobserver.rooms.saved._save import Save, pack_post
 from jobserver.rooms.saved._vault import Post, Vault
 from jobserver.timer import SavedClock, checks
 
@@ -72,7 +72,7 @@ class SavedHost(Host):
                 self._restore(loaded, version)
             self._run_hook(self._room.on_load)
         except BaseException:
-            discard([*self.core.output, *(record for _, record in self._inbox)])
+            discard([*self.core.output, *self.queued])
             raise
         finally:
             self.clock.rest()
@@ -111,11 +111,11 @@ class SavedHost(Host):
         clock, loaded_at, self._loaded_at = self.clock, self._loaded_at, None
         start = clock.date_step(now) if clock.steady else None
         if start is not None and (loaded_at is not None or start - clock.start > STALL_MICROS):
-            self.core.apply(records.Away(start, clock.time))
+            self._apply(clock.time, records.Away(start, clock.time))
             return
         super()._set_clock(now, stalled=False)
         if loaded_at is not None or (stalled and not self._pace.behind):
-            self.core.apply(records.Away(clock.start, now if loaded_at is None else loaded_at))
+            self._apply(clock.time, records.Away(clock.start, now if loaded_at is None else loaded_at))
 
     # What enters
 
@@ -130,11 +130,14 @@ class SavedHost(Host):
                 self._want_flush()
         super().post(record)
 
-    def send_post(self, post: Post) -> None:
+    def send_post(self, posted: records.Posted) -> None:
         """Not through the inbox, as it must be in the same commit as whatever was changed with it."""
+        post = Post(posted.room, pack_post(posted.method, posted.args))
         check_size("the post", post.body, self.vault.max_bytes)
         self.core.posts.append(post)
-        if not self.clock.running:
+        if self.clock.running:
+            self.core.output.append(posted)
+        else:
             self._want_flush()
 
     @property

@@ -10,11 +10,10 @@ from typing import Any, Literal, TypeVar
 from jobserver.rooms._calls import checked_request
 from jobserver.rooms._core import closed_error
 from jobserver.rooms._life import CLOSED
+from jobserver.rooms._records import Posted
 from jobserver.rooms._room import Room, class_of
 from jobserver.rooms.saved._host import SavedHost, check_options
 from jobserver.rooms.saved._methods import check_post
-from jobserver.rooms.saved._save import pack_post
-from jobserver.rooms.saved._vault import Post
 from jobserver.timer import Seconds, checks
 
 T = TypeVar("T")
@@ -70,8 +69,9 @@ class SavedRoom(Room):
             raise closed_error(host.jobs.full_name)
         host.clock.check_thread()
         room, cls = host.vault.address(target)
-        check_post(cls, method, len(args))
-        host.send_post(Post(room, pack_post(method, request.args)))
+        if cls is not None:
+            check_post(cls, method, len(args))
+        host.send_post(Posted(room, method, request.args))
 
     def delete(self) -> None:
         """Close the room, and remove its save. What it has posted is still delivered."""

@@ -44,14 +44,15 @@ class Vault(Protocol):
 
     room: str  # kind:name
     loaded: Save | None
+    loaded_bytes: bytes | None  # kept until the hub has the room
     max_bytes: int
     steady: SteadyTime
     start_date: int  # of this process
     missed_since: int  # the date from which those whom the save has as present are absent
     members_may_return: bool  # from other nodes, having lost it with its last one
 
-    def address(self, target: str) -> tuple[str, type]:
-        """The room that a post is for, and its class. Raises if there can be no such room."""
+    def address(self, target: str) -> tuple[str, type | None]:
+        """The room that a post is for, and its class, which a replay may lack. Raises if there can be none."""
 
     def commit(self, change: Change) -> None:
         """Answered, later, by the host's `committed` or `abandon`."""

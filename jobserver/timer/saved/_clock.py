@@ -80,11 +80,6 @@ class SavedClock(SteppedClock):
             timer._hold(held)
 
     @property
-    def start(self) -> int:
-        """The date at time 0."""
-        return self._queue.start
-
-    @property
     def date(self) -> int:
         """The date at `time`."""
         return self.start + int(whole(self.time))

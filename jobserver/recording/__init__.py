@@ -1,0 +1,15 @@
+"""Writes down what passes a room's gate, and plays that to a new room.
+
+`Diverged` is public, as `jobserver.testing` exports it. The rest is internal to the package.
+"""
+
+from jobserver.recording._cast import Cast
+from jobserver.recording._format import Entry, Heading
+from jobserver.recording._playback import Diverged, Played, play
+from jobserver.recording._reader import Recording, Unreadable
+from jobserver.recording._recorder import Recorders
+from jobserver.recording._story import harmless, received, tell_failure, tell_input, tell_output, timestamp
+
+__all__ = ["Diverged"]
+__all__ += ["Cast", "Entry", "Heading", "Played", "Recorders", "Recording", "Unreadable", "play"]
+__all__ += ["harmless", "received", "tell_failure", "tell_input", "tell_output", "timestamp"]

@@ -1,0 +1,73 @@
+"""Turns a recording's input entries back into records, for the room that is being replayed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextvars import Context
+from itertools import count
+from typing import Any
+
+from jobserver.recording._format import VERBATIM, Entry, is_message, message_record
+from jobserver.recording._reach import method_named
+from jobserver.recording._stage import IdleLoop
+from jobserver.rooms import CallError, Host, discard, records
+
+
+class NotAwaited(Exception):
+    """The entry answers something that the recorded room did, and this one has not."""
+
+
+class Inputs:
+    def __init__(self, host: Host, loop: IdleLoop) -> None:
+        self._host, self._loop = host, loop
+        self._spawn_numbers = count()
+        self._spawns: dict[int, records.Spawn] = {}
+
+    def note_spawn(self, spawn: records.Spawn) -> None:
+        """The work is dropped, and its `then` waits for the recorded end."""
+        discard([spawn])
+        number = next(self._spawn_numbers)
+        if spawn.then is not None:
+            self._spawns[number] = spawn
+
+    def record(self, entry: Entry) -> records.Input:
+        tag, *fields = entry
+        if tag in VERBATIM:
+            verbatim: records.Input = VERBATIM[tag][0](*fields)
+            return verbatim
+        if is_message(entry):
+            return message_record(entry)
+        match entry:
+            case ["own"]:
+                if (queued := self._host.take_queued()) is None:
+                    raise NotAwaited("the room's __init__, or a job, has queued something")
+                return queued
+            case ["push", name, args, is_awaited]:
+                return records.Push(self._method(name), tuple(args), Future() if is_awaited else None)
+            case ["spawn", name]:
+                return self._new_spawn(name)
+        which, *outcome = fields
+        spawn = self._new_spawn(which) if isinstance(which, str) else self._spawns.pop(which, None)
+        if spawn is None:
+            raise NotAwaited("spawned work comes back to its `then`")
+        return records.SpawnDone(spawn, self._done_task(tag, outcome))
+
+    def _new_spawn(self, then: str | None) -> records.Spawn:
+        return records.Spawn(self._loop.create_future(), None if then is None else self._method(then), Context())
+
+    def _method(self, name: str) -> Callable[..., object]:
+        if (method := method_named(self._host.core.room, name)) is None:
+            raise NotAwaited(f"the room runs its public method {name}")
+        return method
+
+    def _done_task(self, tag: str, outcome: list[Any]) -> Any:
+        task = self._loop.create_future()
+        match tag, outcome:
+            case "work_returned", [result]:
+                task.set_result(result)
+            case "work_raised", [code, text]:
+                task.set_exception(RuntimeError(text) if code is None else CallError(code, text))
+            case _:
+                task.cancel()
+        return task

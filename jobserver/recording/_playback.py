@@ -1,0 +1,196 @@
+"""Gives a recording's records to a new room's core, at their times, and compares what comes out.
+
+It stands where the gate's turns do, and the core and the game are the server's own.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Mapping
+from math import inf
+from typing import NamedTuple, Protocol
+
+from jobserver.recording._cast import Cast
+from jobserver.recording._format import Entry, Heading, output_entries
+from jobserver.recording._inputs import Inputs, NotAwaited
+from jobserver.recording._reader import Recording, Unreadable
+from jobserver.recording._stage import IdleLoop, idle_loop, open_replayed
+from jobserver.recording._story import harmless, tell_output, timestamp
+from jobserver.rooms import Room, RoomFactory, SavedHost, discard, records, saved_class
+from jobserver.timer import Timer
+from jobserver.wire import pack
+
+USUAL_CAUSES = (
+    "The usual causes: the game's code has changed; it reads the system clock, not self.timer; it uses the global "
+    "random, not self.rng; or it loops over a set of strings, without a fixed PYTHONHASHSEED."
+)
+CUT_SHORT = "the file is cut short there"
+UNFINISHED = "the room was still open: its server is running, was killed, or could write no more"
+
+_BEFORE_A_TURN = ("jump", "away", "date_step")  # no timer runs ahead of these
+
+
+class Diverged(AssertionError):
+    """A replay did not give the output that was recorded, or could not go on to show that it does."""
+
+
+class Watcher(Protocol):
+    """Times are seconds of the recording."""
+
+    def took(self, seconds: float, entry: Entry, cast: Cast) -> None: ...
+    def gave(self, seconds: float, entry: Entry, cast: Cast) -> None: ...
+    def failed(self, seconds: float, error: BaseException) -> None: ...
+    def finishing(self, timer: Timer) -> None:
+        """The room is closing, or else the replay is over. Its timers are still there."""
+
+
+class Played(NamedTuple):
+    room: Room
+    seconds: float
+    early_end: str | None = None  # why, if it got neither to `until` nor to the room's close
+    at_gap: bool = False
+    is_cut_short: bool = False
+
+    def tell_early_end(self) -> str:
+        how = (
+            "the replay stops at {} s, where something could not be recorded"
+            if self.at_gap
+            else "the recording ends at {} s"
+        )
+        return harmless(f"{how.format(timestamp(self.seconds))}: {self.early_end}")
+
+
+def play(
+    recording: Recording, kinds: Mapping[str, RoomFactory], watcher: Watcher, until: float | None, *, check: bool
+) -> Played:
+    """Raises `Diverged` or `Unreadable`."""
+    heading = recording.heading
+    _check_kind(heading, kinds)
+    with idle_loop() as loop:
+        try:
+            playback = _Playback(heading, kinds, watcher, loop, check)
+            return playback.run(recording, inf if until is None else heading.began + until * 1e6 + 0.5)
+        except (Diverged, Unreadable, OSError):
+            raise
+        except Exception as error:  # a job's errors don't get here
+            if _is_debuggers_quit(error):
+                raise
+            cause = harmless(f"{type(error).__name__}: {error}")
+            raise Unreadable(f"the recording doesn't fit this code: {cause}") from error
+
+
+class _Playback:
+    def __init__(
+        self, heading: Heading, kinds: Mapping[str, RoomFactory], watcher: Watcher, loop: IdleLoop, check: bool
+    ) -> None:
+        self._began, self._watcher, self._check = heading.began, watcher, check
+        self._cast = Cast()
+        self._expected: deque[Entry] = deque()
+        self._may_give_more = False  # than was recorded, as the recording ends within this turn
+        self._last_error: BaseException | None = None
+        self._host = open_replayed(heading, kinds, self._note_error)
+        self._inputs = Inputs(self._host, loop)
+        self._core, self._room = self._host.core, self._host.core.room
+        self._core.before_shut = lambda: watcher.finishing(self._host.clock.timer)
+
+    def run(self, recording: Recording, until: float) -> Played:
+        try:
+            played = self._run_turns(recording, until)
+        finally:
+            discard([*self._host.queued, *self._core.output])
+        if not self._core.closed:
+            self._watcher.finishing(self._host.clock.timer)
+        return played
+
+    @property
+    def _seconds(self) -> float:
+        return round(self._host.clock.time - self._began) / 1e6
+
+    def _run_turns(self, recording: Recording, until: float) -> Played:
+        for inputs, outputs in recording.turns():
+            self._expected, self._last_error = deque(outputs), None
+            self._may_give_more = bool(inputs) and inputs[-1][1] in ("gap", "end")
+            self._take_output()  # what its opening gave
+            for time, *entry in inputs:
+                if time > until:
+                    self._core.apply(records.Jump(until)) if entry[0] == "jump" else self._advance(until)
+                    return Played(self._room, self._seconds)
+                if entry[0] in ("gap", "end"):
+                    if time > self._host.clock.time:
+                        self._advance(time)
+                    return Played(self._room, self._seconds, entry[1], at_gap=entry[0] == "gap")
+                self._step(time, entry)
+            if self._expected:
+                self._differ(tell_output(self._expected[0], self._cast), None)
+            if isinstance(self._host, SavedHost):
+                self._host.core.posts, self._host.core.taken = [], []
+        if recording.is_cut_short:
+            return Played(self._room, self._seconds, CUT_SHORT, is_cut_short=True)
+        return Played(self._room, self._seconds, None if self._core.closed else UNFINISHED)
+
+    def _step(self, time: float, entry: Entry) -> None:
+        if entry[0] not in _BEFORE_A_TURN:
+            self._advance(time)
+        try:
+            record = self._inputs.record(entry)
+        except NotAwaited as missed:
+            self._differ(f"{missed}", None)
+            return
+        if entry[0] == "jump":
+            self._core.apply(record)  # first, so that it is shown at the time that it jumps to
+        self._watcher.took(self._seconds, entry, self._cast)
+        self._cast.note_input(record)
+        self._core.apply(record)
+        self._take_output()
+        while self._host.jobs.waiting:
+            self._core.advance(time, -inf)
+            self._take_output()
+
+    def _advance(self, time: float) -> None:
+        """With a deadline that has passed, the core runs one job at a time, so each output has its own job's time."""
+        while not self._core.advance(time, -inf):
+            self._take_output()
+
+    def _take_output(self) -> None:
+        output, self._core.output = self._core.output, []
+        for record in output:
+            if type(record) is records.Spawn:
+                self._inputs.note_spawn(record)
+            for entry in output_entries([record]):
+                self._compare(entry)
+                self._watcher.gave(self._seconds, entry, self._cast)
+            self._cast.note_output(record)
+
+    def _note_error(self, error: BaseException) -> None:
+        if _is_debuggers_quit(error):
+            raise error
+        self._last_error = error
+        self._watcher.failed(self._seconds, error)
+
+    def _compare(self, entry: Entry) -> None:
+        if not self._expected:
+            if not self._may_give_more:
+                self._differ(None, tell_output(entry, self._cast))
+        elif (expected := self._expected.popleft()) != entry and pack(expected) != pack(entry):  # NaN is not itself
+            self._differ(tell_output(expected, self._cast), tell_output(entry, self._cast))
+
+    def _differ(self, recorded: str | None, replayed: str | None) -> None:
+        if self._check:
+            raise Diverged(
+                f"the replay differs from the recording at {timestamp(self._seconds)} s\n"
+                f"  recorded  {harmless(recorded or '(nothing)')}\n"
+                f"  replayed  {harmless(replayed or '(nothing)')}\n{USUAL_CAUSES}"
+            ) from self._last_error
+
+
+def _check_kind(heading: Heading, kinds: Mapping[str, RoomFactory]) -> None:
+    title = harmless(f"this is a recording of a {heading.class_name}, of the kind {heading.kind}")
+    if heading.kind not in kinds:
+        raise Unreadable(f"{title}, and the kinds given are: {', '.join(kinds)}")
+    if (was_saved := heading.saved_kinds is not None) != (saved_class(kinds[heading.kind]) is not None):
+        raise Unreadable(f"{title}, which {'is' if was_saved else 'is not'} a SavedRoom, unlike the room given")
+
+
+def _is_debuggers_quit(error: BaseException) -> bool:
+    return isinstance(error, getattr(sys.modules.get("bdb"), "BdbQuit", ()))

@@ -1,0 +1,175 @@
+"""Taps a room's gate, and hands one frame to the writer for each turn. Whatever goes wrong ends only the recording."""
+
+from __future__ import annotations
+
+from asyncio import Task
+from collections import deque
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from jobserver._log import LimitedLog, describe
+from jobserver.recording._format import TAGS, Entry, Heading, message_entry, output_entries
+from jobserver.recording._reach import name_of
+from jobserver.rooms import CallError, Host, SavedHost, raise_error, records
+from jobserver.store import RecordingFile, RecordingWriter, file_name
+from jobserver.timer import to_utc
+from jobserver.wire import pack, plain_copy
+
+TOO_SLOW = "over 64 MiB was waiting for the disk"
+HALTED = "the room was stopped, as its save failed or its node had lost it"
+
+
+class Recorders:
+    """Gives each room that opens a recorder."""
+
+    def __init__(self, writer: RecordingWriter, flush_interval: float, saved_kinds: list[str]) -> None:
+        self._writer, self._flush_interval, self._saved_kinds = writer, float(flush_interval), saved_kinds
+        self._log = LimitedLog()
+
+    def begin(self, kind: str, host: Host) -> None:
+        if host.core.is_lobby:
+            return
+        date, seed, _ = host.opening
+        assert date is not None and seed is not None
+        file = RecordingFile(file_name(f"{kind}-{host.jobs.room_name}", date))
+        heading = pack(self._heading(kind, host, to_utc(date), seed)._asdict())
+        if self._writer.has_room(len(heading)):
+            self._writer.add(file, heading)
+            host.tap = Recorder(host, self._writer, file, self._log)
+        else:
+            self._log("error", "a room is not recorded", room=host.jobs.full_name, cause=TOO_SLOW)
+
+    def _heading(self, kind: str, host: Host, date: int, seed: int) -> Heading:
+        title = kind, host.jobs.room_name, type(host.core.room).__name__
+        heading = Heading(*title, seed, date, host.clock.start, 0.0, self._flush_interval, host.core.matching.applies)
+        if not isinstance(host, SavedHost):
+            return heading
+        vault = host.vault
+        return heading._replace(
+            began=0.0 if vault.loaded_bytes is None else host.clock.present(),
+            saved_kinds=self._saved_kinds,
+            save=vault.loaded_bytes,
+            max_state=vault.max_bytes,
+            start_date=vault.start_date,
+            missed_since=vault.missed_since,
+            members_may_return=vault.members_may_return,
+            refuses_posts=host.core.refuses_posts,
+        )
+
+
+class Recorder:
+    """It is the room's `Tap`, until it ends."""
+
+    def __init__(self, host: Host, writer: RecordingWriter, file: RecordingFile, log: LimitedLog) -> None:
+        self._host, self._writer, self._file, self._log = host, writer, file, log
+        self._inputs: list[Entry] = []
+        self._outputs: list[Entry] = []
+        self._own = deque(host.queued) or None  # most rooms never have any
+        self._spawn_numbers = count()
+        self._spawns: dict[int, tuple[int, records.Spawn]] = {}  # by id, while their `then` is to come
+
+    def note_input(self, time: float, record: records.Input) -> None:
+        if type(record) is records.Line:  # most records: a short cut
+            self._inputs.append([time, "line", *record])
+            return
+        try:
+            if entry := self._entry(record):
+                self._inputs.append([time, *entry])
+        except Exception as error:
+            self._end(time, "gap", f"{error}")
+
+    def note_own(self, record: records.Input) -> None:
+        self._own = self._own or deque()
+        self._own.append(record)
+
+    def note_output(self, output: list[records.Output], *, ends_turn: bool) -> None:
+        try:
+            entries = list(output_entries(output))
+            self._outputs += entries
+            if ["spawn"] in entries:
+                self._number_spawns(output)
+            if ends_turn:
+                self._write_turn()
+        except Exception as error:
+            self._inputs, self._outputs = [], []
+            self._end(0.0, "gap", f"{error}")
+
+    def note_gap(self, cause: str) -> None:
+        self._end(self._host.clock.time, "gap", cause)
+
+    def note_halt(self) -> None:
+        self._end(0.0, "end", HALTED)
+
+    def _write_turn(self) -> None:
+        turn, closed = pack([self._inputs, self._outputs]), self._host.core.closed
+        self._inputs, self._outputs = [], []
+        if self._file.failed:
+            self._host.tap = None
+        elif not self._writer.has_room(len(turn)):
+            self._end(0.0, "end", TOO_SLOW)
+        else:
+            self._writer.add(self._file, turn, last=closed)
+            if closed:
+                self._host.tap = None
+
+    def _end(self, time: float, tag: str, cause: str) -> None:
+        self._host.tap, last = None, [time, tag, cause]
+        try:
+            turn = pack([[*self._inputs, last], [*self._outputs, *output_entries(self._host.core.output)]])
+        except Exception:
+            turn = b""
+        if not (turn and self._writer.has_room(len(turn))):
+            turn = pack([[[0.0, tag, cause]], []])
+        self._writer.add(self._file, turn, last=True)
+        self._log("warning", "a recording has stopped", file=self._file.name, reason=tag, cause=cause)
+
+    # Records that are not plain. These raise `TypeError` for what can't be recorded.
+
+    def _entry(self, record: records.Input) -> Entry | None:
+        if self._own and self._own[0] is record:
+            self._own.popleft()
+            return ["own"]
+        match record:
+            case records.Leave():
+                return ["leave", record.question, record.seat, f"{record.reason}"]
+            case _ if tag := TAGS.get(type(record)):
+                return [tag, *record]
+            case records.Send() | records.Broadcast():
+                return message_entry(record)
+            case records.Push(fn, args, result) if result is None or not result.cancelled():
+                name = self._name(fn, "was pushed from outside the room")
+                return ["push", name, plain_copy(f"the arguments pushed to {name}", list(args)), result is not None]
+            case records.Spawn(then=then):
+                return ["spawn", then and self._name_then(then)]
+            case records.SpawnDone(spawn, task):
+                return self._work_entry(spawn, task)
+        return None
+
+    def _work_entry(self, spawn: records.Spawn, task: Task[Any]) -> Entry:
+        numbered = self._spawns.pop(id(spawn), None)
+        which = numbered[0] if numbered else self._name_then(spawn.then)
+        if task.cancelled():
+            return ["work_cancelled", which]
+        # Not `exception()`, after which asyncio would no longer log an error that `then` ignores.
+        if isinstance(error := task._exception, CallError):
+            return ["work_raised", which, error.code, error.text]
+        if error is not None:
+            return ["work_raised", which, None, f"{type(error).__name__}: {error}"]
+        result = None if spawn.then is raise_error else task.result()
+        return ["work_returned", which, plain_copy(f"the result for {describe(spawn.then)['function']}", result)]
+
+    def _name_then(self, then: Callable[..., object] | None) -> str:
+        return self._name(then, "is the `then` of work that was spawned from outside the room's jobs")
+
+    def _name(self, fn: object, what: str) -> str:
+        if (name := name_of(self._host.core.room, fn)) is None:
+            raise TypeError(f"{describe(fn)['function']} {what}, and is not one of its public methods")
+        return name
+
+    def _number_spawns(self, output: list[records.Output]) -> None:
+        for record in output:
+            if type(record) is records.Spawn:
+                number = next(self._spawn_numbers)
+                if record.then is not None:
+                    self._spawns[id(record)] = number, record

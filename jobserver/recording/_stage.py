@@ -1,0 +1,116 @@
+"""What stands in for a replayed room's server, store and event loop. Nothing here does anything."""
+
+from __future__ import annotations
+
+import asyncio
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from math import inf
+from typing import Any
+
+from jobserver.clients import post_address
+from jobserver.recording._format import Heading
+from jobserver.rooms import (
+    Change,
+    Host,
+    Request,
+    RoomFactory,
+    SavedHost,
+    Scheduler,
+    open_room,
+    records,
+    saved_class,
+    unseal,
+)
+from jobserver.timer import ManualTimer, SteadyTime, Timer, from_utc
+
+
+def open_replayed(
+    heading: Heading, kinds: Mapping[str, RoomFactory], on_error: Callable[[BaseException], None]
+) -> Host:
+    """The room as it was before its first turn. Its clock stays awake, so `timer` shows the replay's time."""
+    world = _World(heading, on_error)
+    vault = None if heading.saved_kinds is None else _Vault(heading, kinds, world.timer)
+    host = open_room(kinds[heading.kind], heading.name, world, is_lobby=False, vault=vault)
+    host.clock.wake()
+    if host.clock.start != heading.start:
+        host.core.apply(records.DateStep(heading.start))
+    host.core.matching.applies = heading.matched
+    if isinstance(host, SavedHost):
+        host.core.refuses_posts = heading.refuses_posts
+    return host
+
+
+class _World:
+    stopping = False
+
+    def __init__(self, heading: Heading, on_error: Callable[[BaseException], None]) -> None:
+        self._seed, self._on_error, self.flush_interval = heading.seed, on_error, heading.flush_interval
+        self.timer: Timer = ManualTimer(start=from_utc(heading.date))  # which never moves, so there are no turns
+        self.scheduler = Scheduler(self.timer, inf, on_error)
+        self.observe_flush: Callable[[float, float], None] = lambda lateness, duration: None
+
+    def new_grid_shift(self, interval: float) -> float:
+        return 0.0
+
+    def new_seed(self, room_name: str) -> int:
+        return self._seed
+
+    async def call_room(self, request: Request) -> Any:
+        raise RuntimeError("a replayed room can't call another")
+
+    def report(self, error: BaseException, room: str, fn: object, session: object, **names: Any) -> None:
+        self._on_error(error)
+
+    def report_slow(self, room: str, fn: object, seconds: float, cpu_seconds: float) -> None:
+        """It may be at a breakpoint."""
+
+
+class _Vault:
+    def __init__(self, heading: Heading, kinds: Mapping[str, RoomFactory], timer: Timer) -> None:
+        self._classes = {kind: saved_class(kinds.get(kind)) for kind in heading.saved_kinds or ()}
+        self.room, self.max_bytes, self.steady = (
+            f"{heading.kind}:{heading.name}",
+            heading.max_state,
+            SteadyTime(timer, inf),
+        )
+        self.loaded_bytes, self.loaded = heading.save, None if heading.save is None else unseal(heading.save)
+        self.start_date, self.missed_since = heading.start_date, heading.missed_since
+        self.members_may_return = heading.members_may_return
+
+    def address(self, target: str) -> tuple[str, type | None]:
+        return post_address(self._classes, target)
+
+    def commit(self, change: Change) -> None:
+        """Never called, as that takes a turn."""
+
+    def report(self, error: BaseException) -> None:
+        """Likewise."""
+
+
+class IdleLoop(asyncio.BaseEventLoop):
+    """A game may start its work before it gives that to `spawn`, with `create_task` or `gather`. Here none starts."""
+
+    def create_task(self, coro: Any, **options: Any) -> Any:
+        coro.close()
+        return self.create_future()
+
+    def run_in_executor(self, *args: Any, **kwargs: Any) -> Any:
+        return self.create_future()
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        """The server has logged these."""
+
+
+@contextmanager
+def idle_loop() -> Iterator[IdleLoop]:
+    """It is the running loop meanwhile, in place of any other."""
+    with closing(IdleLoop()) as loop, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+        running = asyncio._get_running_loop()
+        asyncio._set_running_loop(loop)
+        try:
+            yield loop
+        finally:
+            asyncio._set_running_loop(running)

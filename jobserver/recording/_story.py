@@ -1,0 +1,132 @@
+"""A recording's entries in words. They hold players' text, so pass what these give through `harmless` to print it."""
+
+from __future__ import annotations
+
+import traceback
+import unicodedata
+from collections.abc import Sequence
+from math import ceil
+
+from jobserver.recording._cast import Cast
+from jobserver.recording._format import Entry, is_message, message_record
+from jobserver.rooms import records, unpack_post
+from jobserver.wire import Text
+
+_JOINERS = "\u200c\u200d"
+
+
+def harmless(text: str) -> str:
+    """One line, in which controls and whatever else doesn't show are written as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(
+        each if each.isprintable() or each in _JOINERS or unicodedata.category(each) == "Zs" else ascii(each)[1:-1]
+        for each in text
+    )
+
+
+def timestamp(seconds: float) -> str:
+    """Rounded up, so that a replay until this time includes what it stands beside."""
+    return f"{ceil(round(seconds * 1e3, 3)) / 1e3:.3f}"
+
+
+def received(entry: Entry) -> list[str] | list[tuple[int, bytes]]:
+    """The lines or the packet in an output entry, as a client gets them."""
+    if not is_message(entry):
+        return []
+    message = message_record(entry).message
+    return _lines(message) if isinstance(message, Text) else [(message.id, message.payload)]
+
+
+def tell_input(entry: Entry, cast: Cast) -> str | None:
+    """None for one that is only the room's own business."""
+    match entry:
+        case ["line", seat, text]:
+            return f"{cast.name(seat)}: {text}"
+        case ["packet", seat, packet_id, payload]:
+            return f"{cast.name(seat)}: {_packet(packet_id, payload)}"
+        case ["who" | "help" as command, seat, *_]:
+            return f"{cast.name(seat)}: /{command}"
+        case ["admit", _, _, _, name, data, user_id, *_]:
+            return f"{name} asks to join" + f" as user {user_id}" * (user_id is not None) + f" with {data}" * bool(data)
+        case ["enter", _, _, name, *_]:
+            return f"{name} joins"
+        case ["leave", _, seat, reason]:
+            return f"{cast.name(seat)} leaves ({reason})"
+        case ["rename", seat, name] if name != cast.name(seat):
+            return f"{cast.name(seat)} is now {name}"
+        case ["dropped", seat]:
+            return f"{cast.name(seat)} loses the connection"
+        case ["returned", seat, _, fresh]:
+            return f"{cast.name(seat)} {'logs in again' if fresh else 'resumes'}"
+        case ["call", _, _, method, args, _]:
+            return f"call {_call(method, args)}"
+        case ["push", method, args, _]:
+            return f"push {_call(method, args)}"
+        case ["deliver", _, body]:
+            return f"post {_call(*unpack_post(body))}"
+        case ["work_returned", _, result]:
+            return f"spawned work returns {result!r}"
+        case ["work_raised", _, code, text]:
+            return f"spawned work raises {text if code is None else f'CallError: {code}: {text}'}"
+        case ["work_cancelled", _]:
+            return "spawned work is cancelled"
+        case ["kick", seat, _]:
+            return f"{cast.name(seat)} is kicked from outside"
+        case ["close", _]:
+            return "the room is closed from outside"
+        case ["stop", *_]:
+            return "the server stops the room"
+        case ["jump", _]:
+            return "the clock jumps to here, as the process stalled or the room is behind"
+        case ["date_step", _]:
+            return "the system clock is stepped"
+    return None
+
+
+def tell_output(entry: Entry, cast: Cast) -> str:
+    if is_message(entry):
+        return _tell_message(message_record(entry), cast)
+    match entry:
+        case ["move", seat, target]:
+            return f"{cast.name(seat)} is sent to {target}"
+        case ["evicted", seat, reason, data]:
+            return f"{cast.name(seat)} is put out ({reason})" + f" with {data}" * bool(data)
+        case ["data", data]:
+            return f"session.data is {data}"
+        case ["refusal", code, text]:
+            return f"refused: {text or code}"
+        case ["result", value]:
+            return f"the call returns {value!r}"
+        case ["call_error", code, text]:
+            return f"the call raises CallError: {code}" + f": {text}" * bool(text)
+        case ["post", room, method, args]:
+            return f"post to {room}: {_call(method, args)}"
+        case ["spawn"]:
+            return "work is spawned"
+    return "the room closes"
+
+
+def tell_failure(error: BaseException) -> list[str]:
+    return ["a job fails:", *"".join(traceback.format_exception(error)).splitlines()]
+
+
+def _tell_message(record: records.Send | records.Broadcast, cast: Cast) -> str:
+    if isinstance(record, records.Send):
+        receivers = cast.name(record.seat)
+    else:
+        receivers = "all" if record.skip is None else f"all but {cast.name(record.skip)}"
+    message = record.message
+    return f"to {receivers}: " + ("\n".join(_lines(message)) if isinstance(message, Text) else _packet(*message))
+
+
+def _lines(text: Text) -> list[str]:
+    return [f"<{text.sender_name}> {line}" if text.sender_name else line for line in text.lines()]
+
+
+def _packet(packet_id: int, payload: bytes) -> str:
+    return f"packet {packet_id} [{payload.hex(' ')}]"
+
+
+def _call(method: str, args: Sequence[object]) -> str:
+    return f"{method}({', '.join(map(repr, args))})"

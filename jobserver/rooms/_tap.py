@@ -1,0 +1,26 @@
+"""What a room's gate tells a recorder. Times are microseconds on the room's clock."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from jobserver.rooms._records import Input, Output
+
+
+class Tap(Protocol):
+    """None of these raises."""
+
+    def note_input(self, time: float, record: Input) -> None:
+        """The core is about to apply it."""
+
+    def note_own(self, record: Input) -> None:
+        """One of the room's own jobs is posting it."""
+
+    def note_output(self, output: list[Output], *, ends_turn: bool) -> None:
+        """It is about to be drained."""
+
+    def note_gap(self, cause: str) -> None:
+        """Something has changed the room, and was no record."""
+
+    def note_halt(self) -> None:
+        """The room is stopped wherever it is, perhaps between two jobs."""

@@ -1,0 +1,1 @@
+"""Recordings as files of frames, in a folder of bounded size."""
