@@ -82,7 +82,7 @@ def test_the_games_own_tests():
     result = subprocess.run(
         [sys.executable, "-P", "-m", "pytest", "-p", "no:cacheprovider"], cwd=EXAMPLES, capture_output=True
     )
-    assert b"9 passed" in result.stdout, result.stdout.decode()
+    assert b"13 passed" in result.stdout, result.stdout.decode()
 
 
 def test_the_village_is_one_game_over_http_and_telnet_and_outlives_its_server(tmp_path, monkeypatch):
