@@ -103,6 +103,7 @@ def test_settings_and_their_defaults():
         "proxy_protocol": False,
         "web_port": None,
         "web_origin": (),
+        "inspect": False,
         "slow_job": 0.05,
         "record": None,
         "max_record": 2**30,

@@ -96,7 +96,7 @@ def _stop_on_signal(server: Server, timeout: float) -> asyncio.Event:
 def _banner(server: Server, settings: dict[str, Any]) -> str:
     host, port = settings["host"], server.port
     assert port is not None  # no flag can say so
-    local = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
+    local = _local(host)
     lines = [f"Listening on {_address(host, port)}"]
     if server.packet_port is not None:
         lines.append(f"Packets on {_address(host, server.packet_port)}")
@@ -104,11 +104,17 @@ def _banner(server: Server, settings: dict[str, Any]) -> str:
         lines.append(f"Browsers on http{'s' * bool(settings['tls_cert'])}://{_address(local, server.web_port)}/")
     if server.metrics_port is not None:
         lines.append(f"Metrics on http://{_address(settings['metrics_host'], server.metrics_port)}/metrics")
+        if settings["inspect"]:
+            lines.append(f"Inspector on http://{_address(_local(settings['metrics_host']), server.metrics_port)}/")
     if settings["tls_cert"]:
         lines.append(f"Connect with: openssl s_client -quiet -connect {_address(local, port)}")
     else:
         lines.append(f"Connect with: telnet {local} {port}")
     return "\n".join(lines)
+
+
+def _local(host: str) -> str:
+    return {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
 
 
 def _address(host: str, port: int) -> str:

@@ -201,9 +201,9 @@ class Hub:
         place = self.new_place(name, kind, host.post)
         host.core.matching.applies = kind in self.kinds and is_match(self.kinds[kind], name)
         host.listeners += [partial(self._serve_room, key, host), place.receive]
-        self.rooms[key] = OpenRoom(host, place)
         for observe in self.on_open:
             observe(kind, host)
+        self.rooms[key] = OpenRoom(host, place)
         return place
 
     # Calls

@@ -22,7 +22,9 @@ class Recording:
         fields = next(self._values, None)
         if fields is None:
             raise Unreadable("the recording is cut short before its start, so there is nothing to replay")
-        if not (isinstance(fields, dict) and tuple(fields) == Heading._fields and _fit([*fields.values()], HEADING)):
+        if not (
+            isinstance(fields, dict) and [*fields] == [*Heading.__annotations__] and _fit([*fields.values()], HEADING)
+        ):
             raise _malformed("heading")
         self.heading = heading = Heading(**fields)
         dates = heading.date, heading.start, heading.began

@@ -96,7 +96,7 @@ class IdleLoop(asyncio.BaseEventLoop):
         coro.close()
         return self.create_future()
 
-    def run_in_executor(self, *args: Any, **kwargs: Any) -> Any:
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
         return self.create_future()
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:

@@ -13,7 +13,7 @@ from jobserver.rooms._jobs import attempt
 from jobserver.rooms._meter import Meter, Stopwatch
 from jobserver.rooms._room import Room, RoomFactory, open_room, opens_on_join, takes_matches
 from jobserver.rooms._scheduler import Scheduler, longest_wait
-from jobserver.rooms._session import Session, checked_text
+from jobserver.rooms._session import Session, checked_text, facts_of
 from jobserver.rooms.saved._absent import RETURN_SECONDS
 from jobserver.rooms.saved._commits import discard
 from jobserver.rooms.saved._core import raise_error
@@ -28,4 +28,4 @@ __all__ += ["attempt", "checked_request", "checked_text", "grouped", "listing", 
 __all__ += ["open_room", "opens_on_join", "records", "takes_matches"]
 __all__ += ["STALL_MICROS", "Change", "Save", "SavedHost", "saved_class"]
 __all__ += ["RETURN_SECONDS", "discard", "unpack_post", "unseal", "user_key"]
-__all__ += ["find_method", "raise_error"]
+__all__ += ["facts_of", "find_method", "raise_error"]

@@ -20,7 +20,7 @@ class Meter(Protocol):
 
     @property
     def watched(self) -> bool: ...
-    def worked(self, cpu: float) -> None: ...
+    def worked(self, cpu: float, seconds: float) -> None: ...
     def flushed(self, lateness: float) -> None: ...
     def ran(self, fn: object, cpu: float, seconds: float) -> None: ...
 
@@ -32,12 +32,14 @@ class Stopwatch:
         self.due = inf  # a job that ends after this, by `monotonic`, calls `lap`
         self._lap_seconds = LAP_SECONDS if slow_seconds < inf else inf
         self._meter: Meter | None = None
-        self._started = self._read = 0.0
+        self._started = self._cpu_at_start = self._read = self._deadline = 0.0
         self._watched_jobs = 0
 
-    def start(self, meter: Meter | None) -> None:
+    def start(self, meter: Meter | None, deadline: float) -> None:
+        """It is `due` by the deadline at the latest, so that jobs need look at only one time."""
+        self._deadline = deadline
         self._meter, self._watched_jobs = meter, WATCHED_JOBS if meter is not None and meter.watched else 0
-        self._started = self._take_reading()
+        self._started, self._cpu_at_start = monotonic(), self._take_reading()
 
     def lap(self, fn: object, seconds: float) -> float:
         """The CPU time of a job that has just ended, having taken so long."""
@@ -49,11 +51,11 @@ class Stopwatch:
 
     def stop(self) -> None:
         if self._meter is not None:
-            self._meter.worked(thread_time() - self._started)
+            self._meter.worked(thread_time() - self._cpu_at_start, monotonic() - self._started)
             self._meter = None
 
     def _take_reading(self) -> float:
-        self.due = -inf if self._watched_jobs > 0 else monotonic() + self._lap_seconds
+        self.due = -inf if self._watched_jobs > 0 else min(monotonic() + self._lap_seconds, self._deadline)
         self._watched_jobs -= 1
         self._read = thread_time()
         return self._read

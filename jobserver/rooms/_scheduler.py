@@ -65,7 +65,7 @@ class Scheduler:
             self.before_slice()
             while line:
                 _, work, meter = line.popleft()
-                self.stopwatch.start(meter)
+                self.stopwatch.start(meter, deadline)
                 try:
                     for _ in work:
                         if (now := monotonic()) > deadline:

@@ -140,6 +140,12 @@ class Session:
         return f"<Session {self._name}#{self._id}>"
 
 
+def facts_of(session: Session) -> dict[str, Any]:
+    """Who it is, whatever a game keeps under these names."""
+    user_id, connected = session._client_user_id, session._client_connected
+    return {"id": session._id, "name": session._name, "user_id": user_id, "connected": connected}
+
+
 def checked_text(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{name} must be a str, not {type(value).__name__}")

@@ -72,6 +72,7 @@ class Settings:
     tls_key: str | os.PathLike[str] | None = _setting(None, os.PathLike, "FILE", "PEM key, if it is separate.")
     metrics_port: int | None = _setting(None, int, "PORT", "Serve /metrics and /healthz.", high=65535)
     metrics_host: str = _setting("127.0.0.1", str, "HOST", "Where to serve those.")
+    inspect: bool = _setting(False, bool, "", "Also serve a live page of the rooms there.")
     slow_job: float = _setting(0.05, float, "SECONDS", "Log a room's job that takes longer.", 0.001, 86400)
 
     record: str | os.PathLike[str] | None = _setting(None, os.PathLike, "DIR", "Record each room there, for replay.")
@@ -114,6 +115,8 @@ class Settings:
             raise SettingError("proxy_protocol", "needs --trusted-proxy, or anyone could claim any address")
         if self.require_login and not self.authenticate:
             raise SettingError("require_login", "needs --authenticate, or nobody could get in")
+        if self.inspect and self.metrics_port is None:
+            raise SettingError("inspect", "needs --metrics-port, where its page is served")
         if self.record == "":
             raise SettingError("record", "must name a folder")
         if self.tls_key and not self.tls_cert:

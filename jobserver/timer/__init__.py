@@ -11,7 +11,7 @@ from jobserver.timer._driver import FATAL, SLICE_SECONDS
 from jobserver.timer._frames import FrameLoop
 from jobserver.timer._job import Job
 from jobserver.timer._manual import ManualTimer
-from jobserver.timer._outline import Outline, outline
+from jobserver.timer._outline import JobRow, Outline, outline
 from jobserver.timer._realtime import JobTimer
 from jobserver.timer._stepped import EndlessChain
 from jobserver.timer._timer import Timer
@@ -21,4 +21,4 @@ from jobserver.timer.saved._image import LAST_DATE, Image, run_dates
 __all__ = ["FrameLoop", "Job", "JobTimer", "ManualTimer", "Timer"]
 __all__ += ["FATAL", "SLICE_SECONDS", "EndlessChain", "Seconds", "SteppedClock", "checks"]
 __all__ += ["LAST_DATE", "Image", "SavedClock", "SteadyTime", "from_utc", "run_dates", "to_utc"]
-__all__ += ["Outline", "outline"]
+__all__ += ["JobRow", "Outline", "outline"]

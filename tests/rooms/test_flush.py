@@ -281,6 +281,6 @@ def test_where_a_flush_pauses_changes_nothing_about_the_order_of_its_jobs(second
 
     with Sim(Busy) as sim:
         sim.connect()
-        sim._hub.scheduler._slice_seconds = sim._hub.scheduler.stopwatch._lap_seconds = seconds
+        sim._hub.scheduler._slice_seconds = seconds
         sim.advance(1)
     assert ran == ["a", "b", "a's push", "b's push", "a's timer", "b's timer"]

@@ -1,33 +1,52 @@
-"""Serves /metrics and /healthz, from a thread of its own, so that it can still say that the loop is stuck."""
+"""Serves /metrics, /healthz and the inspector from threads, so that it can still say that the loop is stuck."""
 
 from __future__ import annotations
 
 import asyncio
+import json
 import socket
 import threading
 from functools import partial
 from http.server import BaseHTTPRequestHandler
+from importlib.resources import files
 from socketserver import ThreadingTCPServer
 from time import monotonic
 from typing import Any
+from urllib.parse import parse_qsl
 
 from prometheus_client.exposition import choose_encoder
 
 from jobserver._tasks import start_daemon
 from jobserver.clients import names
 from jobserver.rooms import Host
+from jobserver.server._hosts import is_localhost_or_address
 from jobserver.server._shared import Shared
+from jobserver.server.monitor._inspector import Inspector
 from jobserver.server.monitor._metrics import Metrics
+from jobserver.server.monitor._usage import RoomUsage
 
 PULSE_SECONDS = 0.25
 STUCK_SECONDS = 2.0
 MAX_REQUESTS = 32
+
+_DATA = "/rooms.json"
+_FILES = {
+    "/": ("index.html", "text/html; charset=utf-8"),
+    "/inspector.css": ("inspector.css", "text/css; charset=utf-8"),
+    "/inspector.js": ("inspector.js", "text/javascript; charset=utf-8"),
+}
+_INSPECTOR_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 class Monitor:
     def __init__(self, shared: Shared, sockets: list[socket.socket]) -> None:
         self._shared = shared
         self.metrics = Metrics(shared)
+        self.inspector = Inspector(shared.hub) if shared.settings.inspect else None
         shared.hub.observe_flush = self.metrics.observe_flush
         shared.hub.on_open.append(self._fit_meter)
         self._beat()
@@ -59,7 +78,8 @@ class Monitor:
         return hub.directory.trouble() or (hub.keeper.trouble() if hub.keeper else None)
 
     def _fit_meter(self, kind: str, host: Host) -> None:
-        host.meter = self.metrics.kinds[names.LOBBY if host.core.is_lobby else kind]
+        usage = self.metrics.kinds[names.LOBBY if host.core.is_lobby else kind]
+        host.meter = usage if self.inspector is None else RoomUsage(usage)
 
     def _beat(self) -> None:
         self._last_beat = monotonic()
@@ -96,23 +116,36 @@ class _Handler(BaseHTTPRequestHandler):
             pass  # the scraper gave up
 
     def do_GET(self) -> None:
-        monitor = self.server.monitor
-        match self.path.partition("?")[0]:
+        monitor, (path, _, query) = self.server.monitor, self.path.partition("?")
+        match path:
             case "/metrics":
                 encode, content_type = choose_encoder(self.headers.get("Accept", ""))
                 self._respond(200, encode(monitor.metrics.registry), content_type)
             case "/healthz":
                 trouble = monitor.trouble()
                 self._respond(503 if trouble else 200, f"{trouble or 'ok'}\n".encode())
+            case _ if monitor.inspector is not None and (path == _DATA or path in _FILES):
+                self._inspect(monitor.inspector, path, dict(parse_qsl(query)))
             case _:
-                self._respond(404, b"there is /metrics and /healthz\n")
+                self._respond(404, b"there is /metrics and /healthz; with --inspect, also / and /rooms.json\n")
 
     do_HEAD = do_GET
 
-    def _respond(self, status: int, body: bytes, content_type: str = "text/plain; charset=utf-8") -> None:
+    def _inspect(self, inspector: Inspector, path: str, query: dict[str, str]) -> None:
+        hosts = self.headers.get_all("Host", [])
+        if len(hosts) != 1 or not is_localhost_or_address(f"//{hosts[0]}"):
+            self._respond(403, b"the inspector answers only at localhost or an IP address\n")
+        elif path == _DATA:
+            document = inspector.look(query.get("find", ""), query.get("room"))
+            self._respond(200, json.dumps(document).encode(), "application/json", **_INSPECTOR_HEADERS)
+        else:
+            name, content_type = _FILES[path]
+            self._respond(200, (files(__package__) / "static" / name).read_bytes(), content_type, **_INSPECTOR_HEADERS)
+
+    def _respond(self, status: int, body: bytes, content_type: str = "text/plain; charset=utf-8", **more: str) -> None:
         self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
+        for name, value in {"Content-Type": content_type, "Content-Length": str(len(body)), **more}.items():
+            self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)

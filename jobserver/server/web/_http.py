@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 from collections.abc import Sequence
 from functools import cache
 from http import HTTPStatus
@@ -13,6 +12,8 @@ from websockets.datastructures import Headers
 from websockets.http11 import Request, Response
 from websockets.server import ServerProtocol
 from websockets.streams import StreamReader
+
+from jobserver.server._hosts import is_localhost_or_address
 
 _SCRIPT = "text/javascript; charset=utf-8"
 _FILES = {
@@ -80,14 +81,7 @@ def foreign_origin(request: Request, allowed: Sequence[str]) -> str | None:
 
 
 def _is_own(origin: str, host: str) -> bool:
-    """A name other than localhost proves nothing, as its owner can point it at this machine."""
-    try:
-        parts = urlsplit(origin)
-        if parts.hostname != "localhost":
-            ipaddress.ip_address(parts.hostname or "")
-    except ValueError:
-        return False
-    return parts.netloc.lower() == host.lower()
+    return is_localhost_or_address(origin) and urlsplit(origin).netloc.lower() == host.lower()
 
 
 @cache
