@@ -60,9 +60,8 @@ def replay(file: str, room: tuple[str, ...], until: float | None, timers: bool) 
 def _show(recording: Recording, kinds: Mapping[str, RoomFactory], until: float | None, timers: bool) -> int:
     printer = _Printer(recording.heading, timers)
     played = play(recording, kinds or _bundled(recording.heading), printer, until, check=True)
-    if printer.outline is not None:
-        print(f"\nPending at {timestamp(played.seconds)} s:")
-        _print_timers(printer.outline)
+    if printer.pending is not None:
+        _print_timers(*printer.pending)
     if played.early_end:
         _complain(played.tell_early_end())
     return int(played.at_gap)
@@ -86,22 +85,25 @@ class _Printer:
     def __init__(self, heading: Heading, wants_timers: bool) -> None:
         self._heading: Heading | None = heading
         self._wants_timers = wants_timers
-        self.outline: Outline | None = None
+        self._is_leaving = False
+        self.pending: tuple[float, Outline] | None = None
 
     def took(self, seconds: float, entry: Entry, cast: Cast) -> None:
+        self._is_leaving = entry[0] == "leave"
         if (told := tell_input(entry, cast)) is not None:
             self._print(seconds, "in", told)
 
     def gave(self, seconds: float, entry: Entry, cast: Cast) -> None:
-        self._print(seconds, "out", tell_output(entry, cast))
+        if entry[0] != "data" or self._is_leaving:  # a client also asks for its data before each change
+            self._print(seconds, "out", tell_output(entry, cast))
 
     def failed(self, seconds: float, error: BaseException) -> None:
         for line in tell_failure(error):
             self._print(seconds, "err", line)
 
-    def finishing(self, timer: Timer) -> None:
+    def finishing(self, seconds: float, timer: Timer) -> None:
         if self._wants_timers:
-            self.outline = _finished(outline(timer))
+            self.pending = seconds, _finished(outline(timer))
 
     def _print(self, seconds: float, way: str, text: str) -> None:
         if heading := self._heading:  # not sooner, so that a file which is refused gets only its one line
@@ -119,7 +121,8 @@ def _finished(script: Generator[Any, None, Outline]) -> Outline:
         return found
 
 
-def _print_timers(tree: Outline) -> None:
+def _print_timers(seconds: float, tree: Outline) -> None:
+    print(f"\nPending at {timestamp(seconds)} s:")
     for timer in tree.timers:
         indent, name = "  " * timer.depth, "(unnamed)" if timer.name is None else timer.name
         notes = ["paused"] * timer.paused + [f"scale {timer.scale:g}"] * (timer.scale != 1)

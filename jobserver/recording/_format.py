@@ -128,7 +128,7 @@ def output_entries(output: list[records.Output]) -> Iterator[Entry]:
         match record:
             case records.Broadcast() | records.Send():
                 yield message_entry(record)
-            case records.Write():
+            case records.Write() | records.Reply(problem=records.ROOM_GONE):
                 pass
             case records.Reply(problem=problem) if problem is not None:
                 yield ["refusal", problem.code, problem.text if problem.code == "refused" else ""]

@@ -41,7 +41,7 @@ class Watcher(Protocol):
     def took(self, seconds: float, entry: Entry, cast: Cast) -> None: ...
     def gave(self, seconds: float, entry: Entry, cast: Cast) -> None: ...
     def failed(self, seconds: float, error: BaseException) -> None: ...
-    def finishing(self, timer: Timer) -> None:
+    def finishing(self, seconds: float, timer: Timer) -> None:
         """The room is closing, or else the replay is over. Its timers are still there."""
 
 
@@ -92,7 +92,7 @@ class _Playback:
         self._host = open_replayed(heading, kinds, self._note_error)
         self._inputs = Inputs(self._host, loop)
         self._core, self._room = self._host.core, self._host.core.room
-        self._core.before_shut = lambda: watcher.finishing(self._host.clock.timer)
+        self._core.before_shut = self._finishing
 
     def run(self, recording: Recording, until: float) -> Played:
         try:
@@ -100,12 +100,15 @@ class _Playback:
         finally:
             discard([*self._host.queued, *self._core.output])
         if not self._core.closed:
-            self._watcher.finishing(self._host.clock.timer)
+            self._finishing()
         return played
 
     @property
     def _seconds(self) -> float:
         return round(self._host.clock.time - self._began) / 1e6
+
+    def _finishing(self) -> None:
+        self._watcher.finishing(self._seconds, self._host.clock.timer)
 
     def _run_turns(self, recording: Recording, until: float) -> Played:
         for inputs, outputs in recording.turns():

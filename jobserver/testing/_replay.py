@@ -92,7 +92,7 @@ class _Spool:
     def failed(self, seconds: float, error: BaseException) -> None:
         log("error", f"at {timestamp(seconds)} s of the replay, " + "\n".join(map(harmless, tell_failure(error))))
 
-    def finishing(self, timer: Timer) -> None:
+    def finishing(self, seconds: float, timer: Timer) -> None:
         """A test looks at the room itself."""
 
     def read(self) -> Transcript:

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import reprlib
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
 from enum import Enum
 from heapq import nlargest
 from math import isfinite
-from time import monotonic
-from typing import Any, TypeAlias
+from time import monotonic, sleep
+from typing import Any, TypeAlias, TypeVar
 
 from jobserver._log import describe
 from jobserver.clients import Hub, OpenRoom, names
@@ -25,10 +25,12 @@ from jobserver.wire import check_plain
 
 MAX_ROOMS, MAX_MEMBERS, MAX_FUNCTIONS, MAX_TIMERS, MAX_JOBS_OF_A_TIMER = 500, 200, 10, 200, 20
 LONGEST_TEXT = 120
+STEP, REST_SECONDS = 200, 0.0001
 PATIENCE_SECONDS = 2.0
 BLOCKING_SHARE = 0.1  # less waiting than this may be the machine's doing, and changes no rank
 SAMPLED_SHARE = 0.001  # a function with less was seen too seldom to be called the costliest
 
+T = TypeVar("T")
 Document: TypeAlias = dict[str, Any]
 
 
@@ -48,15 +50,15 @@ class Inspector:
 
     def _list(self, find: str) -> Document:
         now, rooms = monotonic(), list(self._hub.rooms.values())
-        cpu, weights = 0.0, list[float]()
-        for room in rooms:
+        cpu, weights, found = 0.0, list[float](), list[OpenRoom]()
+        for room in _in_steps(rooms):
             shares = _usage(room).shares(now)
             cpu += shares[0]
-            weights.append(_weight(*shares))
-        found = [
-            at for at, (_, place) in enumerate(rooms) if not find or find in names.key(f"{place.kind}:{place.name}")
-        ]
-        listed = [_summary(rooms[at], now) for at in nlargest(MAX_ROOMS, found, key=weights.__getitem__)]
+            if not find or find in names.key(f"{room.place.kind}:{room.place.name}"):
+                found.append(room)
+                weights.append(_weight(*shares))
+        costliest = nlargest(MAX_ROOMS, _in_steps(range(len(found))), key=weights.__getitem__)
+        listed = [_summary(found[at], now) for at in _in_steps(costliest)]
         return {"open": len(rooms), "found": len(found), "cpu_share": round(cpu, 5), "rooms": listed}
 
     def _details(self, room: OpenRoom) -> Document:
@@ -83,6 +85,14 @@ class Inspector:
         except TimeoutError:
             self._timer.push(self._timer.cancel, result)
             return None
+
+
+def _in_steps(items: Sequence[T]) -> Iterator[T]:
+    """Gives up the interpreter's lock between steps. Or the loop would wait 5 ms for that, after each system call."""
+    for start in range(0, len(items), STEP):
+        if start:
+            sleep(REST_SECONDS)
+        yield from items[start : start + STEP]
 
 
 def _usage(room: OpenRoom) -> RoomUsage:

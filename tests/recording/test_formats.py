@@ -1,0 +1,35 @@
+"""Recordings that a release has made. Every later one must replay them, so these files never change."""
+
+from pathlib import Path
+
+import pytest
+
+from jobserver.store.recordings._frames import FORMAT
+from jobserver.testing import replay
+from tests.recording.formats.gallery import Hall, Vault
+from tests.recording.studio import lines
+
+FOLDER = Path(__file__).parent / "formats"
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def test_the_current_format_has_its_files():
+    assert (FOLDER / f"{FORMAT}.hall.rec").exists()
+
+
+def test_a_room_of_format_1():
+    run = replay(FOLDER / "1.hall.rec", Hall)
+    assert (run.room.name, lines(run, "bob")) == ("전시", ["* You joined 전시."])
+    expected = ["<하늘> 안녕", (6, b"\0\xff"), "from outside", "{'heard': ['called']}", "lost: no map", "cancelled"]
+    expected += ["again False 127.0.0.1 True", "* Room 전시 closed: for the night"]
+    assert [message for message in lines(run, "ann") if message in expected] == expected
+    assert lines(run, "하늘")[-1] == "! kicked: goodbye"
+
+
+def test_a_saved_room_of_format_1():
+    run = replay(FOLDER / "1.vault.rec", Vault)
+    assert [session.data["tickets"] for session in replay(FOLDER / "1.vault.rec", Vault, 0.1).room.sessions] == [{1, 2}]
+    assert [line.split()[0] for line in lines(run, "ann") if isinstance(line, str) and "똑딱" not in line] == [
+        *("coin", "from", "pushed", "{'heard':")
+    ]

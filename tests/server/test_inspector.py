@@ -1,0 +1,172 @@
+"""What /rooms.json says, and what it keeps to itself."""
+
+import asyncio
+import json
+import math
+import threading
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from urllib.parse import urlencode
+
+import pytest
+
+from jobserver import ManualTimer, Room, SavedRoom, Server
+from jobserver.server.monitor import _inspector, _usage
+from jobserver.timer import _outline
+from tests.support import PATIENCE, http_get, serving
+
+
+async def look(net, **query):
+    status, body = await asyncio.to_thread(http_get, net.server.metrics_port, f"/rooms.json?{urlencode(query)}")
+    assert status == 200
+    return json.loads(body, parse_constant=pytest.fail)
+
+
+class Worker(Room):
+    empty_timeout = math.inf
+
+    def spin(self):
+        end = time.thread_time() + 0.2
+        while time.thread_time() < end:
+            pass
+
+    def block(self):
+        time.sleep(1.5)
+
+    def brief(self):
+        pass
+
+
+async def test_rooms_come_by_cost_each_with_its_costliest_function(monkeypatch):
+    monkeypatch.setattr(_usage, "WINDOW_SECONDS", 1000)
+    monkeypatch.setattr(_inspector, "MAX_ROOMS", 3)
+    async with serving(Worker, metrics_port=0, inspect=True) as net:
+        for name, method in (("idle", "brief"), ("Quiet", "brief"), ("blocked", "block"), ("hog", "spin")):
+            await net.server.call_room(f"worker:{name}", method)
+        await net.connect("ann", "hog")
+        seen = await look(net)
+        blocked, hog = sorted(seen["rooms"][:2], key=lambda room: room["name"])
+        assert (seen["open"], seen["found"], len(seen["rooms"])) == (5, 5, 3)
+        assert (hog["name"], hog["kind"], hog["members"], hog["costliest"]["function"]) == (
+            "hog",
+            "worker",
+            1,
+            "Worker.spin",
+        )
+        assert hog["costliest"]["defined_at"] == f"{__file__}:{Worker.spin.__code__.co_firstlineno}"
+        assert blocked["costliest"]["function"] == "Worker.block"
+        assert blocked["cpu_share"] < blocked["waiting_share"] / 10
+        assert [room["name"] for room in (await look(net, find="qUI"))["rooms"]] == ["Quiet"]
+
+        assert (await look(net, room="gone"))["room"] is None
+        await look(net, room="quiet")
+        net.server.rooms["Quiet"].timer.after(0, int)
+        while "int" not in [each["function"] for each in (await look(net, room="quiet"))["room"]["functions"]]:
+            pass  # a room that is looked at has even its shortest jobs measured
+
+
+def test_a_share_is_of_the_last_two_windows(monkeypatch):
+    now = 30.0
+    monkeypatch.setattr(_usage, "monotonic", lambda: now)
+    usage = _usage.RoomUsage(kind := _usage.KindUsage())
+    usage.worked(0.1, 0.3)
+    assert usage.shares(30.01) == pytest.approx((0.1, 0.2))
+    now = 34.0
+    usage.worked(0.9, 0.9)
+    assert [usage.shares(time)[0] for time in (35, 36, 39)] == pytest.approx([1 / 5, 0.9 / 3, 0])
+    assert kind.cpu == 1
+
+
+@dataclass(frozen=True)
+class Card:
+    face: str
+
+
+class Vault(SavedRoom):
+    open_on_join = True
+
+    def on_join(self, session):
+        self.state["SECRET"] = session.data["SECRET"] = session.connected = "SECRET"
+        self.timer.cron("0 5 * * *", self.keep, "SECRET", tz="UTC", key="<b>날</b>")
+        buffs, loose = self.timer.child("buffs"), self.timer.child()
+        buffs.every(60, self.keep, "SECRET", key=("ann", 1))
+        buffs.pause()
+        loose.scale = 2
+        loose.after(100, key=session)
+        loose.after(math.inf, session.send, "SECRET", key=(Card("SECRET"), 1.5))
+        self.unused = self.timer.child()
+
+    def keep(self, text):
+        pass
+
+
+async def test_a_room_shows_its_members_and_timers_and_no_state_arguments_or_chat(sqlite):
+    async with serving(Vault, metrics_port=0, inspect=True, store=sqlite.url) as net:
+        ann = await net.connect("하늘", "방")
+        ann.send("SECRET", "/who")
+        await ann.through("1 in")
+        seen = await look(net, room="vault:방")
+    assert "SECRET" not in json.dumps(seen)
+    assert seen["room"]["sessions"] == [{"id": 1, "name": "하늘", "user_id": None, "connected": True}]
+    timers = seen["room"]["timers"]
+    assert [(each["depth"], each["name"], each["paused"], each["scale"], each["pending"]) for each in timers] == [
+        *((0, None, False, 1, 1), (1, "buffs", True, 1, 1), (1, None, False, 2, 2))
+    ]
+    jobs = [job for timer in timers for job in timer["jobs"]]
+    assert [(job["key"], job["function"], job["speed"], job["schedule"]) for job in jobs] == [
+        ("<b>날</b>", "Vault.keep", 1, "cron 0 5 * * *"),
+        ("('ann', 1)", "Vault.keep", 0, "every 60 s"),
+        ("하늘#1", None, 2, ""),
+        ("(<Card>, 1.5)", "Session.send", 2, ""),
+    ]
+    assert (jobs[1]["remaining"], 0 < jobs[2]["remaining"] < 100, jobs[3]["remaining"]) == (60, True, None)
+
+
+def test_a_large_tree_is_read_in_steps_while_it_changes():
+    top = ManualTimer()
+    jobs = [top.after(5000 - number, key=number) for number in range(4 * _outline.STEP)]
+    for number in range(10):
+        top.child(f"c{number}")
+    script, steps = _outline.outline(top, most_timers=3, most_jobs=2), 0
+    with pytest.raises(StopIteration) as end:
+        while True:
+            next(script)
+            jobs[-(steps := steps + 1)].cancel()
+    timers, is_whole = end.value.value
+    assert (steps, is_whole, [timer.name for timer in timers]) == (4, False, [None, "c0", "c1"])
+    assert [job.key for job in timers[0].jobs] == [len(jobs) - 4, len(jobs) - 5]
+
+
+async def test_rooms_are_listed_while_the_loop_is_stuck(monkeypatch):
+    monkeypatch.setattr(_inspector, "PATIENCE_SECONDS", 0.05)
+    async with serving(metrics_port=0, inspect=True) as net:
+        answers = []
+        asker = threading.Thread(
+            target=lambda: answers.append(http_get(net.server.metrics_port, "/rooms.json?room=lobby"))
+        )
+        asker.start()
+        asker.join()
+    seen = json.loads(answers[0][1])
+    assert (seen["open"], seen["room"]["timers"]) == (1, None)
+
+
+async def test_it_answers_only_at_localhost_or_an_address_and_only_with_its_flag():
+    def status(server, path, *hosts):
+        with closing(HTTPConnection("127.0.0.1", server.metrics_port, PATIENCE)) as http:
+            http.putrequest("GET", path, skip_host=True)
+            for host in hosts:
+                http.putheader("Host", host)
+            http.endheaders()
+            return http.getresponse().status
+
+    async with Server(port=None, metrics_port=0, inspect=True) as on, Server(port=None, metrics_port=0) as off:
+        for path in ("/", "/rooms.json", "/inspector.js"):
+            assert {status(on, path, host) for host in ("localhost", "LocalHost:9", "10.1.2.3:80", "[::1]:9")} == {200}
+            bad = (["game.example"], ["localhost.game.example"], ["127.0.0.1.game.example"], ["["], [""], [])
+            assert {status(on, path, *hosts) for hosts in (*bad, ["localhost", "game.example"])} == {403}
+            assert status(off, path, "localhost") == 404
+        assert (status(on, "/metrics", "game.example"), status(on, "/../_http.py", "localhost")) == (200, 404)
+    with pytest.raises(ValueError, match="inspect needs --metrics-port"):
+        Server(inspect=True)

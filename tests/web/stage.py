@@ -1,0 +1,29 @@
+import math
+import time
+
+from jobserver import FrameLoop, Room
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+class Match(Room):
+    """At 20 Hz. The one named `hog` spends 40 ms of every 50."""
+
+    flush_interval = 0.05
+    empty_timeout = math.inf
+
+    def __init__(self, name):
+        super().__init__(name)
+        FrameLoop(self.timer, 20, self.move, self.find_paths if name == "hog" else None)
+        self.timer.child(MARKUP).after(1000, self.close, key=MARKUP)
+
+    def move(self, dt):
+        pass
+
+    def find_paths(self):
+        end = time.monotonic() + 0.04
+        while time.monotonic() < end:
+            pass
+
+    def on_message(self, session, text):
+        self.close()
