@@ -7,7 +7,6 @@ may change the rest. Times are microseconds on the room's clock, and dates are m
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from jobserver.rooms import Ending, records
@@ -123,28 +122,28 @@ def is_message(entry: Entry) -> bool:
     return entry[0] in _MESSAGES
 
 
-def output_entries(output: list[records.Output]) -> Iterator[Entry]:
-    for record in output:
-        match record:
-            case records.Broadcast() | records.Send():
-                yield message_entry(record)
-            case records.Write() | records.Reply(problem=records.ROOM_GONE):
-                pass
-            case records.Reply(problem=problem) if problem is not None:
-                yield ["refusal", problem.code, problem.text if problem.code == "refused" else ""]
-            case records.Reply(value=Ending(value, None)):
-                yield ["result", plain_copy("the result", value)]  # a copy, as the caller may get it first
-            case records.Reply(value=Ending(_, code, text)):
-                yield ["call_error", code, "" if code == "failed" else text]  # which may have an address in it
-            case records.Reply(value=dict(data)) if data:
-                yield ["data", data]
-            case records.Move():
-                yield ["move", *record]
-            case records.Evicted():
-                yield ["evicted", record.seat, f"{record.reason}", record.data]
-            case records.Posted():
-                yield ["post", *record]
-            case records.Spawn():
-                yield ["spawn"]
-            case records.Closed():
-                yield ["closed"]
+def output_entry(record: records.Output) -> Entry | None:
+    match record:
+        case records.Write() | records.Reply(problem=records.ROOM_GONE):
+            pass
+        case records.Broadcast() | records.Send():
+            return message_entry(record)
+        case records.Reply(problem=problem) if problem is not None:
+            return ["refusal", problem.code, problem.text if problem.code == "refused" else ""]
+        case records.Reply(value=Ending(value, None)):
+            return ["result", plain_copy("the result", value)]  # a copy, as the caller may get it first
+        case records.Reply(value=Ending(_, code, text)):
+            return ["call_error", code, "" if code == "failed" else text]  # which may have an address in it
+        case records.Reply(value=dict(data)) if data:
+            return ["data", data]
+        case records.Move():
+            return ["move", *record]
+        case records.Evicted():
+            return ["evicted", record.seat, f"{record.reason}", record.data]
+        case records.Posted():
+            return ["post", *record]
+        case records.Spawn():
+            return ["spawn"]
+        case records.Closed():
+            return ["closed"]
+    return None

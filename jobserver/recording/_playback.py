@@ -12,7 +12,7 @@ from math import inf
 from typing import NamedTuple, Protocol
 
 from jobserver.recording._cast import Cast
-from jobserver.recording._format import Entry, Heading, output_entries
+from jobserver.recording._format import Entry, Heading, output_entry
 from jobserver.recording._inputs import Inputs, NotAwaited
 from jobserver.recording._reader import Recording, Unreadable
 from jobserver.recording._stage import IdleLoop, idle_loop, open_replayed
@@ -160,7 +160,7 @@ class _Playback:
         for record in output:
             if type(record) is records.Spawn:
                 self._inputs.note_spawn(record)
-            for entry in output_entries([record]):
+            if entry := output_entry(record):
                 self._compare(entry)
                 self._watcher.gave(self._seconds, entry, self._cast)
             self._cast.note_output(record)

@@ -9,12 +9,12 @@ from itertools import count
 from typing import Any
 
 from jobserver._log import LimitedLog, describe
-from jobserver.recording._format import TAGS, Entry, Heading, message_entry, output_entries
+from jobserver.recording._format import TAGS, Entry, Heading, message_entry, output_entry
 from jobserver.recording._reach import name_of
 from jobserver.rooms import CallError, Host, SavedHost, raise_error, records
 from jobserver.store import RecordingFile, RecordingWriter, file_name
 from jobserver.timer import to_utc
-from jobserver.wire import pack, plain_copy
+from jobserver.wire import Text, pack, plain_copy
 
 TOO_SLOW = "over 64 MiB was waiting for the disk"
 HALTED = "the room was stopped, as its save failed or its node had lost it"
@@ -71,7 +71,10 @@ class Recorder:
 
     def note_input(self, time: float, record: records.Input) -> None:
         if type(record) is records.Line:  # most records: a short cut
-            self._inputs.append([time, "line", *record])
+            self._inputs.append([time, "line", record[0], record[1]])
+            return
+        if type(record) is records.Flush:
+            self._inputs.append([time, "flush"])
             return
         try:
             if entry := self._entry(record):
@@ -85,10 +88,7 @@ class Recorder:
 
     def note_output(self, output: list[records.Output], *, ends_turn: bool) -> None:
         try:
-            entries = list(output_entries(output))
-            self._outputs += entries
-            if ["spawn"] in entries:
-                self._number_spawns(output)
+            self._add_output(output)
             if ends_turn:
                 self._write_turn()
         except Exception as error:
@@ -100,6 +100,18 @@ class Recorder:
 
     def note_halt(self) -> None:
         self._end(0.0, "end", HALTED)
+
+    def _add_output(self, output: list[records.Output]) -> None:
+        add = self._outputs.append
+        for record in output:
+            if type(record) is records.Broadcast and type(message := record[0]) is Text:  # a short cut
+                add(["broadcast", record[1], message[0], message[1], message[2]])
+            elif entry := output_entry(record):
+                add(entry)
+                if type(record) is records.Spawn:
+                    number = next(self._spawn_numbers)
+                    if record.then is not None:
+                        self._spawns[id(record)] = number, record
 
     def _write_turn(self) -> None:
         turn, closed = pack([self._inputs, self._outputs]), self._host.core.closed
@@ -116,7 +128,8 @@ class Recorder:
     def _end(self, time: float, tag: str, cause: str) -> None:
         self._host.tap, last = None, [time, tag, cause]
         try:
-            turn = pack([[*self._inputs, last], [*self._outputs, *output_entries(self._host.core.output)]])
+            self._add_output(self._host.core.output)
+            turn = pack([[*self._inputs, last], self._outputs])
         except Exception:
             turn = b""
         if not (turn and self._writer.has_room(len(turn))):
@@ -166,10 +179,3 @@ class Recorder:
         if (name := name_of(self._host.core.room, fn)) is None:
             raise TypeError(f"{describe(fn)['function']} {what}, and is not one of its public methods")
         return name
-
-    def _number_spawns(self, output: list[records.Output]) -> None:
-        for record in output:
-            if type(record) is records.Spawn:
-                number = next(self._spawn_numbers)
-                if record.then is not None:
-                    self._spawns[id(record)] = number, record
