@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 
 from jobserver.testing import Sim
 from tests.framed import WebClient
-from tests.support import ROOT, Terminal
+from tests.support import ROOT, ServerProcess, Terminal, run
 
 EXAMPLES = ROOT / "docs" / "examples"
 
@@ -112,6 +112,18 @@ def test_werewolf_logs_in_by_a_signed_token_and_carries_on_under_a_new_server(tm
         role = players[2].ask("start", "* You are 하늘 the")
     with TestClient(app) as http, closing(Terminal(http.app_state["server"].port)) as back:
         assert back.ask(f"/login {tokens[2]}", "* You are 하늘 the") == role
+
+
+def test_the_shooter_is_played_by_its_bots_and_replayed(tmp_path):
+    room = ("--room", "shooter=shooter:Shooter")
+    with ServerProcess("--packet-port", 0, "--record", tmp_path, *room, cwd=EXAMPLES) as server:
+        assert re.fullmatch(
+            r"9 bots made \d+ hits in 1.5 s.\n", output_of("shooter_bots.py", f"{server.packet_port}", "9", "1.5")
+        )
+        server.process.terminate()
+        server.process.wait()
+    replays = [run("replay", file, *room, cwd=EXAMPLES) for file in tmp_path.iterdir()]
+    assert [(each.returncode, "to all: packet 20" in each.stdout) for each in replays] == [(0, True)] * 2
 
 
 def test_the_manual_loop():

@@ -10,7 +10,7 @@ import pytest
 
 from jobserver.server._settings import Settings
 from jobserver.server.monitor._metrics import DISCONNECT_REASONS
-from tests.support import ROOT, ServerProcess
+from tests.support import JOBSERVER, ROOT, ServerProcess
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -61,6 +61,26 @@ def test_a_pages_programs_print_what_it_says(name, at_least, tmp_path):
     assert len(examples) >= at_least
     for program, printed in examples:
         assert python("-c", program, cwd=tmp_path) == printed
+
+
+def test_the_debugging_page_leads_from_a_recording_to_a_test_that_fails_until_the_game_is_mended(tmp_path):
+    blocks = re.findall(r"^```\w+\n(.*?)^```", (ROOT / "docs" / "debugging.md").read_text(), re.MULTILINE | re.DOTALL)
+    game, serve, typed, commands, printed, test, *_ = blocks
+    (tmp_path / "duel.py").write_text(game)
+    (tmp_path / "test_fireball.py").write_text(test)
+    with ServerProcess(*shlex.split(serve)[2:], cwd=tmp_path) as server:
+        client = server.connect()
+        client.send(*re.findall(r"^> (.*)", typed, re.MULTILINE))
+        assert [line for line in typed.splitlines() if line[0] != ">"] == client.rest()[:-1]
+        server.process.terminate()
+        server.process.wait()
+    commands = commands.replace("jobserver", shlex.join(JOBSERVER))
+    shown = subprocess.run(commands, shell=True, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert re.sub(r" *\d+", "0", shown) == re.sub(r" *\d+", "0", printed)
+    failed = subprocess.run([sys.executable, "-B", "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True).stdout
+    assert "Left contains one more item: '<anne> casts a fireball'" in failed
+    (tmp_path / "duel.py").write_text(game.replace("session.name", "session.id"))
+    assert "1 passed" in python("-m", "pytest", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -111,7 +111,7 @@ def test_a_recording_waits_while_no_descriptor_is_free(tmp_path, monkeypatch):
         append(*args, **options)
 
     monkeypatch.setattr(Folder, "append", at_second_try)
-    monkeypatch.setattr(_writer, "WRITE_SECONDS", 0.01)
+    monkeypatch.setattr(_writer, "SHORTEST_REST", 0.01)
     with RecordedSim(Chat, tmp_path) as sim:
         sim.connect("ann").send("hi")
         sim.advance(1)

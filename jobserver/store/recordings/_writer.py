@@ -12,7 +12,8 @@ from jobserver._tasks import start_daemon
 from jobserver.store.recordings._folder import Folder, OverLimit
 from jobserver.store.recordings._frames import FIRST_LINE, MAX_FRAME, frame
 
-WRITE_SECONDS = 0.5
+# Opening a file costs more than writing to it, so with more files the rounds are further apart.
+SHORTEST_REST, REST_PER_FILE, LONGEST_REST = 0.25, 0.02, 2.0
 MAX_UNWRITTEN = MAX_FRAME
 
 
@@ -49,13 +50,15 @@ class RecordingWriter:
         self._closing.set()
 
     def _run(self) -> None:
+        rest = 0.0
         while not self.closed:
-            closing = self._closing.wait(WRITE_SECONDS)
+            closing = self._closing.wait(max(rest, SHORTEST_REST))
             for _ in range(len(self._queue)):
                 file, data, last = self._queue.popleft()
                 file.finished = last
                 file.unwritten.append(data)
                 self._waiting[file] = None
+            rest = min(len(self._waiting) * REST_PER_FILE, LONGEST_REST)
             for file in list(self._waiting):
                 self._write(file)
             self.closed = closing
