@@ -18,7 +18,9 @@ from jobserver.recording import (
     Heading,
     Recording,
     Unreadable,
+    class_name,
     harmless,
+    is_debuggers_quit,
     play,
     tell_failure,
     tell_input,
@@ -55,6 +57,10 @@ def replay(file: str, room: tuple[str, ...], until: float | None, timers: bool) 
         raise
     except (Unreadable, OSError) as error:
         raise click.UsageError(harmless(f"{file}: {getattr(error, 'strerror', None) or error}")) from None
+    except Exception as error:
+        if is_debuggers_quit(error):
+            raise click.Abort from None
+        raise
 
 
 def _show(recording: Recording, kinds: Mapping[str, RoomFactory], until: float | None, timers: bool) -> int:
@@ -69,10 +75,10 @@ def _show(recording: Recording, kinds: Mapping[str, RoomFactory], until: float |
 
 def _bundled(heading: Heading) -> Mapping[str, RoomFactory]:
     for cls in BUNDLED_KINDS.values():
-        if cls.__name__ == heading.class_name:
+        if class_name(cls) == heading.class_name:
             return {heading.kind: cls}
     raise Unreadable(
-        f"this is a recording of a {heading.class_name}; give its code with --room {heading.kind}=MODULE:CLASS"
+        f"this is a recording of {heading.class_name}; give its code with --room {heading.kind}=MODULE:CLASS"
     )
 
 

@@ -19,7 +19,7 @@ Shape: TypeAlias = tuple[Any, ...]  # the types of an entry's fields
 class Heading(NamedTuple):
     kind: str
     name: str
-    class_name: str
+    class_name: str  # with its module; it is shown, and never imported
     seed: int
     date: int  # as its factory was called
     start: int  # its date at time 0, once it was open
@@ -103,6 +103,10 @@ OUTPUTS: dict[str, Shape] = {
     "spawn": (),
     "closed": (),
 }
+
+
+def class_name(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__qualname__}"
 
 
 def message_entry(record: records.Send | records.Broadcast) -> Entry:

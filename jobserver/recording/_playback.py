@@ -74,7 +74,7 @@ def play(
         except (Diverged, Unreadable, OSError):
             raise
         except Exception as error:  # a job's errors don't get here
-            if _is_debuggers_quit(error):
+            if is_debuggers_quit(error):
                 raise
             cause = harmless(f"{type(error).__name__}: {error}")
             raise Unreadable(f"the recording doesn't fit this code: {cause}") from error
@@ -166,7 +166,7 @@ class _Playback:
             self._cast.note_output(record)
 
     def _note_error(self, error: BaseException) -> None:
-        if _is_debuggers_quit(error):
+        if is_debuggers_quit(error):
             raise error
         self._last_error = error
         self._watcher.failed(self._seconds, error)
@@ -188,12 +188,12 @@ class _Playback:
 
 
 def _check_kind(heading: Heading, kinds: Mapping[str, RoomFactory]) -> None:
-    title = harmless(f"this is a recording of a {heading.class_name}, of the kind {heading.kind}")
+    title = harmless(f"this is a recording of {heading.class_name}, of the kind {heading.kind}")
     if heading.kind not in kinds:
         raise Unreadable(f"{title}, and the kinds given are: {', '.join(kinds)}")
     if (was_saved := heading.saved_kinds is not None) != (saved_class(kinds[heading.kind]) is not None):
         raise Unreadable(f"{title}, which {'is' if was_saved else 'is not'} a SavedRoom, unlike the room given")
 
 
-def _is_debuggers_quit(error: BaseException) -> bool:
+def is_debuggers_quit(error: BaseException) -> bool:
     return isinstance(error, getattr(sys.modules.get("bdb"), "BdbQuit", ()))

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from jobserver._log import LimitedLog, describe
-from jobserver.recording._format import TAGS, Entry, Heading, message_entry, output_entry
+from jobserver.recording._format import TAGS, Entry, Heading, class_name, message_entry, output_entry
 from jobserver.recording._reach import name_of
 from jobserver.rooms import CallError, Host, SavedHost, raise_error, records
 from jobserver.store import RecordingFile, RecordingWriter, file_name
@@ -41,7 +41,7 @@ class Recorders:
             self._log("error", "a room is not recorded", room=host.jobs.full_name, cause=TOO_SLOW)
 
     def _heading(self, kind: str, host: Host, date: int, seed: int) -> Heading:
-        title = kind, host.jobs.room_name, type(host.core.room).__name__
+        title = kind, host.jobs.room_name, class_name(type(host.core.room))
         heading = Heading(*title, seed, date, host.clock.start, 0.0, self._flush_interval, host.core.matching.applies)
         if not isinstance(host, SavedHost):
             return heading

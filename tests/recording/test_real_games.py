@@ -10,11 +10,12 @@ import pytest
 import village
 import werewolf
 
+from jobserver import Room
 from jobserver.games import Arena, Chat
 from jobserver.testing import replay
 from tests.framed import PacketClient, WebClient
 from tests.recording.stage import Steward
-from tests.recording.studio import lines
+from tests.recording.studio import RecordedSim, lines
 from tests.support import ROOT, ServerProcess, run, wait_until
 
 CLASSES = {"chat": Chat, "arena": Arena, "steward": Steward, "village": village.Village, "auction": village.Auction}
@@ -170,4 +171,23 @@ def test_after_a_kill_a_file_replays_as_far_as_it_was_written_and_the_system_clo
     result = run("replay", clock, *careless)
     assert result.returncode == 1
     assert f"  recorded  to ann: {line}\n  replayed  to ann: it is " in result.stderr
-    assert "give its code with --room careless=MODULE:CLASS" in run("replay", clock).stderr
+    assert "stage:Careless; give its code with --room careless=MODULE:CLASS" in run("replay", clock).stderr
+
+
+def test_a_games_own_chat_is_not_taken_for_the_bundled_one(tmp_path):
+    with RecordedSim(type("Chat", (Room,), {"__module__": "mine"}), tmp_path) as sim:
+        sim.connect("ann")
+    result = run("replay", sim.file)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.endswith("a recording of mine:Chat; give its code with --room chat=MODULE:CLASS\n")
+
+
+def test_a_breakpoint_shows_the_replayed_room_and_quitting_it_is_no_error(tmp_path):
+    with RecordedSim(Chat, tmp_path) as sim:
+        sim.connect("ann").send("hello")
+        sim.advance(1)
+    hook = "def on_message(self, session, text):\n        breakpoint()\n        pass"
+    (tmp_path / "stopping.py").write_text(f"from jobserver.games import Chat\nclass Stops(Chat):\n    {hook}\n")
+    result = run("replay", sim.file, "--room", "chat=stopping:Stops", cwd=tmp_path, input="p session.name\nq\ny\n")
+    assert "(Pdb) 'ann'" in result.stdout
+    assert result.stderr == ""

@@ -65,7 +65,7 @@ def test_a_bad_until_is_refused(duel, until, error):
 
 def test_rooms_are_given_as_for_a_sim_and_must_be_of_the_recorded_sort(duel):
     assert type(replay(duel, {"x": Room, "duel": Duel}).room) is Duel
-    with pytest.raises(ValueError, match="a Duel, of the kind duel, and the kinds given are: x"):
+    with pytest.raises(ValueError, match="test_replay:Duel, of the kind duel, and the kinds given are: x"):
         replay(duel, {"x": Duel})
     with pytest.raises(ValueError, match="which is not a SavedRoom"):
         replay(duel, village.Village)
