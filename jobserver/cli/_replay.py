@@ -53,6 +53,8 @@ def replay(file: str, room: tuple[str, ...], until: float | None, timers: bool) 
     except Diverged as error:
         _complain(f"{error}")
         return 1
+    except IsADirectoryError:
+        raise click.UsageError(harmless(f"{file} is a folder; give one of the .rec files in it")) from None
     except BrokenPipeError:
         raise
     except (Unreadable, OSError) as error:
@@ -65,11 +67,14 @@ def replay(file: str, room: tuple[str, ...], until: float | None, timers: bool) 
 
 def _show(recording: Recording, kinds: Mapping[str, RoomFactory], until: float | None, timers: bool) -> int:
     printer = _Printer(recording.heading, timers)
-    played = play(recording, kinds or _bundled(recording.heading), printer, until, check=True)
+    goes_on = timers or until is not None  # past a difference, to the moment that was asked for
+    played = play(recording, kinds or _bundled(recording.heading), printer, until, check=not goes_on)
     if printer.pending is not None:
         _print_timers(*printer.pending)
     if played.early_end:
         _complain(played.tell_early_end())
+    if played.difference:
+        raise played.difference
     return int(played.at_gap)
 
 

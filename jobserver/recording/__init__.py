@@ -4,8 +4,9 @@
 """
 
 from jobserver.recording._cast import Cast
+from jobserver.recording._check import Diverged
 from jobserver.recording._format import Entry, Heading, class_name
-from jobserver.recording._playback import Diverged, Played, is_debuggers_quit, play
+from jobserver.recording._playback import Played, is_debuggers_quit, play
 from jobserver.recording._reader import Recording, Unreadable
 from jobserver.recording._recorder import Recorders
 from jobserver.recording._story import harmless, received, tell_failure, tell_input, tell_output, timestamp

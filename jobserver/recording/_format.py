@@ -102,6 +102,9 @@ OUTPUTS: dict[str, Shape] = {
     "post": (str, str, list),  # room, method, arguments
     "spawn": (),
     "closed": (),
+    # These are notes on the others.
+    "at": (float,),  # the time of the next. It is given for the first output of a moment, unless an input had that time
+    "failure": (),  # a job has raised, somewhere in this turn
 }
 
 

@@ -13,6 +13,8 @@ from jobserver.recording._reach import method_named
 from jobserver.recording._stage import IdleLoop
 from jobserver.rooms import CallError, Host, discard, records
 
+STAND_IN = "In a replay, spawned work's error comes back as a RuntimeError. Catch Exception around task.result()."
+
 
 class NotAwaited(Exception):
     """The entry answers something that the recorded room did, and this one has not."""
@@ -66,8 +68,12 @@ class Inputs:
         match tag, outcome:
             case "work_returned", [result]:
                 task.set_result(result)
+            case "work_raised", [None, text]:
+                stand_in = RuntimeError(text)
+                stand_in.add_note(STAND_IN)
+                task.set_exception(stand_in)
             case "work_raised", [code, text]:
-                task.set_exception(RuntimeError(text) if code is None else CallError(code, text))
+                task.set_exception(CallError(code, text))
             case _:
                 task.cancel()
         return task

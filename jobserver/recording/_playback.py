@@ -5,34 +5,24 @@ It stands where the gate's turns do, and the core and the game are the server's 
 
 from __future__ import annotations
 
-import sys
-from collections import deque
 from collections.abc import Mapping
 from math import inf
 from typing import NamedTuple, Protocol
 
 from jobserver.recording._cast import Cast
-from jobserver.recording._format import Entry, Heading, output_entry
+from jobserver.recording._check import Check, Diverged
+from jobserver.recording._format import Entry, Heading, class_name, output_entry
 from jobserver.recording._inputs import Inputs, NotAwaited
 from jobserver.recording._reader import Recording, Unreadable
 from jobserver.recording._stage import IdleLoop, idle_loop, open_replayed
-from jobserver.recording._story import harmless, tell_output, timestamp
+from jobserver.recording._story import harmless, timestamp
 from jobserver.rooms import Room, RoomFactory, SavedHost, discard, records, saved_class
 from jobserver.timer import Timer
-from jobserver.wire import pack
 
-USUAL_CAUSES = (
-    "The usual causes: the game's code has changed; it reads the system clock, not self.timer; it uses the global "
-    "random, not self.rng; or it loops over a set of strings, without a fixed PYTHONHASHSEED."
-)
 CUT_SHORT = "the file is cut short there"
-UNFINISHED = "the room was still open: its server is running, was killed, or could write no more"
+UNFINISHED = "the room was still open: its server is running or was killed, or --max-record or the disk was full"
 
 _BEFORE_A_TURN = ("jump", "away", "date_step")  # no timer runs ahead of these
-
-
-class Diverged(AssertionError):
-    """A replay did not give the output that was recorded, or could not go on to show that it does."""
 
 
 class Watcher(Protocol):
@@ -51,6 +41,7 @@ class Played(NamedTuple):
     early_end: str | None = None  # why, if it got neither to `until` nor to the room's close
     at_gap: bool = False
     is_cut_short: bool = False
+    difference: Diverged | None = None  # the first
 
     def tell_early_end(self) -> str:
         how = (
@@ -64,7 +55,7 @@ class Played(NamedTuple):
 def play(
     recording: Recording, kinds: Mapping[str, RoomFactory], watcher: Watcher, until: float | None, *, check: bool
 ) -> Played:
-    """Raises `Diverged` or `Unreadable`."""
+    """Raises `Unreadable`; and with `check`, `Diverged` at the first difference."""
     heading = recording.heading
     _check_kind(heading, kinds)
     with idle_loop() as loop:
@@ -84,15 +75,14 @@ class _Playback:
     def __init__(
         self, heading: Heading, kinds: Mapping[str, RoomFactory], watcher: Watcher, loop: IdleLoop, check: bool
     ) -> None:
-        self._began, self._watcher, self._check = heading.began, watcher, check
-        self._cast = Cast()
-        self._expected: deque[Entry] = deque()
-        self._may_give_more = False  # than was recorded, as the recording ends within this turn
-        self._last_error: BaseException | None = None
+        self._began, self._watcher, self._cast = heading.began, watcher, Cast()
+        self._check, self._stops_at_a_difference = Check(self._cast, heading.began), check
         self._host = open_replayed(heading, kinds, self._note_error)
         self._inputs = Inputs(self._host, loop)
         self._core, self._room = self._host.core, self._host.core.room
         self._core.before_shut = self._finishing
+        if (given := class_name(type(self._room))) != heading.class_name:
+            self._check.notes.append(f"It was recorded with {heading.class_name}, and is replayed with {given}.")
 
     def run(self, recording: Recording, until: float) -> Played:
         try:
@@ -101,7 +91,7 @@ class _Playback:
             discard([*self._host.queued, *self._core.output])
         if not self._core.closed:
             self._finishing()
-        return played
+        return played._replace(difference=self._check.first)
 
     @property
     def _seconds(self) -> float:
@@ -112,8 +102,7 @@ class _Playback:
 
     def _run_turns(self, recording: Recording, until: float) -> Played:
         for inputs, outputs in recording.turns():
-            self._expected, self._last_error = deque(outputs), None
-            self._may_give_more = bool(inputs) and inputs[-1][1] in ("gap", "end")
+            self._check.begin_turn(outputs, is_whole=not (inputs and inputs[-1][1] in ("gap", "end")))
             self._take_output()  # what its opening gave
             for time, *entry in inputs:
                 if time > until:
@@ -124,8 +113,8 @@ class _Playback:
                         self._advance(time)
                     return Played(self._room, self._seconds, entry[1], at_gap=entry[0] == "gap")
                 self._step(time, entry)
-            if self._expected:
-                self._differ(tell_output(self._expected[0], self._cast), None)
+            self._check.end_turn(self._seconds)
+            self._stop_if_different()
             if isinstance(self._host, SavedHost):
                 self._host.core.posts, self._host.core.taken = [], []
         if recording.is_cut_short:
@@ -138,7 +127,8 @@ class _Playback:
         try:
             record = self._inputs.record(entry)
         except NotAwaited as missed:
-            self._differ(f"{missed}", None)
+            self._check.differ(self._seconds, f"{missed}", None)
+            self._stop_if_different()
             return
         if entry[0] == "jump":
             self._core.apply(record)  # first, so that it is shown at the time that it jumps to
@@ -156,35 +146,27 @@ class _Playback:
             self._take_output()
 
     def _take_output(self) -> None:
+        self._stop_if_different()
         output, self._core.output = self._core.output, []
-        for record in output:
+        for record in output:  # first, so that no coroutine is left unclosed by a difference
             if type(record) is records.Spawn:
                 self._inputs.note_spawn(record)
+        for record in output:
             if entry := output_entry(record):
-                self._compare(entry)
+                self._check.gave(self._seconds, entry)
+                self._stop_if_different()
                 self._watcher.gave(self._seconds, entry, self._cast)
             self._cast.note_output(record)
+
+    def _stop_if_different(self) -> None:
+        if self._stops_at_a_difference and self._check.first is not None:
+            raise self._check.first
 
     def _note_error(self, error: BaseException) -> None:
         if is_debuggers_quit(error):
             raise error
-        self._last_error = error
         self._watcher.failed(self._seconds, error)
-
-    def _compare(self, entry: Entry) -> None:
-        if not self._expected:
-            if not self._may_give_more:
-                self._differ(None, tell_output(entry, self._cast))
-        elif (expected := self._expected.popleft()) != entry and pack(expected) != pack(entry):  # NaN is not itself
-            self._differ(tell_output(expected, self._cast), tell_output(entry, self._cast))
-
-    def _differ(self, recorded: str | None, replayed: str | None) -> None:
-        if self._check:
-            raise Diverged(
-                f"the replay differs from the recording at {timestamp(self._seconds)} s\n"
-                f"  recorded  {harmless(recorded or '(nothing)')}\n"
-                f"  replayed  {harmless(replayed or '(nothing)')}\n{USUAL_CAUSES}"
-            ) from self._last_error
+        self._check.failed(self._seconds, error)
 
 
 def _check_kind(heading: Heading, kinds: Mapping[str, RoomFactory]) -> None:
@@ -196,4 +178,5 @@ def _check_kind(heading: Heading, kinds: Mapping[str, RoomFactory]) -> None:
 
 
 def is_debuggers_quit(error: BaseException) -> bool:
-    return isinstance(error, getattr(sys.modules.get("bdb"), "BdbQuit", ()))
+    """What `q` raises in pdb, and in pytest's."""
+    return (type(error).__module__, type(error).__name__) in (("bdb", "BdbQuit"), ("_pytest.outcomes", "Exit"))

@@ -58,7 +58,7 @@ def _is_input(entry: object) -> bool:
 def _is_output(entry: object) -> bool:
     match entry:
         case [str(tag), *fields] if tag in OUTPUTS:
-            return _fit(fields, OUTPUTS[tag])
+            return _fit(fields, OUTPUTS[tag]) and (tag != "at" or _is_time(fields[0]))
     return False
 
 

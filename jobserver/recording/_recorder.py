@@ -36,7 +36,7 @@ class Recorders:
         heading = pack(self._heading(kind, host, to_utc(date), seed)._asdict())
         if self._writer.has_room(len(heading)):
             self._writer.add(file, heading)
-            host.tap = Recorder(host, self._writer, file, self._log)
+            host.jobs.tap = Recorder(host, self._writer, file, self._log)
         else:
             self._log("error", "a room is not recorded", room=host.jobs.full_name, cause=TOO_SLOW)
 
@@ -68,8 +68,11 @@ class Recorder:
         self._own = deque(host.queued) or None  # most rooms never have any
         self._spawn_numbers = count()
         self._spawns: dict[int, tuple[int, records.Spawn]] = {}  # by id, while their `then` is to come
+        self._times: dict[int, tuple[float, records.Act]] = {}  # by id, for those that were not at an input's time
+        self._input_time, self._has_failed = 0.0, False
 
     def note_input(self, time: float, record: records.Input) -> None:
+        self._input_time = time
         if type(record) is records.Line:  # most records: a short cut
             self._inputs.append([time, "line", record[0], record[1]])
             return
@@ -85,6 +88,15 @@ class Recorder:
     def note_own(self, record: records.Input) -> None:
         self._own = self._own or deque()
         self._own.append(record)
+
+    def note_act(self, record: records.Act) -> None:
+        if (time := self._host.clock.time) != self._input_time:
+            self._times[id(record)] = time, record
+
+    def note_failure(self) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            self._outputs.append(["failure"])
 
     def note_output(self, output: list[records.Output], *, ends_turn: bool) -> None:
         try:
@@ -102,8 +114,10 @@ class Recorder:
         self._end(0.0, "end", HALTED)
 
     def _add_output(self, output: list[records.Output]) -> None:
-        add = self._outputs.append
+        add, times, last = self._outputs.append, self._times, None
         for record in output:
+            if times and (timed := times.get(id(record))) and timed[0] != last and output_entry(record):
+                add(["at", last := timed[0]])
             if type(record) is records.Broadcast and type(message := record[0]) is Text:  # a short cut
                 add(["broadcast", record[1], message[0], message[1], message[2]])
             elif entry := output_entry(record):
@@ -112,21 +126,22 @@ class Recorder:
                     number = next(self._spawn_numbers)
                     if record.then is not None:
                         self._spawns[id(record)] = number, record
+        times.clear()
 
     def _write_turn(self) -> None:
         turn, closed = pack([self._inputs, self._outputs]), self._host.core.closed
-        self._inputs, self._outputs = [], []
+        self._inputs, self._outputs, self._has_failed = [], [], False
         if self._file.failed:
-            self._host.tap = None
+            self._host.jobs.tap = None
         elif not self._writer.has_room(len(turn)):
             self._end(0.0, "end", TOO_SLOW)
         else:
             self._writer.add(self._file, turn, last=closed)
             if closed:
-                self._host.tap = None
+                self._host.jobs.tap = None
 
     def _end(self, time: float, tag: str, cause: str) -> None:
-        self._host.tap, last = None, [time, tag, cause]
+        self._host.jobs.tap, last = None, [time, tag, cause]
         try:
             self._add_output(self._host.core.output)
             turn = pack([[*self._inputs, last], self._outputs])

@@ -114,6 +114,8 @@ class Core:
         if not self.clock.running:
             self._post(record)
             return
+        if self.jobs.tap is not None:
+            self.jobs.tap.note_act(record)
         match record:
             case records.Broadcast():
                 if self.members:

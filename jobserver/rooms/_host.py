@@ -7,7 +7,7 @@ wait for a turn on the grid, which is a flush. A prompt one gets a turn at once,
 Two things don't wait in the inbox. What a running job does takes effect at once, through `Core.act`. And a turn gives
 the core a `Jump`, an `Away` or a `DateStep` before all else.
 
-A `tap` hears of all that the core is given and gives, which is enough to play the room again.
+A `Tap` hears of all that the core is given and gives, which is enough to play the room again.
 
 Times here are microseconds since the room opened.
 """
@@ -32,7 +32,6 @@ from jobserver.rooms._meter import Meter
 from jobserver.rooms._pace import Pace
 from jobserver.rooms._records import Input, Output
 from jobserver.rooms._scheduler import Scheduler
-from jobserver.rooms._tap import Tap
 from jobserver.rooms.saved._vault import Vault
 from jobserver.timer import FATAL, SteppedClock, Timer
 
@@ -81,7 +80,6 @@ class Host:
     _core_type: type[Core] = Core
     _spawns_at_once = True
     meter: Meter | None = None
-    tap: Tap | None = None
 
     def __init__(self, room: Room, name: str) -> None:
         self.opening = OPENING.get()
@@ -152,8 +150,8 @@ class Host:
             case records.Admit() | records.Enter() | records.Settle() | records.Leave() | records.Rename():
                 prompt = True
             case records.Stop(halt=True):
-                if self.tap is not None:
-                    self.tap.note_halt()
+                if self.jobs.tap is not None:
+                    self.jobs.tap.note_halt()
                 self.jobs.interrupt(partial(self.core.apply, record))
                 record, prompt = _CATCH_UP, True
             case records.Flush():
@@ -167,8 +165,8 @@ class Host:
                 self.world.scheduler.run(self._drain([record]))  # it must neither wait, nor run jobs under its caller
                 return
             case records.TimerChanged():  # the clock itself says if that needs a flush
-                if self.tap is not None:
-                    self.tap.note_gap("one of its timers was changed from outside its jobs")
+                if self.jobs.tap is not None:
+                    self.jobs.tap.note_gap("one of its timers was changed from outside its jobs")
                 if self.has_opened and not (self._inbox and self._inbox[-1][1] is record):
                     self._inbox.append((self.clock.present(), record))
                 return
@@ -188,8 +186,8 @@ class Host:
             self.clock.hand_over(partial(self.post, record))
 
     def _post_act(self, record: Input) -> None:
-        if self.tap is not None and self.clock.running:
-            self.tap.note_own(record)
+        if self.jobs.tap is not None and self.clock.running:
+            self.jobs.tap.note_own(record)
         self.post(record)
 
     def _must_wait(self, seat: int) -> bool:
@@ -254,8 +252,8 @@ class Host:
             except BaseException as error:  # whatever a game has done to our own code, the room must go on
                 self.clock.rest()
                 self._wants_flush, self._pausing = True, False
-                if self.tap is not None:
-                    self.tap.note_gap(f"a {type(error).__name__} outside its jobs cut a flush short")
+                if self.jobs.tap is not None:
+                    self.jobs.tap.note_gap(f"a {type(error).__name__} outside its jobs cut a flush short")
                 if isinstance(error, FATAL):
                     self._end_turn(now)
                     raise
@@ -267,7 +265,7 @@ class Host:
         self._end_turn(now)
 
     def _run_inbox(self, now: float, lateness: float, flushing: bool) -> Iterator[None]:
-        inbox, core, clock, scheduler = self._inbox, self.core, self.clock, self.world.scheduler
+        inbox, core, jobs, clock, scheduler = self._inbox, self.core, self.jobs, self.clock, self.world.scheduler
         stopwatch, self._wants_turn = scheduler.stopwatch, False
         if flushing:
             self._grid.clear()
@@ -282,12 +280,12 @@ class Host:
 
         clock.wake()
         self._set_clock(now, stalled=lateness > STALL_MICROS)
-        while left or self.jobs.waiting:
+        while left or jobs.waiting:
             if core.advance(inbox[0][0] if left else until, stopwatch.due):
                 left -= 1
                 time, record = inbox.popleft()
-                if self.tap is not None:  # `_apply`, without the call
-                    self.tap.note_input(time, record)
+                if jobs.tap is not None:  # `_apply`, without the call
+                    jobs.tap.note_input(time, record)
                 core.apply(record)
             if monotonic() > scheduler.deadline:
                 yield from self._pause(flushing)
@@ -296,8 +294,8 @@ class Host:
             self._write()
 
     def _apply(self, time: float, record: Input) -> None:
-        if self.tap is not None:
-            self.tap.note_input(time, record)
+        if self.jobs.tap is not None:
+            self.jobs.tap.note_input(time, record)
         self.core.apply(record)
 
     def _set_clock(self, now: float, *, stalled: bool) -> None:
@@ -326,8 +324,8 @@ class Host:
 
     def _take_output(self, flushed: bool) -> list[Output]:
         output, self.core.output = self.core.output, []
-        if self.tap is not None:
-            self.tap.note_output(output, ends_turn=not self._pausing)
+        if self.jobs.tap is not None:
+            self.jobs.tap.note_output(output, ends_turn=not self._pausing)
         if not flushed:  # a move waits for a flush, so two open rooms can't pass a session to and fro without end
             self._unanswered.update(record.seat for record in output if type(record) is records.Move)
         return output

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from jobserver.rooms._meter import Stopwatch
 from jobserver.rooms._records import INTERNAL_ERROR
 from jobserver.rooms._session import Session
+from jobserver.rooms._tap import Tap
 from jobserver.timer import FATAL, EndlessChain, SteppedClock, checks
 
 # Past this many at one moment, what a job pushes must wait, so a job that pushes itself can't stop a flush.
@@ -42,6 +43,7 @@ class Jobs:
         self.room_name = self.full_name = room_name  # a saved room's full name has its kind, and is for logs
         self.reporter: Reporter | None = None  # until the room opens
         self.stopwatch = _UNTIMED  # likewise
+        self.tap: Tap | None = None
         self.clock = new_clock(self._report_timer, self._measure)
         self.waiting: deque[Callable[[], object]] = deque()  # to run before the clock moves on
         self._interruptions = 0  # how many at the front of those are such
@@ -104,6 +106,8 @@ class Jobs:
     def report(self, error: BaseException, fn: object = None, session: Session | None = None, **names: Any) -> None:
         if self.reporter is None:
             raise error
+        if self.tap is not None:
+            self.tap.note_failure()
         self.reporter.report(error, self.full_name, fn, session, **names)
 
     def _report_timer(self, error: BaseException, fn: object, names: dict[str, object]) -> None:

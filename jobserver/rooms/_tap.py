@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from jobserver.rooms._records import Input, Output
+from jobserver.rooms._records import Act, Input, Output
 
 
 class Tap(Protocol):
@@ -15,6 +15,12 @@ class Tap(Protocol):
 
     def note_own(self, record: Input) -> None:
         """One of the room's own jobs is posting it."""
+
+    def note_act(self, record: Act) -> None:
+        """The running job is doing this, which may become output."""
+
+    def note_failure(self) -> None:
+        """The game's code has raised."""
 
     def note_output(self, output: list[Output], *, ends_turn: bool) -> None:
         """It is about to be drained."""

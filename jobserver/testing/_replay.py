@@ -32,8 +32,10 @@ def replay(
     """Play a file that `--record` wrote to a new room, up to `until` seconds. A lone class stands for any kind.
 
     Raises `Diverged` if the output is not the recorded, or at something that could not be recorded. Without `check`,
-    the first is ignored and the second is a warning. Raises `ValueError` for a file that can't be played.
+    the first is ignored and the second is a warning. A job's error is logged, and the first is also a warning. Raises
+    `ValueError` for a file that can't be played.
     """
+    __tracebackhide__ = True  # for pytest
     kinds, spool = checked_kinds(rooms), _Spool()
     seconds = None if until is None else checks.seconds("until", until)
     if seconds is not None and not 0 <= seconds < inf:
@@ -42,7 +44,12 @@ def replay(
         recording = Recording(file)
         if not isinstance(rooms, Mapping):
             kinds = {recording.heading.kind: rooms}
-        played = play(recording, kinds, spool, seconds, check=check)
+        try:
+            played = play(recording, kinds, spool, seconds, check=check)
+        except Diverged as difference:
+            raise difference.with_traceback(None)  # noqa: B904  # its cause is a job's error, if there was one
+    if spool.first_failure is not None:
+        warnings.warn(spool.first_failure, RuntimeWarning, stacklevel=2)
     if played.at_gap and check:
         raise Diverged(played.tell_early_end())
     if played.early_end and (played.at_gap or played.is_cut_short or until is not None):
@@ -74,6 +81,7 @@ class _Spool:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._audience: dict[int, str] | None = None
+        self.first_failure: str | None = None
 
     def took(self, seconds: float, entry: Entry, cast: Cast) -> None:
         """A transcript has only output."""
@@ -90,7 +98,9 @@ class _Spool:
         self._write([seconds, None, entry[1], items])
 
     def failed(self, seconds: float, error: BaseException) -> None:
-        log("error", f"at {timestamp(seconds)} s of the replay, " + "\n".join(map(harmless, tell_failure(error))))
+        when = f"at {timestamp(seconds)} s of the replay"
+        log("error", f"{when}, " + "\n".join(map(harmless, tell_failure(error))))
+        self.first_failure = self.first_failure or harmless(f"{when}, a job fails: {type(error).__name__}: {error}")
 
     def finishing(self, seconds: float, timer: Timer) -> None:
         """A test looks at the room itself."""

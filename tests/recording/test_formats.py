@@ -19,7 +19,8 @@ def test_the_current_format_has_its_files():
 
 
 def test_a_room_of_format_1():
-    run = replay(FOLDER / "1.hall.rec", Hall)
+    with pytest.warns(RuntimeWarning, match="a job fails: RuntimeError: OSError: no lift"):
+        run = replay(FOLDER / "1.hall.rec", Hall)
     assert (run.room.name, lines(run, "bob")) == ("전시", ["* You joined 전시."])
     expected = ["<하늘> 안녕", (6, b"\0\xff"), "from outside", "{'heard': ['called']}", "lost: no map", "cancelled"]
     expected += ["again False 127.0.0.1 True", "* Room 전시 closed: for the night"]
@@ -31,5 +32,5 @@ def test_a_saved_room_of_format_1():
     run = replay(FOLDER / "1.vault.rec", Vault)
     assert [session.data["tickets"] for session in replay(FOLDER / "1.vault.rec", Vault, 0.1).room.sessions] == [{1, 2}]
     assert [line.split()[0] for line in lines(run, "ann") if isinstance(line, str) and "똑딱" not in line] == [
-        *("coin", "from", "pushed", "{'heard':")
+        *("coin", "from", "pushed", "no_room:")
     ]

@@ -171,6 +171,10 @@ def test_after_a_kill_a_file_replays_as_far_as_it_was_written_and_the_system_clo
     result = run("replay", clock, *careless)
     assert result.returncode == 1
     assert f"  recorded  to ann: {line}\n  replayed  to ann: it is " in result.stderr
+    assert "leaves" not in result.stdout
+    further = run("replay", clock, *careless, "--timers")
+    assert (further.returncode, "Pending at" in further.stdout, line in further.stderr) == (1, True, True)
+    assert run("replay", tmp_path).stderr.endswith("is a folder; give one of the .rec files in it\n")
     assert "stage:Careless; give its code with --room careless=MODULE:CLASS" in run("replay", clock).stderr
 
 

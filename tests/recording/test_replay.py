@@ -111,21 +111,84 @@ def test_the_system_clock_and_the_global_random_are_caught_and_named(tmp_path, s
     assert f"at 2.000 s\n  recorded  to ann: {ann.read()[1]}\n  replayed  to ann: bad " in str(caught.value)
 
 
-def test_a_jobs_error_is_logged_and_is_the_cause_of_a_difference_but_a_debuggers_quit_ends_the_replay(duel, logs):
-    def failing_with(error):
-        class Failing(Duel):
-            def on_message(self, session, text):
-                raise error
+def test_the_same_line_at_another_time_is_a_difference(tmp_path):
+    class Fishing(Room):
+        delay = 0.3
 
-        return Failing
+        def on_message(self, session, text):
+            self.timer.after(self.delay, session.send, "a bite")
 
-    with pytest.raises(Diverged, match="replayed  to ann: ! internal_error") as caught:
-        replay(duel, failing_with(OSError("no\x1b[2Jdisk")))
+    with RecordedSim(Fishing, tmp_path) as sim:
+        sim.connect("ann").send("cast")
+        sim.advance(1)
+    assert replay(sim.file, Fishing).transcript == [(0.3, "ann", "a bite")]
+    Fishing.delay = 0.31  # within the same flush
+    with pytest.raises(Diverged, match=r"recorded  at 0.300 s, to ann: a bite\n  replayed  at 0.310 s, to ann: a bite"):
+        replay(sim.file, Fishing)
+
+
+def test_a_difference_names_a_packets_first_other_byte_and_the_other_class(tmp_path):
+    class Old(Room):
+        payload = bytes(100)
+
+        def on_join(self, session):
+            session.send_packet(7, self.payload)
+
+    with RecordedSim(Old, tmp_path) as sim:
+        sim.connect("ann")
+    with pytest.raises(
+        Diverged, match=r"From byte 98, the payload was \[00 00\], and is \[2a\].\nIt was .*\.Old, .*:New"
+    ):
+        replay(sim.file, type("New", (Old,), {"payload": bytes(98) + b"*"}))
+
+
+class Leaky(Room):
+    poison_fails = False
+
+    def on_join(self, session):
+        self.timer.after(0.6, self.poison)
+
+    def on_message(self, session, text):
+        raise KeyError(text)
+
+    def poison(self):
+        if self.poison_fails:
+            raise OSError("no\x1b[2Jdisk")
+
+
+@pytest.fixture
+def leaky(tmp_path):
+    with RecordedSim(Leaky, tmp_path) as sim:
+        ann = sim.connect("ann")
+        sim.advance(1)
+        ann.send("gold")
+        with pytest.raises(KeyError):
+            sim.advance(1)
+    return sim.file
+
+
+def test_an_error_that_was_recorded_comes_again_as_a_warning_and_may_be_mended(leaky):
+    with pytest.warns(RuntimeWarning, match="at 1.000 s of the replay, a job fails: KeyError: 'gold'"):
+        assert lines(replay(leaky, Leaky), "ann")[0].startswith("! internal_error")
+    assert replay(leaky, type("Mended", (Leaky,), {"on_message": lambda *_: None}), check=False).transcript == []
+
+
+def test_a_new_error_is_a_difference_though_no_line_shows_it(leaky, logs):
+    with pytest.raises(Diverged, match=r"at 0.600 s\n.*nothing.*\n  replayed  a job fails: OSError: no\\x1b") as caught:
+        replay(leaky, type("Worse", (Leaky,), {"poison_fails": True}))
     assert type(caught.value.__cause__) is OSError
-    assert logs[0]["event"].startswith("at 1.010 s of the replay, a job fails:\nTraceback")
+    assert logs[0]["event"].startswith("at 0.600 s of the replay, a job fails:\nTraceback")
     assert logs[0]["event"].endswith("OSError: no\\x1b[2Jdisk")
-    with pytest.raises(bdb.BdbQuit):
-        replay(duel, failing_with(bdb.BdbQuit()), check=False)
+
+
+@pytest.mark.parametrize("where", ["on_admit", "on_join", "on_message", "poison", "on_close"])
+@pytest.mark.parametrize("quitting", [bdb.BdbQuit, pytest.exit.Exception])
+def test_a_debuggers_quit_ends_the_replay(leaky, quitting, where):
+    def stop(*_):
+        raise quitting
+
+    with pytest.raises(quitting):
+        replay(leaky, type("Stopped", (Leaky,), {where: stop}), check=False)
 
 
 # Whatever happens to a room
@@ -357,6 +420,20 @@ async def test_spawned_work_is_not_run_again_and_its_then_gets_the_recorded_end(
     assert (Errands.started, asyncio.get_running_loop()) == (started, loop)
     assert received[:3] == ["{'plain': (1, nan)}", "no_gold none", "cancelled"]
     assert len(received) == len(texts)
+
+
+async def test_a_game_that_catches_only_its_own_error_is_told_of_the_stand_in(tmp_path):
+    class Picky(PlainErrands):
+        def on_message(self, session, text):
+            self.spawn(self.work(text), self.then)
+
+        def then(self, task):
+            with contextlib.suppress(KeyError):
+                task.result()
+
+    file, _ = await play_errands(Picky, tmp_path, "boom")
+    with pytest.raises(Diverged, match=r"fails: RuntimeError: KeyError: 'k'\nIn a replay, .* Catch Exception"):
+        replay(file, Picky)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ async def authenticate(credential):
 
 class Visits:
     max_sessions = 2
-    help = "guide, lost, late, coin, out, away, shut"
+    help = "guide, lost, late, broken, coin, out, away, shut"
 
     def __init__(self, name):
         super().__init__(name)
@@ -37,7 +37,7 @@ class Visits:
 
     def on_message(self, session, text):
         match text:
-            case "guide" | "lost" | "late":
+            case "guide" | "lost" | "late" | "broken":
                 self.spawn(self._errand(text, session), self.told)
             case "coin":
                 self.post("vault:bank", "chime", "coin")
@@ -53,6 +53,8 @@ class Visits:
     async def _errand(self, text, session):
         if text == "lost":
             raise CallError("lost", "no map")
+        if text == "broken":
+            raise OSError("no lift")
         if text == "late":
             raise asyncio.CancelledError
         session.send("from outside")
@@ -62,6 +64,8 @@ class Visits:
         return await self.call_room(f"hall:{self.name}", "chime", "called")
 
     def told(self, task):
+        if not task.cancelled() and not isinstance(task.exception(), CallError | None):
+            task.result()
         self.broadcast("cancelled" if task.cancelled() else f"{task.exception() or task.result()}")
 
     def chime(self, text):

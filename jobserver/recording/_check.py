@@ -1,0 +1,87 @@
+"""Holds a replay's output against the recorded, and words the first difference."""
+
+from __future__ import annotations
+
+from collections import deque
+from itertools import count
+
+from jobserver.recording._cast import Cast
+from jobserver.recording._format import Entry
+from jobserver.recording._story import harmless, tell_output, timestamp
+from jobserver.wire import pack
+
+USUAL_CAUSES = (
+    "The usual causes: the game's code has changed; it reads the system clock, not self.timer; it uses the global "
+    "random, not self.rng; or it loops over a set of strings, without a fixed PYTHONHASHSEED."
+)
+SAME_SECONDS = 0.001
+SHOWN_BYTES = 8
+
+
+class Diverged(AssertionError):
+    """A replay did not give the output that was recorded, or could not go on to show that it does."""
+
+
+class Check:
+    """It never raises, as it may be called from under a game's job. Times are seconds of the recording."""
+
+    def __init__(self, cast: Cast, began: float) -> None:
+        self._cast, self._began = cast, began
+        self._expected: deque[Entry] = deque()
+        self._may_fail = self._may_give_more = False
+        self._error: BaseException | None = None
+        self.notes: list[str] = []  # what else the reader of a difference should know
+        self.first: Diverged | None = None
+
+    def begin_turn(self, outputs: list[Entry], *, is_whole: bool) -> None:
+        self._expected = deque(entry for entry in outputs if entry[0] != "failure")
+        self._may_fail, self._may_give_more = len(self._expected) < len(outputs) or not is_whole, not is_whole
+        self._error = None
+
+    def gave(self, seconds: float, entry: Entry) -> None:
+        at, expected = self._next_expected(seconds)
+        if expected is None:
+            if not self._may_give_more:
+                self.differ(seconds, None, self._tell(entry))
+        elif expected != entry and pack(expected) != pack(entry):  # NaN is not itself
+            self.differ(seconds, self._tell(expected), self._tell(entry), *_first_other_byte(expected, entry))
+        elif abs(at - seconds) >= SAME_SECONDS:
+            self.differ(seconds, *(f"at {timestamp(each)} s, {self._tell(entry)}" for each in (at, seconds)))
+
+    def failed(self, seconds: float, error: BaseException) -> None:
+        self._error = error
+        if not self._may_fail:
+            notes = getattr(error, "__notes__", [])
+            self.differ(seconds, None, f"a job fails: {type(error).__name__}: {error}", *notes)
+
+    def end_turn(self, seconds: float) -> None:
+        at, expected = self._next_expected(seconds)
+        if expected is not None:
+            self.differ(at, self._tell(expected), None)
+
+    def differ(self, seconds: float, recorded: str | None, replayed: str | None, *notes: str) -> None:
+        if self.first is not None:
+            return
+        lines = [f"the replay differs from the recording at {timestamp(seconds)} s"]
+        lines += [f"  recorded  {recorded or '(nothing)'}", f"  replayed  {replayed or '(nothing)'}"]
+        self.first = Diverged("\n".join(map(harmless, [*lines, *notes, *self.notes, USUAL_CAUSES])))
+        self.first.__cause__ = self._error
+
+    def _next_expected(self, seconds: float) -> tuple[float, Entry | None]:
+        """With its time, if that was recorded."""
+        while self._expected and self._expected[0][0] == "at":
+            seconds = round(self._expected.popleft()[1] - self._began) / 1e6
+        return seconds, self._expected.popleft() if self._expected else None
+
+    def _tell(self, entry: Entry) -> str:
+        return tell_output(entry, self._cast)
+
+
+def _first_other_byte(recorded: Entry, replayed: Entry) -> list[str]:
+    """As two long packets look alike."""
+    old, new = recorded[-1], replayed[-1]
+    if not (isinstance(old, bytes) and isinstance(new, bytes) and old != new):
+        return []
+    at = next(at for at in count() if old[at : at + 1] != new[at : at + 1])
+    was, now = (each[at : at + SHOWN_BYTES].hex(" ") for each in (old, new))
+    return [f"From byte {at}, the payload was [{was}], and is [{now}]."]
