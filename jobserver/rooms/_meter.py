@@ -31,28 +31,28 @@ class Stopwatch:
         self.slow_seconds = slow_seconds
         self.due = inf  # a job that ends after this, by `monotonic`, calls `lap`
         self._lap_seconds = LAP_SECONDS if slow_seconds < inf else inf
-        self._meter: Meter | None = None
+        self.meter: Meter | None = None  # of the work that is running
         self._started = self._cpu_at_start = self._read = self._deadline = 0.0
         self._watched_jobs = 0
 
     def start(self, meter: Meter | None, deadline: float) -> None:
         """It is `due` by the deadline at the latest, so that jobs need look at only one time."""
         self._deadline = deadline
-        self._meter, self._watched_jobs = meter, WATCHED_JOBS if meter is not None and meter.watched else 0
+        self.meter, self._watched_jobs = meter, WATCHED_JOBS if meter is not None and meter.watched else 0
         self._started, self._cpu_at_start = monotonic(), self._take_reading()
 
     def lap(self, fn: object, seconds: float) -> float:
         """The CPU time of a job that has just ended, having taken so long."""
         before = self._read
         cpu = self._take_reading() - before
-        if self._meter is not None:
-            self._meter.ran(fn, cpu, seconds)
+        if self.meter is not None:
+            self.meter.ran(fn, cpu, seconds)
         return min(cpu, seconds)
 
     def stop(self) -> None:
-        if self._meter is not None:
-            self._meter.worked(thread_time() - self._cpu_at_start, monotonic() - self._started)
-            self._meter = None
+        if self.meter is not None:
+            self.meter.worked(thread_time() - self._cpu_at_start, monotonic() - self._started)
+            self.meter = None
 
     def _take_reading(self) -> float:
         self.due = -inf if self._watched_jobs > 0 else min(monotonic() + self._lap_seconds, self._deadline)

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import math
-import threading
 import time
 from contextlib import closing
 from dataclasses import dataclass
@@ -139,17 +138,43 @@ def test_a_large_tree_is_read_in_steps_while_it_changes():
     assert [job.key for job in timers[0].jobs] == [len(jobs) - 4, len(jobs) - 5]
 
 
-async def test_rooms_are_listed_while_the_loop_is_stuck(monkeypatch):
+class Stuck(Room):
+    def look_at_itself(self, port):
+        """It holds the loop until the inspector says so."""
+        deadline = time.monotonic() + PATIENCE
+        while not (seen := json.loads(http_get(port, "/rooms.json?room=r1")[1]))["held"]:
+            assert time.monotonic() < deadline
+        return seen
+
+    async def in_spawned_work(self, port):
+        return self.look_at_itself(port)
+
+
+async def test_a_stuck_loop_is_shown_with_its_room_and_its_calls(monkeypatch):
     monkeypatch.setattr(_inspector, "PATIENCE_SECONDS", 0.05)
+    async with serving(Stuck, metrics_port=0, inspect=True) as net:
+        await net.connect("ann", "r1")
+        seen = await net.server.call_room("r1", "look_at_itself", net.server.metrics_port)
+        assert (seen["open"], seen["room"]["timers"], seen["held"]["room"]) == (2, None, "r1")
+        line = Stuck.look_at_itself.__code__.co_firstlineno + 3
+        _this_test, job, *deeper = seen["held"]["calls"]
+        assert job == {"function": "Stuck.look_at_itself", "at": f"{__file__}:{line}"}
+        assert deeper[0]["function"] == "http_get"
+
+        while (await look(net))["held"]:
+            pass
+        held = (await asyncio.create_task(net.server.rooms["r1"].in_spawned_work(net.server.metrics_port)))["held"]
+        assert (held["room"], held["calls"][0]["function"]) == (None, "Stuck.in_spawned_work")
+
+
+async def test_no_share_is_over_the_whole():
     async with serving(metrics_port=0, inspect=True) as net:
-        answers = []
-        asker = threading.Thread(
-            target=lambda: answers.append(http_get(net.server.metrics_port, "/rooms.json?room=lobby"))
-        )
-        asker.start()
-        asker.join()
-    seen = json.loads(answers[0][1])
-    assert (seen["open"], seen["room"]["timers"]) == (1, None)
+        meter = net.server._shared.hub.rooms["lobby"].host.meter
+        meter.worked(20, 60)
+        meter.ran(int, 20, 60)
+        seen = await look(net)
+    lobby = seen["rooms"][0]
+    assert {seen["cpu_share"], lobby["cpu_share"], lobby["waiting_share"], lobby["costliest"]["waiting_share"]} == {1}
 
 
 async def test_it_answers_only_at_localhost_or_an_address_and_only_with_its_flag():

@@ -1,4 +1,5 @@
 import math
+import os
 import time
 
 from jobserver import FrameLoop, Room
@@ -27,3 +28,10 @@ class Match(Room):
 
     def on_message(self, session, text):
         self.close()
+
+
+class Stuck(Room):
+    def on_message(self, session, text):
+        """Until the file is there."""
+        while not os.path.exists(text):
+            time.sleep(0.01)

@@ -37,3 +37,17 @@ def test_the_hog_among_200_rooms_is_first_and_its_page_shows_why(new_page):
         loaded = page.evaluate("performance.getEntries().map((each) => each.name).filter((name) => name.includes(':'))")
         assert [url for url in loaded if not url.startswith(f"http://127.0.0.1:{server.metrics_port}/")] == []
     expect(page.get_by_role("status")).to_contain_text("No answer")
+
+
+def test_a_job_that_does_not_end_is_named_while_it_runs_and_afterwards(new_page, tmp_path):
+    with ServerProcess("--metrics-port", 0, "--inspect", "--room", "stuck=tests.web.stage:Stuck") as server:
+        ann = server.connect("ann")
+        ann.ask("/join 늪", "You joined")
+        page = new_page(server.metrics_port)
+        ann.send(f"{tmp_path / 'go on'}")
+        expect(page.get_by_role("status")).to_have_text("Held")
+        expect(page.locator("#holdup")).to_contain_text(re.compile(r"has been held for [\d.]+ s, by room 늪:"))
+        expect(page.locator("#holdup li").first).to_have_text(re.compile(r"Stuck.on_message stage.py:\d+"))
+        (tmp_path / "go on").touch()
+        expect(page.get_by_role("status")).to_have_text("Live")
+        expect(page.locator("#holdup")).to_contain_text("s ago, the event loop had been held")

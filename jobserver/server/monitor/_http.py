@@ -10,7 +10,6 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
 from socketserver import ThreadingTCPServer
-from time import monotonic
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -23,9 +22,9 @@ from jobserver.server._hosts import is_localhost_or_address
 from jobserver.server._shared import Shared
 from jobserver.server.monitor._inspector import Inspector
 from jobserver.server.monitor._metrics import Metrics
+from jobserver.server.monitor._pulse import Pulse
 from jobserver.server.monitor._usage import RoomUsage
 
-PULSE_SECONDS = 0.25
 STUCK_SECONDS = 2.0
 MAX_REQUESTS = 32
 
@@ -46,17 +45,16 @@ class Monitor:
     def __init__(self, shared: Shared, sockets: list[socket.socket]) -> None:
         self._shared = shared
         self.metrics = Metrics(shared)
-        self.inspector = Inspector(shared.hub) if shared.settings.inspect else None
+        self._pulse = Pulse(shared.hub.timer)
+        self.inspector = Inspector(shared.hub, self._pulse) if shared.settings.inspect else None
         shared.hub.observe_flush = self.metrics.observe_flush
         shared.hub.on_open.append(self._fit_meter)
-        self._beat()
-        self._pulse = shared.hub.timer.every(PULSE_SECONDS, self._beat)
         self._servers = [_HttpServer(sock, self) for sock in sockets]
         for server in self._servers:
             start_daemon("metrics", partial(server.serve_forever, poll_interval=0.1))
 
     async def close(self) -> None:
-        self._pulse.cancel()
+        self._pulse.stop()
         for server in self._servers:
             await asyncio.to_thread(server.shutdown)
             server.server_close()
@@ -64,7 +62,7 @@ class Monitor:
     def trouble(self) -> str | None:
         if self._shared.stopping:
             return "shutting down"
-        if (silence := monotonic() - self._last_beat) > STUCK_SECONDS:
+        if (silence := self._pulse.silence) > STUCK_SECONDS:
             return f"the event loop or the timer has been stuck for {silence:.1f} s"
         hub = self._shared.hub
         lags = {
@@ -80,9 +78,6 @@ class Monitor:
     def _fit_meter(self, kind: str, host: Host) -> None:
         usage = self.metrics.kinds[names.LOBBY if host.core.is_lobby else kind]
         host.meter = usage if self.inspector is None else RoomUsage(usage)
-
-    def _beat(self) -> None:
-        self._last_beat = monotonic()
 
 
 class _HttpServer(ThreadingTCPServer):

@@ -19,14 +19,16 @@ from typing import Any, TypeAlias, TypeVar
 from jobserver._log import describe
 from jobserver.clients import Hub, OpenRoom, names
 from jobserver.rooms import Session, facts_of
+from jobserver.server.monitor._pulse import PULSE_SECONDS, Pulse
 from jobserver.server.monitor._usage import Cost, Function, RoomUsage
 from jobserver.timer import JobRow, Outline, Timer, outline
 from jobserver.wire import check_plain
 
 MAX_ROOMS, MAX_MEMBERS, MAX_FUNCTIONS, MAX_TIMERS, MAX_JOBS_OF_A_TIMER = 500, 200, 10, 200, 20
-LONGEST_TEXT = 120
+MAX_CALLS, LONGEST_TEXT = 100, 120
 STEP, REST_SECONDS = 200, 0.0001
 PATIENCE_SECONDS = 2.0
+HELD_SECONDS = 0.1
 BLOCKING_SHARE = 0.1  # less waiting than this may be the machine's doing, and changes no rank
 SAMPLED_SHARE = 0.001  # a function with less was seen too seldom to be called the costliest
 
@@ -35,18 +37,30 @@ Document: TypeAlias = dict[str, Any]
 
 
 class Inspector:
-    def __init__(self, hub: Hub) -> None:
-        self._hub, self._timer = hub, hub.timer.child()
+    def __init__(self, hub: Hub, pulse: Pulse) -> None:
+        self._hub, self._pulse, self._timer = hub, pulse, hub.timer.child()
         self._one_at_a_time = threading.Lock()  # or many looks together would crowd the loop out
 
     def look(self, find: str, room: str | None) -> Document:
         """The costliest rooms whose name or kind has `find` in it, and the details of `room`."""
         with self._one_at_a_time:
-            document = self._list(names.key(find))
+            document = {"held": self._holdup(), **self._list(names.key(find))}
         if room is not None:
             found = self._hub.rooms.get(names.room_key(room) or "")
             document["room"] = found and self._details(found)
         return document
+
+    def _holdup(self) -> Document | None:
+        """What has the loop now, if it is overdue. Meters can't say: they count a job when it ends, and only rooms'."""
+        if (seconds := self._pulse.silence - PULSE_SECONDS) < HELD_SECONDS:
+            return None
+        meter, calls = self._hub.scheduler.stopwatch.meter, self._pulse.calls()[:MAX_CALLS]
+        rooms = _in_steps(list(self._hub.rooms.values()) if meter else [])
+        return {
+            "seconds": round(seconds, 3),
+            "room": next((room.place.name for room in rooms if room.host.meter is meter), None),
+            "calls": [{"function": function, "at": place} for function, place in calls],
+        }
 
     def _list(self, find: str) -> Document:
         now, rooms = monotonic(), list(self._hub.rooms.values())
@@ -59,7 +73,7 @@ class Inspector:
                 weights.append(_weight(*shares))
         costliest = nlargest(MAX_ROOMS, _in_steps(range(len(found))), key=weights.__getitem__)
         listed = [_summary(found[at], now) for at in _in_steps(costliest)]
-        return {"open": len(rooms), "found": len(found), "cpu_share": round(cpu, 5), "rooms": listed}
+        return {"open": len(rooms), "found": len(found), "cpu_share": round(min(cpu, 1), 5), "rooms": listed}
 
     def _details(self, room: OpenRoom) -> Document:
         _usage(room).watch(now := monotonic())
@@ -105,7 +119,8 @@ def _weight(cpu_share: float, waiting_share: float) -> float:
 
 
 def _shares(cpu_share: float, waiting_share: float) -> Document:
-    return {"cpu_share": round(cpu_share, 5), "waiting_share": round(waiting_share, 5)}
+    """A job is counted as it ends, and may have taken longer than the windows."""
+    return {"cpu_share": round(min(cpu_share, 1), 5), "waiting_share": round(min(waiting_share, 1), 5)}
 
 
 def _summary(room: OpenRoom, now: float) -> Document:

@@ -10,11 +10,15 @@
  * @typedef {{ depth: number, name: string | null, paused: boolean, scale: number, pending: number, jobs: Job[] }} Timer
  * @typedef {{ id: number, name: string, user_id: string | null, connected: boolean }} Member
  * @typedef {Summary & { sessions: Member[], functions: Cost[], timers: Timer[] | null, more_timers: boolean }} Details
- * @typedef {{ open: number, found: number, cpu_share: number, rooms: Summary[], room?: Details | null }} Look
+ * @typedef {{ seconds: number, room: string | null, calls: { function: string, at: string }[] }} Holdup
+ * @typedef {{ held: Holdup | null, open: number, found: number, cpu_share: number, rooms: Summary[],
+ *   room?: Details | null }} Look
  */
 
 const LOOK_MS = 1000;
 const PATIENCE_MS = 8000;
+const POINTING_MS = 3000;
+const HOLDUP_KEPT_MS = 30000;
 const HEAVY_SHARE = 0.2;
 const NOTABLE_WAITING = 0.02;
 const LATE_SECONDS = 0.025;
@@ -23,6 +27,7 @@ const LATE_SECONDS = 0.025;
 const $ = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const find = /** @type {HTMLInputElement} */ ($("find"));
 const chosenRoom = () => new URLSearchParams(location.hash.slice(1)).get("room");
+let lookedAt = 0;
 
 /** @param {string} tag @param {string} className @param {(Node | string)[]} children */
 function element(tag, className, ...children) {
@@ -51,10 +56,17 @@ function countdown(seconds) {
   return `${days ? `${days} d ` : ""}${hours}:${minutes}:${rest}`;
 }
 
+/** @param {string} name @param {string} place Its file and line. */
+function functionLabel(name, place) {
+  const file = element("span", "note place", place.replace(/^.*[\\/]/, ""));
+  file.title = place;
+  return [element("span", "code", name), " ", file];
+}
+
 /** @param {number} share */
 function shareCell(share) {
   const cell = element("td", share >= HEAVY_SHARE ? "share heavy" : "share", percent(share));
-  cell.style.setProperty("--share", `${Math.min(share, 1) * 100}%`);
+  cell.style.setProperty("--share", `${share * 100}%`);
   return cell;
 }
 
@@ -65,10 +77,31 @@ function shareCells({ cpu_share, waiting_share }) {
   return [shareCell(cpu_share), waiting];
 }
 
+// What holds the event loop. It stays for a while, as a short one is over before it can be read.
+
+/** @type {(Holdup & { seenAt: number }) | null} */
+let holdup = null;
+
+/** @param {Holdup | null} held */
+function drawHoldup(held) {
+  if (held) holdup = { ...held, seenAt: lookedAt };
+  $("holdup").hidden = !holdup || lookedAt - holdup.seenAt > HOLDUP_KEPT_MS;
+  if (!holdup) return;
+  const ago = Math.round((lookedAt - holdup.seenAt) / 1000);
+  $("holdup-summary").replaceChildren(
+    held ? "The event loop has been held" : `${ago} s ago, the event loop had been held`,
+    ` for ${countdown(holdup.seconds)}, `,
+    ...(holdup.room === null ? ["outside any room's jobs:"] : ["by room ", element("bdi", "", holdup.room), ":"]),
+  );
+  const calls = holdup.calls.map((call) => element("li", "", ...functionLabel(call.function, call.at)));
+  if (held) $("holdup-calls").replaceChildren(...calls);
+}
+
 // The list. A room keeps its row and its link, so that a click or the focus outlasts a redraw.
 
 /** @type {Map<string, HTMLElement>} */
 let rows = new Map();
+let pointedAt = -Infinity;
 
 /** @param {Summary} room */
 function roomRow(room) {
@@ -95,8 +128,8 @@ function roomRow(room) {
 /** @param {Look} look */
 function drawList(look) {
   $("totals").textContent = `${counted(look.open, "room")}, using ${percent(look.cpu_share)} of a core`;
-  // Rooms that cost about the same trade places at every look, so their order stands still under the pointer.
-  const pointing = matchMedia("(hover: hover)").matches && $("rooms").matches(":hover");
+  // Rooms that cost about the same trade places at every look, so their order stands still while one is aimed at.
+  const pointing = performance.now() - pointedAt < POINTING_MS;
   const places = new Map(pointing ? [...rows.keys()].map((name, at) => [name, at]) : []);
   const rooms = look.rooms.sort((a, b) => (places.get(a.name) ?? places.size) - (places.get(b.name) ?? places.size));
   const drawn = new Map(rooms.map((room) => [room.name, roomRow(room)]));
@@ -119,7 +152,6 @@ function drawList(look) {
 
 /** @type {{ label: HTMLElement, remaining: number, speed: number }[]} */
 let countdowns = [];
-let lookedAt = 0;
 
 function countDown() {
   const passed = (performance.now() - lookedAt) / 1000;
@@ -153,9 +185,7 @@ function timerBlock(timer) {
 
 /** @param {Cost} cost */
 function functionRow(cost) {
-  const place = element("span", "note place", cost.defined_at.replace(/^.*[\\/]/, ""));
-  place.title = cost.defined_at;
-  const name = element("td", "", element("span", "code", cost.function), " ", place);
+  const name = element("td", "", ...functionLabel(cost.function, cost.defined_at));
   return element("tr", "", name, ...shareCells(cost), element("td", "number", millis(cost.longest)));
 }
 
@@ -211,11 +241,12 @@ async function look() {
     .catch(() => null);
   if (mine !== latest) return;
   nextLook = setTimeout(look, LOOK_MS);
-  $("status").textContent = seen ? "Live" : "No answer; trying again";
-  document.body.dataset.status = seen ? "live" : "stale";
+  $("status").textContent = !seen ? "No answer; trying again" : seen.held ? "Held" : "Live";
+  document.body.dataset.status = !seen ? "stale" : seen.held ? "held" : "live";
   countdowns = [];
   if (seen) {
     lookedAt = performance.now();
+    drawHoldup(seen.held);
     drawList(seen);
     drawRoom(seen.room);
     countDown();
@@ -225,6 +256,7 @@ async function look() {
 $("rooms").addEventListener("click", ({ target }) => {
   if (target instanceof Element && !target.closest("a")) target.closest("tr")?.querySelector("a")?.click();
 });
+$("rooms").addEventListener("pointermove", ({ timeStamp }) => (pointedAt = timeStamp));
 find.addEventListener("input", look);
 addEventListener("hashchange", look);
 document.addEventListener("visibilitychange", look);
