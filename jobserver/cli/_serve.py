@@ -23,6 +23,13 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _not_a_flag(context: click.Context, option: click.Parameter, value: object) -> object:
+    """Click takes whatever comes next, so `--record --inspect` would make a folder of that name."""
+    if value in [_flag(setting.name) for setting in fields(Settings)]:
+        raise click.UsageError(f"{option.opts[0]} needs a value, and {value} is another flag")
+    return value
+
+
 def _option(setting: Field[Any]) -> click.Option:
     kind, flag = setting.metadata["kind"], _flag(setting.name)
     if isinstance(kind, tuple):
@@ -38,6 +45,7 @@ def _option(setting: Field[Any]) -> click.Option:
         metavar=setting.metadata["unit"] or None,
         help=setting.metadata["help"],
         show_default=bool(setting.default),
+        callback=_not_a_flag,
         **details,
     )
 
@@ -106,6 +114,8 @@ def _banner(server: Server, settings: dict[str, Any]) -> str:
         lines.append(f"Metrics on http://{_address(settings['metrics_host'], server.metrics_port)}/metrics")
         if settings["inspect"]:
             lines.append(f"Inspector on http://{_address(_local(settings['metrics_host']), server.metrics_port)}/")
+    if settings["record"]:
+        lines.append(f"Recording to {click.format_filename(settings['record'])}")
     if settings["tls_cert"]:
         lines.append(f"Connect with: openssl s_client -quiet -connect {_address(local, port)}")
     else:

@@ -182,7 +182,8 @@ async def _open_folder(path: Path, max_bytes: int) -> Folder:
     try:
         return await asyncio.to_thread(Folder, path, max_bytes)
     except OSError as error:
-        raise SettingError("record", f"must be a folder to write in; {path}: {error.strerror}") from None
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise SettingError("record", f"must be a folder to write in; {path}: {cause}") from None
 
 
 def _cluster(settings: Settings) -> ClusterDirectory | None:

@@ -97,3 +97,10 @@ def test_real_telnet_types_korean_and_survives_ctrl_c():
                 telnet.expect(f"<ann> after {n}")
             telnet.sendeof()
             telnet.expect("Bye")
+
+
+@pytest.mark.parametrize("flag", ["--record", "--store", "--host"])
+def test_the_next_flag_is_not_taken_for_a_missing_value(flag, tmp_path):
+    refused = run("serve", flag, "--inspect", "--port", 0, cwd=tmp_path)
+    assert (refused.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert f"{flag} needs a value, and --inspect is another flag" in refused.stderr

@@ -69,6 +69,7 @@ def test_the_debugging_page_leads_from_a_recording_to_a_test_that_fails_until_th
     (tmp_path / "duel.py").write_text(game)
     (tmp_path / "test_fireball.py").write_text(test)
     with ServerProcess(*shlex.split(serve)[2:], cwd=tmp_path) as server:
+        assert "Recording to recordings\n" in server.banner
         client = server.connect()
         client.send(*re.findall(r"^> (.*)", typed, re.MULTILINE))
         assert [line for line in typed.splitlines() if line[0] != ">"] == client.rest()[:-1]

@@ -121,6 +121,6 @@ def test_a_recording_waits_while_no_descriptor_is_free(tmp_path, monkeypatch):
 
 async def test_a_folder_that_cannot_be_written_is_refused_at_the_start(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(ValueError, match=r"record must be a folder to write in; .*file: File exists"):
+    with pytest.raises(ValueError, match=r"record must be a folder to write in; .*file: it is a file"):
         async with Server(port=0, record=tmp_path / "file"):
             pass
