@@ -1,5 +1,6 @@
-"""Players for shooter.py, to have something to inspect and record: `python shooter_bots.py [PORT [BOTS [SECONDS]]]`."""
+"""Players for shooter.py, to have something to inspect and record."""
 
+import argparse
 import asyncio
 import math
 import random
@@ -43,12 +44,22 @@ async def play(port: int, hits: list[int]) -> None:
                     writer.write(packet(FIRE, bytes([round(angle / math.tau * 256) % 256])))
 
 
-async def main(port: float = 7778, bots: float = 12, seconds: float = 30) -> None:
+async def main(port: int, bots: int, seconds: float) -> None:
     hits: list[int] = []
     with suppress(TimeoutError):
-        await asyncio.wait_for(asyncio.gather(*(play(int(port), hits) for _ in range(int(bots)))), seconds)
-    print(f"{bots:g} bots made {len(hits)} hits in {seconds:g} s.")
+        await asyncio.wait_for(asyncio.gather(*(play(port, hits) for _ in range(bots))), seconds)
+    print(f"{bots} bots made {len(hits)} hits in {seconds:g} s.")
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*map(float, sys.argv[1:])))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser.add_argument("--port", type=int, default=7778, help="the server's --packet-port")
+    parser.add_argument("--bots", type=int, default=12, help="how many play")
+    parser.add_argument("--seconds", type=float, default=120, help="for how long")
+    options = parser.parse_args()
+    try:
+        asyncio.run(main(options.port, options.bots, options.seconds))
+    except (OSError, EOFError) as error:
+        sys.exit(f"The server at port {options.port} is not there, or has hung up: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -117,9 +117,8 @@ def test_werewolf_logs_in_by_a_signed_token_and_carries_on_under_a_new_server(tm
 def test_the_shooter_is_played_by_its_bots_and_replayed(tmp_path):
     room = ("--room", "shooter=shooter:Shooter")
     with ServerProcess("--packet-port", 0, "--record", tmp_path, *room, cwd=EXAMPLES) as server:
-        assert re.fullmatch(
-            r"9 bots made \d+ hits in 1.5 s.\n", output_of("shooter_bots.py", f"{server.packet_port}", "9", "1.5")
-        )
+        printed = output_of("shooter_bots.py", f"--port={server.packet_port}", "--bots=9", "--seconds=1.5")
+        assert re.fullmatch(r"9 bots made \d+ hits in 1.5 s.\n", printed)
         server.process.terminate()
         server.process.wait()
     replays = [run("replay", file, *room, cwd=EXAMPLES) for file in tmp_path.iterdir()]
