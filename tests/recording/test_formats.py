@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from jobserver.recording._format import INPUTS, OUTPUTS
 from jobserver.store.recordings._frames import FORMAT
 from jobserver.testing import replay
 from tests.recording.formats.gallery import Hall, Vault
-from tests.recording.studio import lines
+from tests.recording.studio import contents, lines
 
 FOLDER = Path(__file__).parent / "formats"
 
@@ -18,6 +19,14 @@ def test_the_current_format_has_its_files():
     assert (FOLDER / f"{FORMAT}.hall.rec").exists()
 
 
+def test_the_files_use_every_tag_but_four_whose_fields_are_pinned_here():
+    turns = [turn for file in FOLDER.glob(f"{FORMAT}.*.rec") for turn in contents(file)[1:]]
+    assert {entry[0] for _, outputs in turns for entry in outputs} == set(OUTPUTS)
+    used = {entry[1] for inputs, _ in turns for entry in inputs}
+    unused = {tag: shape for tag, shape in INPUTS.items() if tag not in used}
+    assert unused == {"charge": (int, int), "spawn": (str | None,), "gap": (str,), "end": (str,)}
+
+
 def test_a_room_of_format_1():
     with pytest.warns(RuntimeWarning, match="a job fails: RuntimeError: OSError: no lift"):
         run = replay(FOLDER / "1.hall.rec", Hall)
@@ -26,6 +35,15 @@ def test_a_room_of_format_1():
     expected += ["again False 127.0.0.1 True", "* Room 전시 closed: for the night"]
     assert [message for message in lines(run, "ann") if message in expected] == expected
     assert lines(run, "하늘")[-1] == "! kicked: goodbye"
+
+
+def test_a_room_of_format_1_that_was_driven_from_outside_its_jobs():
+    with pytest.warns(RuntimeWarning, match="a job fails: TypeError"):  # a call without its argument
+        run = replay(FOLDER / "1.annex.rec", Hall)
+    assert lines(run, "ann")[1:4] == ["<ann> from ann", (7, b"\0\xff"), "fetched"]
+    assert (lines(run, "ann")[-1], lines(run, "bob")) == ("! kicked: time to go", ["fetched"])
+    assert lines(run, "cat")[-1] == "* Room annex closed: for repairs"
+    assert run.room.timer.utcnow.hour == 1  # the system's date was set forward
 
 
 def test_a_saved_room_of_format_1():
