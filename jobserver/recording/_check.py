@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 from itertools import count
+from math import inf
 
 from jobserver.recording._cast import Cast
-from jobserver.recording._format import Entry
+from jobserver.recording._format import Entry, is_timed
 from jobserver.recording._story import harmless, tell_output, timestamp
 from jobserver.wire import pack
 
@@ -30,6 +31,8 @@ class Check:
         self._expected: deque[Entry] = deque()
         self._may_fail = self._may_give_more = False
         self._error: BaseException | None = None
+        self._last_at = inf
+        self.last_input = inf  # the time at which the room took it
         self.notes: list[str] = []  # what else the reader of a difference should know
         self.first: Diverged | None = None
 
@@ -39,14 +42,15 @@ class Check:
         self._error = None
 
     def gave(self, seconds: float, entry: Entry) -> None:
-        at, expected = self._next_expected(seconds)
+        at, expected = self._next_expected()
         if expected is None:
             if not self._may_give_more:
                 self.differ(seconds, None, self._tell(entry))
         elif expected != entry and pack(expected) != pack(entry):  # NaN is not itself
             self.differ(seconds, self._tell(expected), self._tell(entry), *_first_other_byte(expected, entry))
-        elif abs(at - seconds) >= SAME_SECONDS:
-            self.differ(seconds, *(f"at {timestamp(each)} s, {self._tell(entry)}" for each in (at, seconds)))
+        elif not self._is_on_time(seconds, at, entry):
+            was, told = "another time" if at is None else f"{timestamp(at)} s", self._tell(entry)
+            self.differ(seconds, f"at {was}, {told}", f"at {timestamp(seconds)} s, {told}")
 
     def failed(self, seconds: float, error: BaseException) -> None:
         self._error = error
@@ -55,9 +59,9 @@ class Check:
             self.differ(seconds, None, f"a job fails: {type(error).__name__}: {error}", *notes)
 
     def end_turn(self, seconds: float) -> None:
-        at, expected = self._next_expected(seconds)
+        at, expected = self._next_expected()
         if expected is not None:
-            self.differ(at, self._tell(expected), None)
+            self.differ(seconds if at is None else at, self._tell(expected), None)
 
     def differ(self, seconds: float, recorded: str | None, replayed: str | None, *notes: str) -> None:
         if self.first is not None:
@@ -67,11 +71,17 @@ class Check:
         self.first = Diverged("\n".join(map(harmless, [*lines, *notes, *self.notes, USUAL_CAUSES])))
         self.first.__cause__ = self._error
 
-    def _next_expected(self, seconds: float) -> tuple[float, Entry | None]:
+    def _next_expected(self) -> tuple[float | None, Entry | None]:
         """With its time, if that was recorded."""
+        at = None
         while self._expected and self._expected[0][0] == "at":
-            seconds = round(self._expected.popleft()[1] - self._began) / 1e6
-        return seconds, self._expected.popleft() if self._expected else None
+            at = self._last_at = round(self._expected.popleft()[1] - self._began) / 1e6
+        return at, self._expected.popleft() if self._expected else None
+
+    def _is_on_time(self, seconds: float, at: float | None, entry: Entry) -> bool:
+        if at is not None:
+            return abs(at - seconds) < SAME_SECONDS
+        return not is_timed(entry) or min(abs(self._last_at - seconds), abs(self.last_input - seconds)) < SAME_SECONDS
 
     def _tell(self, entry: Entry) -> str:
         return tell_output(entry, self._cast)

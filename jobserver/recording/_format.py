@@ -129,6 +129,11 @@ def is_message(entry: Entry) -> bool:
     return entry[0] in _MESSAGES
 
 
+def is_timed(entry: Entry) -> bool:
+    """Whether this output has an `at` before it, unless it is at the time of the last `at` or the last input."""
+    return is_message(entry) or entry[0] == "move"
+
+
 def output_entry(record: records.Output) -> Entry | None:
     match record:
         case records.Write() | records.Reply(problem=records.ROOM_GONE):

@@ -80,7 +80,7 @@ class _Playback:
         self._host = open_replayed(heading, kinds, self._note_error)
         self._inputs = Inputs(self._host, loop)
         self._core, self._room = self._host.core, self._host.core.room
-        self._core.before_shut = self._finishing
+        self._core.before_shut, self._check.last_input = self._finishing, self._seconds
         if (given := class_name(type(self._room))) != heading.class_name:
             self._check.notes.append(f"It was recorded with {heading.class_name}, and is replayed with {given}.")
 
@@ -124,6 +124,7 @@ class _Playback:
     def _step(self, time: float, entry: Entry) -> None:
         if entry[0] not in _BEFORE_A_TURN:
             self._advance(time)
+        self._check.last_input = max(self._seconds, round(time - self._began) / 1e6)
         try:
             record = self._inputs.record(entry)
         except NotAwaited as missed:

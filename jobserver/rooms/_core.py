@@ -314,7 +314,9 @@ class Core:
         if stay.seat in self.stays:
             data = self._depart(stay, reason)
             if notice:
-                self.output.append(records.Send(stay.seat, Text(notice)))
+                self.output.append(last_line := records.Send(stay.seat, Text(notice)))
+                if self.jobs.tap is not None:
+                    self.jobs.tap.note_act(last_line)
             self.output.append(records.Evicted(stay.seat, reason, data))
 
     # The room's life

@@ -127,6 +127,25 @@ def test_the_same_line_at_another_time_is_a_difference(tmp_path):
         replay(sim.file, Fishing)
 
 
+@pytest.mark.parametrize("recorded_delay", [None, 0.01])
+@pytest.mark.parametrize("call", [("send", "hi"), ("send_packet", 7, b""), ("move", "r2"), ("kick",)])
+def test_an_answer_that_comes_later_in_the_same_flush_is_a_difference(tmp_path, recorded_delay, call):
+    class Slow(Room):
+        delay = recorded_delay
+
+        def on_message(self, session, text):
+            answer, args = getattr(session, call[0]), call[1:]
+            answer(*args) if self.delay is None else self.timer.after(self.delay, answer, *args)
+
+    with RecordedSim(Slow, tmp_path) as sim:
+        sim.connect("ann").send("now")
+        sim.advance(1)
+    replay(sim.files[0], Slow)
+    Slow.delay = 0.05
+    with pytest.raises(Diverged, match=r"recorded  at (another time|0.010 s), (.*)\n  replayed  at 0.050 s, \2"):
+        replay(sim.files[0], Slow)
+
+
 def test_a_difference_names_a_packets_first_other_byte_and_the_other_class(tmp_path):
     class Old(Room):
         payload = bytes(100)
