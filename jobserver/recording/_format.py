@@ -84,7 +84,7 @@ INPUTS: dict[str, Shape] = {
     "spawn": (str | None,),  # from outside its jobs: the method that is its `then`
     # These begin with the number of the spawn in the output, or else with the method that is its `then`.
     "work_returned": (int | str, object),
-    "work_raised": (int | str, str | None, str),  # a `CallError`'s code, and the text
+    "work_raised": (int | str, str | None, str),  # a `CallError`'s code and text, or None and `Type: text`
     "work_cancelled": (int | str,),
     # After these there is nothing. They give the cause.
     "gap": (str,),  # the room was changed in a way that can't be recorded

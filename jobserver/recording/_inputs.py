@@ -13,7 +13,7 @@ from jobserver.recording._reach import method_named
 from jobserver.recording._stage import IdleLoop
 from jobserver.rooms import CallError, Host, discard, records
 
-STAND_IN = "In a replay, spawned work's error comes back as a RuntimeError. Catch Exception around task.result()."
+STAND_IN = "In a replay, spawned work's {} comes back as a RuntimeError. Catch Exception around task.result()."
 
 
 class NotAwaited(Exception):
@@ -69,8 +69,9 @@ class Inputs:
             case "work_returned", [result]:
                 task.set_result(result)
             case "work_raised", [None, text]:
-                stand_in = RuntimeError(text)
-                stand_in.add_note(STAND_IN)
+                type_name, _, message = text.partition(": ")
+                stand_in = RuntimeError(message)
+                stand_in.add_note(STAND_IN.format(type_name))
                 task.set_exception(stand_in)
             case "work_raised", [code, text]:
                 task.set_exception(CallError(code, text))

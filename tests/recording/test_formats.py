@@ -28,7 +28,7 @@ def test_the_files_use_every_tag_but_four_whose_fields_are_pinned_here():
 
 
 def test_a_room_of_format_1():
-    with pytest.warns(RuntimeWarning, match="a job fails: RuntimeError: OSError: no lift"):
+    with pytest.warns(RuntimeWarning, match="a job fails: RuntimeError: no lift"):
         run = replay(FOLDER / "1.hall.rec", Hall)
     assert (run.room.name, lines(run, "bob")) == ("전시", ["* You joined 전시."])
     expected = ["<하늘> 안녕", (6, b"\0\xff"), "from outside", "{'heard': ['called']}", "lost: no map", "cancelled"]

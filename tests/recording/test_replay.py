@@ -372,7 +372,7 @@ class Errands:
         if what == "cancel":
             raise asyncio.CancelledError
         if what in ("call", "boom"):
-            raise CallError("no_gold", "none") if what == "call" else KeyError("k")
+            raise CallError("no_gold", "none") if what == "call" else OSError("disk: full")
         return object() if what == "odd" else {what: (1, math.nan)}
 
     def on_message(self, session, text):
@@ -385,6 +385,7 @@ class Errands:
                 session.send("cancelled")
             except Exception as error:
                 self.error = error
+                session.send(f"failed: {error}")
 
         match text:
             case "task":
@@ -434,11 +435,11 @@ async def test_spawned_work_is_not_run_again_and_its_then_gets_the_recorded_end(
     started, loop = Errands.started, asyncio.get_running_loop()
     for run in (replay(file, cls), await asyncio.to_thread(replay, file, cls)):
         assert lines(run, "ann") == received
-        assert repr(run.room.error) == """RuntimeError("KeyError: 'k'")"""
+        assert repr(run.room.error) == "RuntimeError('disk: full')"
     await asyncio.sleep(0)
     assert (Errands.started, asyncio.get_running_loop()) == (started, loop)
-    assert received[:3] == ["{'plain': (1, nan)}", "no_gold none", "cancelled"]
-    assert len(received) == len(texts)
+    assert received[:4] == ["{'plain': (1, nan)}", "no_gold none", "failed: disk: full", "cancelled"]
+    assert len(received) == len(texts) + 1
 
 
 async def test_a_game_that_catches_only_its_own_error_is_told_of_the_stand_in(tmp_path):
@@ -447,11 +448,11 @@ async def test_a_game_that_catches_only_its_own_error_is_told_of_the_stand_in(tm
             self.spawn(self.work(text), self.then)
 
         def then(self, task):
-            with contextlib.suppress(KeyError):
+            with contextlib.suppress(OSError):
                 task.result()
 
     file, _ = await play_errands(Picky, tmp_path, "boom")
-    with pytest.raises(Diverged, match=r"fails: RuntimeError: KeyError: 'k'\nIn a replay, .* Catch Exception"):
+    with pytest.raises(Diverged, match=r"fails: RuntimeError: disk: full\nIn a replay, .* OSError .* Catch Exception"):
         replay(file, Picky)
 
 
