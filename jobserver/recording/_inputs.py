@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import Context
@@ -53,7 +54,11 @@ class Inputs:
         spawn = self._new_spawn(which) if isinstance(which, str) else self._spawns.pop(which, None)
         if spawn is None:
             raise NotAwaited("spawned work comes back to its `then`")
-        return records.SpawnDone(spawn, self._done_task(tag, outcome))
+        if isinstance(kept := spawn.awaitable, asyncio.Future) and kept.get_loop() is self._loop and not kept.done():
+            _finish(kept, tag, outcome)  # the game made this task itself, and may ask it for the result
+        task: Any = self._loop.create_future()
+        _finish(task, tag, outcome)
+        return records.SpawnDone(spawn, task)
 
     def _new_spawn(self, then: str | None) -> records.Spawn:
         return records.Spawn(self._loop.create_future(), None if then is None else self._method(then), Context())
@@ -63,18 +68,17 @@ class Inputs:
             raise NotAwaited(f"the room runs its public method {name}")
         return method
 
-    def _done_task(self, tag: str, outcome: list[Any]) -> Any:
-        task = self._loop.create_future()
-        match tag, outcome:
-            case "work_returned", [result]:
-                task.set_result(result)
-            case "work_raised", [None, text]:
-                type_name, _, message = text.partition(": ")
-                stand_in = RuntimeError(message)
-                stand_in.add_note(STAND_IN.format(type_name))
-                task.set_exception(stand_in)
-            case "work_raised", [code, text]:
-                task.set_exception(CallError(code, text))
-            case _:
-                task.cancel()
-        return task
+
+def _finish(work: asyncio.Future[Any], tag: str, outcome: list[Any]) -> None:
+    match tag, outcome:
+        case "work_returned", [result]:
+            work.set_result(result)
+        case "work_raised", [None, text]:
+            type_name, _, message = text.partition(": ")
+            stand_in = RuntimeError(message)
+            stand_in.add_note(STAND_IN.format(type_name))
+            work.set_exception(stand_in)
+        case "work_raised", [code, text]:
+            work.set_exception(CallError(code, text))
+        case _:
+            asyncio.Future.cancel(work)  # a gather's own `cancel` would wait for the loop

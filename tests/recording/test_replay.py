@@ -442,6 +442,24 @@ async def test_spawned_work_is_not_run_again_and_its_then_gets_the_recorded_end(
     assert len(received) == len(texts) + 1
 
 
+@pytest.mark.parametrize("start", [asyncio.create_task, asyncio.gather])
+async def test_a_task_that_the_game_keeps_has_ended_when_its_then_runs(tmp_path, start):
+    class Keeper(PlainErrands):
+        def on_message(self, session, text):
+            kept = start(self.work(text))
+            self.spawn(kept, lambda _: session.send(self.ending(kept)))
+
+        def ending(self, kept):
+            try:
+                return f"{kept.result()}"
+            except BaseException as error:
+                return "cancelled" if isinstance(error, asyncio.CancelledError) else f"{error}"
+
+    file, received = await play_errands(Keeper, tmp_path, "boom", "cancel")
+    assert lines(replay(file, Keeper), "ann") == received
+    assert (received[:2], len(received)) == (["disk: full", "cancelled"], 3)
+
+
 async def test_a_game_that_catches_only_its_own_error_is_told_of_the_stand_in(tmp_path):
     class Picky(PlainErrands):
         def on_message(self, session, text):
