@@ -5,7 +5,8 @@ It stands where the gate's turns do, and the core and the game are the server's 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from math import inf
 from typing import NamedTuple, Protocol
 
@@ -59,16 +60,21 @@ def play(
     heading = recording.heading
     _check_kind(heading, kinds)
     with idle_loop() as loop:
-        try:
+        with _blaming_the_code():
             playback = _Playback(heading, kinds, watcher, loop, check)
+        with _blaming_the_code(Diverged, Unreadable, OSError):  # the last is from reading or printing
             return playback.run(recording, inf if until is None else heading.began + until * 1e6 + 0.5)
-        except (Diverged, Unreadable, OSError):
+
+
+@contextmanager
+def _blaming_the_code(*except_for: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a job's errors don't get here
+        if isinstance(error, except_for) or is_debuggers_quit(error):
             raise
-        except Exception as error:  # a job's errors don't get here
-            if is_debuggers_quit(error):
-                raise
-            cause = harmless(f"{type(error).__name__}: {error}")
-            raise Unreadable(f"the recording doesn't fit this code: {cause}") from error
+        cause = harmless(f"{type(error).__name__}: {error}")
+        raise Unreadable(f"the recording doesn't fit this code: {cause}") from error
 
 
 class _Playback:

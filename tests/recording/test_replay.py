@@ -71,6 +71,16 @@ def test_rooms_are_given_as_for_a_sim_and_must_be_of_the_recorded_sort(duel):
         replay(duel, village.Village)
 
 
+def test_a_file_that_the_game_misses_is_not_taken_for_the_recording(duel, tmp_path):
+    class Mapped(Duel):
+        def __init__(self, name):
+            super().__init__(name)
+            (tmp_path / "map.json").read_text()
+
+    with pytest.raises(ValueError, match=r"doesn't fit this code: FileNotFoundError: .*map\.json"):
+        replay(duel, Mapped)
+
+
 @pytest.mark.parametrize(
     ("change", "recorded", "replayed"),
     [
