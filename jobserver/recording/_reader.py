@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from jobserver.recording._format import HEADING, INPUTS, OUTPUTS, Entry, Heading, Shape
+from jobserver.rooms import records
 from jobserver.store import read_frames
 from jobserver.timer import LAST_DATE
 from jobserver.wire import unpack
+
+_LEAVE_REASONS = frozenset(records.LeaveReason)
 
 
 class Unreadable(ValueError):
@@ -51,6 +54,8 @@ class Recording:
 def _is_input(entry: object) -> bool:
     match entry:
         case [float(time), str(tag), *fields] if tag in INPUTS and _fit(fields, INPUTS[tag]) and _is_time(time):
+            if tag == "leave":
+                return fields[-1] in _LEAVE_REASONS
             return tag not in ("jump", "away", "date_step") or all(map(_is_time, fields))
     return False
 

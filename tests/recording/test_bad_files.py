@@ -73,6 +73,14 @@ def test_the_command_says_what_is_wrong_in_one_line(chat, change, status, line):
     assert re.fullmatch(rf"jobserver: [^\n]*{line}\n", result.stderr), result.stderr
 
 
+def test_a_reason_for_leaving_that_no_server_gives_is_corruption(chat):
+    heading, join, *turns = contents(chat)
+    [leave] = (entry for inputs, _ in turns for entry in inputs if entry[1] == "leave")
+    leave[-1] = "bored"
+    with pytest.raises(ValueError, match="it has a turn that --record never writes"):
+        replay(forge(chat, [heading, join, *turns]), Chat)
+
+
 def test_no_escape_in_a_recording_reaches_the_terminal(chat):
     heading, *_ = contents(chat)
     inputs = [
@@ -80,7 +88,7 @@ def test_no_escape_in_a_recording_reaches_the_terminal(chat):
         ["enter", 2, 1, NASTY, {}, "", None, "", True],
         ["line", 1, f"/after 9 {NASTY}"],
         ["call", 3, "", NASTY, [NASTY], True],
-        ["leave", 4, 1, NASTY],
+        ["leave", 4, 1, "quit"],
     ]
     turns = {"gap": [[[0.0, *each] for each in (*inputs, ["gap", NASTY])], []], "diverged": [[], [["send", 1, NASTY]]]}
     files = [forge(chat.with_name(name), [heading | {"name": NASTY}, turn]) for name, turn in turns.items()]
