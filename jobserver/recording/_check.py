@@ -13,7 +13,8 @@ from jobserver.wire import pack
 
 USUAL_CAUSES = (
     "The usual causes: the game's code has changed; it reads the system clock, not self.timer; it uses the global "
-    "random, not self.rng; or it loops over a set of strings, without a fixed PYTHONHASHSEED."
+    "random, not self.rng; or it loops over a set that it was given, or over a set of strings without a fixed "
+    "PYTHONHASHSEED."
 )
 SAME_SECONDS = 0.001
 SHOWN_BYTES = 8
