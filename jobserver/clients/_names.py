@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 
+from jobserver.wire import composed
+
 LOBBY = "lobby"
 MAX_LENGTH = 32
 MAX_SAVED_LENGTH = 64  # room for an account's id
@@ -28,7 +30,7 @@ def is_valid(name: str, longest: int = MAX_LENGTH) -> bool:
 
 def made_legal(name: str) -> str:
     """The nearest valid name that is not a guest's."""
-    words = _INVISIBLE.sub("", unicodedata.normalize("NFC", name[:1000])).split()
+    words = _INVISIBLE.sub("", composed(name[:1000])).split()
     kept = ["".join(c for c in word if is_valid(f"_{c}")) for word in words]
     name = "_".join(filter(None, kept))[:MAX_LENGTH] or "player"
     return name if is_valid(name) and not is_guest(name) else f"_{name}"[:MAX_LENGTH]
@@ -40,12 +42,14 @@ def with_suffix(name: str, number: int) -> str:
 
 def key(name: str) -> str:
     """Equal for names that differ only in letter case or Unicode form."""
+    if len(name) > 4 * MAX_LENGTH:  # no form of a valid name is that long, and normalising it could be slow
+        return name
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
 
 
 def saved_key(kind: str, name: str) -> str | None:
     """What a saved room is known by, if the name is valid. Its letter case counts, as that of an account's id may."""
-    name = unicodedata.normalize("NFC", name)
+    name = composed(name)
     return f"{kind}:{name}" if is_valid(name, MAX_SAVED_LENGTH) else None
 
 

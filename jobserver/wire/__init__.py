@@ -8,6 +8,7 @@ from jobserver.wire._messages import Decoder, Event, Format, FramedFormat, Heard
 from jobserver.wire._packets import CUT_SHORT, PACKET_FORMAT, PacketDecoder, game_packet, read_output, text_packet
 from jobserver.wire._plain import check_plain, plain_copy
 from jobserver.wire._telnet import DO_BINARY, LineDecoder
+from jobserver.wire._text import composed
 
 if TYPE_CHECKING:
     from jobserver.wire._websocket import WEB_FORMAT, WEB_PING, WebDecoder
@@ -34,6 +35,7 @@ __all__ = [
     "Text",
     "WebDecoder",
     "check_plain",
+    "composed",
     "format_named",
     "game_packet",
     "line_format",

@@ -15,14 +15,35 @@ _BREAKS = re.compile(r"[\t\n\x0b\x0c\r\x85\u2028\u2029]")
 # Controls other than backspace, direction marks and overrides, and the byte-order mark. Joiners stay.
 _INVISIBLE = re.compile(r"[\x00-\x07\x09-\x1f\x80-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 
+SHORT = 32  # characters, which are cheap to normalise whatever they are
+_MANY_MARKS = re.compile(rb"[^\0]{%d,}" % SHORT)  # among combining classes
+
 
 def clean(text: str) -> str:
     """The text as its author saw it: composed, on one line, backspaces applied, without controls."""
     if not text.isprintable():
         text = _INVISIBLE.sub("", _BREAKS.sub(" ", _ESCAPE_SEQUENCE.sub("", text)))
         if "\b" in text or "\x7f" in text:
-            text = _apply_backspaces(unicodedata.normalize("NFC", text))
-    return unicodedata.normalize("NFC", text).strip()
+            text = _apply_backspaces(composed(text))
+    return composed(text).strip()
+
+
+def composed(text: str) -> str:
+    """Its NFC. `normalize` takes quadratic time to order a long run of marks, so it is given such runs in order."""
+    if len(text) > SHORT:
+        if unicodedata.is_normalized("NFC", text):
+            return text
+        text = _decomposed(text)
+    return unicodedata.normalize("NFC", text)
+
+
+def _decomposed(text: str) -> str:
+    text = "".join([unicodedata.normalize("NFD", text[at : at + SHORT]) for at in range(0, len(text), SHORT)])
+    pieces, done = [], 0
+    for run in _MANY_MARKS.finditer(bytes(map(unicodedata.combining, text))):
+        pieces += text[done : run.start()], "".join(sorted(text[run.start() : run.end()], key=unicodedata.combining))
+        done = run.end()
+    return "".join(pieces) + text[done:]
 
 
 def _apply_backspaces(text: str) -> str:
