@@ -1,6 +1,7 @@
 """The shape of the package. `scripts/lint` checks which way imports point; these are the rules that it can't state."""
 
 import ast
+from functools import cache
 from pathlib import Path
 
 from tests.support import ROOT
@@ -28,10 +29,15 @@ def imports(module):
                 yield (whole, "") if whole in SOURCES else (node.module, alias.name)
 
 
+@cache
+def imported_modules(module):
+    return {target for target, _ in imports(module)}
+
+
 def reachable(start):
     found, waiting = set(), [start]
     while waiting:
-        new = {target for target, _ in imports(waiting.pop())} - found
+        new = imported_modules(waiting.pop()) - found
         found |= new
         waiting += new
     return found
