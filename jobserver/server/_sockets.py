@@ -16,6 +16,7 @@ LISTEN_BACKLOG = 4096
 _TCP_OPTIONS = {
     "TCP_NODELAY": 1,
     "TCP_KEEPIDLE": 15,
+    "TCP_KEEPALIVE": 15,  # macOS's name for that
     "TCP_KEEPINTVL": 5,
     "TCP_KEEPCNT": 3,
     "TCP_USER_TIMEOUT": 28_000,
@@ -55,6 +56,7 @@ def listen(host: str, port: int, *, reuse_port: bool = False) -> list[socket.soc
 def tune(sock: socket.socket) -> None:
     sock.setblocking(False)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_OOBINLINE, 1)  # telnet's synch sends half of a command as urgent data
     for name, value in _TCP_OPTIONS.items():
         if hasattr(socket, name):
             sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)

@@ -8,10 +8,22 @@ from jobserver.wire._messages import Format, Message, Text
 
 # In each of these, ASCII is itself and no other character contains CR, LF or NUL.
 ENCODINGS = (
-    *("utf-8", "cp949", "euc-kr", "cp932", "shift-jis", "euc-jp", "gbk", "gb18030", "big5"),
-    *("latin-1", "cp1252", "cp1251", "koi8-r", "ascii"),
+    *("utf-8", "cp949", "euc-kr", "cp932", "shift-jis", "euc-jp", "gbk", "gb18030", "big5", "cp950"),
+    *("latin-1", "cp1252", "cp437", "cp850", "cp1251", "cp866", "koi8-r", "ascii"),
 )
-_ALIASES = {"uhc": "cp949", "ms949": "cp949", "sjis": "shift-jis", "iso88591": "latin-1"}
+# Other names for them. The numbers are Windows', as `chcp` prints them.
+_ALIASES = {
+    "utf-8": ["65001"],
+    "cp949": ["uhc"],
+    "euc-kr": ["51949"],
+    "shift-jis": ["sjis"],
+    "euc-jp": ["20932"],
+    "gbk": ["936", "gb2312"],
+    "gb18030": ["54936"],
+    "latin-1": ["28591", "iso88591"],
+    "koi8-r": ["20866"],
+    "ascii": ["20127"],
+}
 
 
 class LineFormat(Format):
@@ -32,11 +44,11 @@ class LineFormat(Format):
 
 
 def _spelling(name: str) -> str:
-    return re.sub(r"[-_ ]", "", name.lower()).replace("windows", "cp")
+    return re.sub(r"^(?:cp|ms|windows)(?=[-_ ]*\d)|[-_ ]", "", name.lower())
 
 
 _FORMATS = {_spelling(name): LineFormat(name) for name in ENCODINGS}
-_FORMATS |= {alias: _FORMATS[_spelling(name)] for alias, name in _ALIASES.items()}
+_FORMATS |= {alias: _FORMATS[_spelling(name)] for name, aliases in _ALIASES.items() for alias in aliases}
 
 
 def line_format(encoding: str) -> LineFormat:

@@ -1,9 +1,9 @@
 """Incoming lines, with telnet's commands taken out and answered.
 
 Invariants:
-- Each `next` reads up to one special byte, so its cost is linear in the bytes it uses.
+- Each `next` reads up to a line end, or a command that needs an answer or more bytes. Its cost is linear in that.
 - The unfinished line never holds more than `max_line` bytes, and subnegotiations are not kept.
-- Only requests (DO, WILL) are answered, never refusals, so negotiation can't loop.
+- A refusal is answered only if it ends an option that was on, so negotiation can't loop.
 """
 
 from __future__ import annotations
@@ -16,16 +16,25 @@ from jobserver.wire._opening import foreign_opening, may_become_foreign
 from jobserver.wire._text import clean
 
 BINARY, CTRL_D = 0, 4
-EOF, SE, ERASE_CHARACTER, ERASE_LINE, SB, WILL, WONT, DO, DONT, IAC = 236, 240, 247, 248, *range(250, 256)
+EOF, SE, ARE_YOU_THERE, ERASE_CHARACTER, ERASE_LINE = 236, 240, 246, 247, 248
+SB, WILL, WONT, DO, DONT, IAC = range(250, 256)
 
 # Without this, telnet takes some UTF-8 bytes for control keys.
 DO_BINARY = bytes([IAC, DO, BINARY])
+YES_HERE = b"* Yes, the server is here.\r\n"
 
 # A state is one of these, or the command byte that is waiting for what follows it.
 OPENING, TEXT, AFTER_CR, SB_IAC = range(-4, 0)
 
 _CLEAN_LINE = re.compile(rb"([ -~]*+)\r?\n")
 _SPECIAL = re.compile(rb"\r[\n\0]?|[\n\x04\xff]")
+
+# Whole commands that only type a byte, or do nothing. They are read with the text, as one step each would be slow.
+_QUIET = rb"\xff(?:[^\xec\xf6\xf8\xfa-\xfe]|\xfe.|\xfc[^\0]|\xfa(?:[^\xff]|\xff[^\xf0])*+\xff\xf0)"
+_LINE_START = re.compile(rb"(?:[^\r\n\x04\xff]++|%s)*+" % _QUIET, re.DOTALL)
+_LINE_REST = re.compile(rb"(?:[^\r\n\xff]++|%s|\xff\xec)*+" % _QUIET, re.DOTALL)  # where Ctrl-D does nothing either
+_COMMAND = re.compile(rb"%s|\xff\xec" % _QUIET, re.DOTALL)
+_TYPED = {bytes([IAC, IAC]): b"\xff", bytes([IAC, ERASE_CHARACTER]): b"\b"}
 
 # ff fe also reads as IAC DONT, so it counts as a byte-order mark only before Latin or Hangul text.
 _UTF16_OPENING = re.compile(rb"\xfe\xff|\xff\xfe(?:.\0|[\x28-\xff][\xac-\xd7])", re.DOTALL)
@@ -40,7 +49,7 @@ class LineDecoder(Decoder):
     def __init__(self, max_line: int, format: LineFormat, *, negotiated: bool = True) -> None:
         super().__init__(max_line)
         self.format = format
-        self._binary = negotiated
+        self._binary: bool | None = None if negotiated else False  # None while DO BINARY has no answer
         self._state = OPENING
         self._line: bytes | None = b""  # None while the rest of a long line is dropped
 
@@ -91,9 +100,12 @@ class LineDecoder(Decoder):
 
     def _read_text(self) -> Event:
         data, at = self._data, self._at
-        found = _SPECIAL.search(data, at)
-        end = found.start() if found else len(data)
-        problem = self._append(data[at:end])
+        span = (_LINE_START if self._line == b"" else _LINE_REST).match(data, at)
+        assert span is not None
+        part, end = span[0], span.end()
+        if IAC in part:
+            part = _COMMAND.sub(lambda command: _TYPED.get(command[0], b""), part)
+        problem, found = self._append(part.replace(b"\x04", b"")), _SPECIAL.match(data, end)
         if problem or not found:
             self._use(end)
             return problem or Signal.SKIPPED
@@ -115,14 +127,17 @@ class LineDecoder(Decoder):
             return bytes([IAC, WONT, byte])  # also the answer that Ctrl-C waits for
         elif command == WILL and byte != BINARY:
             return bytes([IAC, DONT, byte])
-        elif command == WILL and not self._binary:
-            self._binary = True
-            return DO_BINARY
+        elif command in (WILL, WONT) and byte == BINARY:
+            before, self._binary = self._binary, command == WILL
+            if before not in (None, self._binary):
+                return bytes([IAC, DO if self._binary else DONT, BINARY])
         elif command == IAC:
             if byte in (SB, WILL, WONT, DO, DONT):
                 self._state = byte
-            elif byte in (IAC, ERASE_CHARACTER):
-                return self._append(b"\xff" if byte == IAC else b"\b") or Signal.SKIPPED
+            elif typed := _TYPED.get(bytes([IAC, byte])):
+                return self._append(typed) or Signal.SKIPPED
+            elif byte == ARE_YOU_THERE:
+                return YES_HERE
             elif byte == ERASE_LINE:
                 self._line = b""
             elif byte == EOF:

@@ -95,6 +95,15 @@ def test_real_telnet_types_korean_and_survives_ctrl_c():
                 telnet.sendintr()
                 telnet.sendline(f"after {n}")
                 telnet.expect(f"<ann> after {n}")
+            for command in ("send synch", "send ayt"):
+                telnet.sendcontrol("]")
+                telnet.expect("telnet> ")
+                telnet.sendline(command)
+                telnet.expect(command)
+                telnet.sendline(f"did {command[5:]}")
+                assert bob.through("did")[-1] == f"<ann> did {command[5:]}"
+                telnet.expect("<ann> did")
+            assert "* Yes, the server is here." in telnet.before
             telnet.sendeof()
             telnet.expect("Bye")
 

@@ -1,10 +1,13 @@
 import struct
 import unicodedata
+from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobserver.games import Chat
+from jobserver.testing import Sim
 from jobserver.wire import (
     ENCODINGS,
     PACKET_FORMAT,
@@ -14,6 +17,7 @@ from jobserver.wire import (
     Problem,
     Signal,
     Text,
+    composed,
     game_packet,
     line_format,
     text_packet,
@@ -106,6 +110,7 @@ def test_no_character_of_an_encoding_hides_a_line_end_or_a_control_key(encoding)
 
 pieces = st.sampled_from(
     [b"\r", b"\n", b"\0", b"\xff", b"\xfa", b"\xf0", b"\xfd", b"\xfe", b"\x04", b"\x1b[", b"\x08", "한".encode()]
+    + [b"\xff" + bytes([command]) for command in (236, 240, 241, *range(246, 256))]
 )
 line_bytes = st.lists(pieces | st.binary(max_size=4) | st.just(b"word " * 5), max_size=40).map(b"".join)
 packets = st.builds(
@@ -202,3 +207,80 @@ def test_chat_that_only_looks_like_one_is_not_delayed(text):
     decoder = lines()
     decoder.feed(f"{text}\r\n".encode())
     assert list(iter(decoder.next, None)) == text.split("\n")
+
+
+WILL_BINARY, WONT_BINARY, DO_BINARY, DONT_BINARY = (bytes([255, command, 0]) for command in range(251, 255))
+
+
+@pytest.mark.parametrize(
+    ("said", "answers"),
+    [
+        (WONT_BINARY * 2, []),
+        (WILL_BINARY + WONT_BINARY * 2, [DONT_BINARY]),
+        (WONT_BINARY + WILL_BINARY * 2, [DO_BINARY]),
+        ((WILL_BINARY + WONT_BINARY) * 2, [DONT_BINARY, DO_BINARY, DONT_BINARY]),
+    ],
+)
+def test_each_change_of_binary_mode_is_answered_once(said, answers):
+    assert decode(lines(), said) == answers
+
+
+def test_are_you_there_is_answered_and_leaves_the_line_whole():
+    assert decode(lines(), b"a\xff\xf6b\n") == [b"* Yes, the server is here.\r\n", "ab"]
+
+
+@pytest.mark.parametrize(
+    ("name", "meant", "text"),
+    [
+        *[(name, "gbk", "你好") for name in ("cp936", "936", "MS936", "windows-936", "GB2312")],
+        *[(name, "cp950", "你好€") for name in ("cp950", "950")],
+        *[(name, "cp949", "똠") for name in ("949", "ms949", "Windows-949")],
+        ("65001", "utf-8", "한"),
+        ("437", "cp437", "é"),
+        ("cp866", "cp866", "привет"),
+    ],
+)
+def test_encodings_go_by_their_windows_names_too(name, meant, text):
+    assert line_format(name).name == meant
+    assert decode(lines(name), text.encode(meant)) == [text]
+
+
+marks = st.text("\u0301\u0334\u0344\u0323\u0f73\u0f71\u05b0\u0345", max_size=90)
+letters = st.text("ae\u1ec7\u1100\u1161\u11a8한\u0f40 \u212b", max_size=40)
+
+
+@given(st.lists(marks | letters | st.text(max_size=5), max_size=6).map("".join))
+def test_composing_gives_exactly_nfc(text):
+    assert composed(text) == unicodedata.normalize("NFC", text)
+
+
+@pytest.mark.parametrize("text", ["\u0344" * 1000 + "\u0334" * 1000, "\u0f73" * 1300, "\u0301\u0334" * 1000 + "\b"])
+def test_a_long_run_of_marks_is_never_left_for_normalize_to_order(text, monkeypatch):
+    normalize, moves = unicodedata.normalize, []
+
+    def counting(form, text):
+        classes = [unicodedata.combining(each) for character in text for each in normalize("NFD", character)]
+        before = Counter()
+        for each in classes:
+            moves.append(sum(count for other, count in before.items() if other > each > 0))
+            before = before + Counter([each]) if each else Counter()
+        return normalize(form, text)
+
+    monkeypatch.setattr(unicodedata, "normalize", counting)
+    with Sim(Chat) as sim:
+        ann = sim.connect("ann")
+        for line in (f"a{text}", f"/match a{text}", f"/join a{text}:r2"):
+            moves.clear()
+            ann.send(line)
+            sim.advance(1)
+            assert 0 < sum(moves) < 40 * len(text)
+
+
+@pytest.mark.parametrize(
+    "command", [b"\x04", b"\xff\xff", b"\xff\xf1", b"\xff\xf7", b"\xff\xfc\x01", b"\xff\xfa\xff\xf0"]
+)
+def test_a_line_full_of_commands_that_need_no_answer_is_read_in_a_few_steps(command):
+    decoder = LineDecoder(4096, line_format("latin-1"))
+    decoder.feed((b"ab" + command) * 600 + b"\n")
+    *steps, line = iter(decoder.next, None)
+    assert (len(steps) <= 1, line[:1]) == (True, "a")
