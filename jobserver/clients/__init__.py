@@ -11,6 +11,7 @@ from jobserver.clients._hub import Hub
 from jobserver.clients._kinds import MayOpen, checked_kinds, post_address, saved_kinds
 from jobserver.clients._link import Caller, Claim, Link, Listener
 from jobserver.clients._open_rooms import OpenRoom, OpenRooms
+from jobserver.clients._patience import Deadline
 from jobserver.clients._place import UNREACHABLE, Place
 from jobserver.clients._traveller import ROOM_LOST, Traveller
 from jobserver.clients.returning._login import become
@@ -22,4 +23,4 @@ __all__ = ["User"]
 __all__ += ["ROOM_LOST", "UNREACHABLE", "Answer", "Client", "Directory", "Hub", "Keeper", "MayOpen", "Named"]
 __all__ += ["OpenRooms", "Place", "Traveller", "checked_kinds", "name_taken", "names", "room_entry", "saved_kinds"]
 __all__ += ["NOT_HERE", "Authenticate", "Caller", "Claim", "Holder", "Link", "Listener", "LoggedIn", "Tapes", "Terms"]
-__all__ += ["OpenRoom", "become", "post_address", "start"]
+__all__ += ["Deadline", "OpenRoom", "become", "post_address", "start"]

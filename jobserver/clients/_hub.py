@@ -18,6 +18,7 @@ from jobserver.clients._answer import Answer, Turnstile, start
 from jobserver.clients._directory import Directory
 from jobserver.clients._kinds import MayOpen, is_match, is_public
 from jobserver.clients._open_rooms import OpenRoom
+from jobserver.clients._patience import Patience
 from jobserver.clients._place import Place
 from jobserver.clients._tally import Tally
 from jobserver.clients.returning._tape import Tapes
@@ -72,7 +73,7 @@ class SavedRooms(Protocol):
 
 
 class Hub:
-    slice_seconds = SLICE_SECONDS
+    slice_seconds, stalls = SLICE_SECONDS, True
 
     def __init__(
         self,
@@ -91,7 +92,8 @@ class Hub:
         lobby = kinds.get(self.lobby_kind, default_lobby)
         self._lobby_factory = default_lobby if saved_class(lobby) else lobby
         self.terms, self.tapes = terms, Tapes(timer, terms.resume_timeout + UNNOTICED_DROP_SECONDS, terms.max_backlog)
-        self.authenticator = terms.authenticate and Authenticator(terms.authenticate, timer, self.report_login)
+        self.patience = patience = Patience(timer, stalls=self.stalls)
+        self.authenticator = terms.authenticate and Authenticator(terms.authenticate, patience, self.report_login)
         self.keeper: SavedRooms | None = None  # if any kind is saved
         self.rooms: dict[str, OpenRoom] = {}
         self.clients: dict[int, Traveller] = {}

@@ -9,10 +9,10 @@ from jobserver.clients import _names
 from jobserver.clients._answer import Answer
 from jobserver.clients._directory import NOT_HERE
 from jobserver.clients._link import REPLACED, Caller, Claim, Link, NoLink
+from jobserver.clients._patience import Deadline
 from jobserver.clients._traveller import Reason, Traveller
 from jobserver.clients.returning._terms import UNANSWERED
 from jobserver.rooms import records
-from jobserver.timer import Job
 from jobserver.wire import Heard, Problem, Text
 
 LOGIN_SECONDS = 30
@@ -29,8 +29,8 @@ class Player(Traveller):
         super().__init__(*parts, **options)
         self.failed_logins = 0
         self.login_check: Answer[Any] | None = None
-        self._barred_until: Job | None = None
-        self._kept_until: Job | None = None
+        self._barred_until: Deadline | None = None
+        self._kept_until: Deadline | None = None
         self._callers: tuple[Answer[Problem | None], ...] = ()  # logins that wait to take it over
         if self.hub.terms.require_login:
             self.bar(LOGIN_REQUIRED, LOGIN_SECONDS)
@@ -63,7 +63,7 @@ class Player(Traveller):
     def bar(self, barrier: Problem, seconds: float) -> None:
         """Keep it out of every room, and close it unless it logs in or resumes in time."""
         _cancel(self._barred_until)
-        self.barrier, self._barred_until = barrier, self.hub.timer.after(seconds, self._bar_for_good)
+        self.barrier, self._barred_until = barrier, self.hub.patience.deadline(seconds, self._bar_for_good)
 
     def _bar_for_good(self) -> None:
         if self.barrier is not None:
@@ -96,7 +96,8 @@ class Player(Traveller):
             self.use(NoLink())
             self.end(Reason.DROPPED, "dropped")
         elif self.connected:
-            self._kept_until = self.hub.timer.after(self.hub.terms.resume_timeout, self.end, Reason.DROPPED, "dropped")
+            seconds = self.hub.terms.resume_timeout
+            self._kept_until = self.hub.patience.deadline(seconds, self.end, Reason.DROPPED, "dropped")
             self._tell_room(records.Dropped, connected=False)
 
     def reconnected(self, address: str, *, fresh: bool = False) -> None:
@@ -160,6 +161,6 @@ class Player(Traveller):
             answer.give(NOT_HERE)
 
 
-def _cancel(*jobs: Job | None) -> None:
-    for job in filter(None, jobs):
-        job.cancel()
+def _cancel(*deadlines: Deadline | None) -> None:
+    for deadline in filter(None, deadlines):
+        deadline.cancel()

@@ -6,10 +6,9 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
-from time import monotonic
 from typing import Any
 
-from jobserver.clients import Client, Listener, start
+from jobserver.clients import Client, Deadline, Listener, start
 from jobserver.server._gate import SERVER_FULL, Ticket, address_group
 from jobserver.server._intake import Intake
 from jobserver.server._shared import Shared
@@ -40,7 +39,7 @@ class Connection(asyncio.BaseProtocol):
     """A session's socket or, if its ticket is refused, one that is only told why not. It is a `Link`."""
 
     __slots__ = (
-        *("_behind", "_cause", "_discarded", "_intake", "_replied"),
+        *("_behind", "_cause", "_discarded", "_intake", "_lingering", "_replied"),
         *("_send", "_shared", "_timeout", "_transport", "address", "format", "phase", "ticket", "write"),
     )
     _transport: Any
@@ -53,7 +52,8 @@ class Connection(asyncio.BaseProtocol):
         self.format = decoder.format
         self.identify(address)
         self._transport = None
-        self._timeout: Job | None = None  # for a handshake, then for idling, and last for closing
+        self._timeout: Deadline | None = None  # for a handshake, then for idling, and last for closing
+        self._lingering: Job | None = None
         self._cause: str | None = None  # why it is closing
         self._behind = False
         self._replied = self._discarded = 0
@@ -103,7 +103,7 @@ class Connection(asyncio.BaseProtocol):
             negotiates = isinstance(self._intake.decoder, LineDecoder) and not settings.no_negotiate
             self.reply(DO_BINARY * negotiates + self.format.encode(Text(_greeting(client))))
         if settings.idle_timeout:
-            self._timeout = hub.timer.after(settings.idle_timeout, self._idle)
+            self._timeout = hub.patience.deadline(settings.idle_timeout, self._idle)
         client.do(client.arrive)
 
     def _fail(self, error: BaseException) -> None:
@@ -121,8 +121,8 @@ class Connection(asyncio.BaseProtocol):
             self._note_activity(self._timeout, data)
         self._intake.receive(data)
 
-    def _note_activity(self, idling: Job, data: bytes) -> None:
-        idling.reschedule(self._shared.settings.idle_timeout or 0.0)
+    def _note_activity(self, idling: Deadline, data: bytes) -> None:
+        idling.restart()
 
     def eof_received(self) -> bool:
         self._intake.end_of_input()
@@ -208,8 +208,9 @@ class Connection(asyncio.BaseProtocol):
             self.reply(farewell)
         self._stop(cause)
         transport = self._transport
-        give_up = monotonic() + max(CLOSE_SECONDS, self._shared.settings.shutdown_timeout)
-        self._timeout = self._shared.hub.timer.every(LINGER_SECONDS, self._linger, give_up)
+        hub, longest = self._shared.hub, max(CLOSE_SECONDS, self._shared.settings.shutdown_timeout)
+        self._timeout = hub.patience.deadline(longest, transport.abort)
+        self._lingering = hub.timer.every(LINGER_SECONDS, self._linger)
         if transport.is_closing():
             return
         if self._intake.decoder.ended:
@@ -250,9 +251,10 @@ class Connection(asyncio.BaseProtocol):
         self._part()
 
     def _cancel_timeout(self) -> None:
-        if self._timeout is not None:
-            self._timeout.cancel()
-            self._timeout = None
+        for each in (self._timeout, self._lingering):
+            if each is not None:
+                each.cancel()
+        self._timeout = self._lingering = None
 
     def _stop(self, cause: str) -> None:
         self.write = _discard
@@ -263,11 +265,9 @@ class Connection(asyncio.BaseProtocol):
             self.phase, self._cause = Phase.CLOSING, cause
             self._shared.count_disconnect(cause, self._intake.listener)
 
-    def _linger(self, give_up: float) -> None:
+    def _linger(self) -> None:
         transport = self._transport
-        if monotonic() > give_up:
-            transport.abort()
-        elif not self.unsent() and not unacknowledged(transport.get_extra_info("socket")):
+        if not self.unsent() and not unacknowledged(transport.get_extra_info("socket")):
             if transport.is_closing():
                 transport.abort()  # TLS would wait for the peer's goodbye
             else:
@@ -291,7 +291,7 @@ class Connection(asyncio.BaseProtocol):
         listener, seconds = self._intake.listener, self._shared.settings.idle_timeout
         assert listener is not None and seconds and self._timeout is not None
         if self._is_waiting_for_us:
-            self._timeout.reschedule(seconds)
+            self._timeout.restart()
         else:
             text = f"nothing came from you for {seconds:g} s; send /ping to stay"
             listener.handle(Problem("idle_timeout", text, fatal=True, only_connection=True))

@@ -11,7 +11,7 @@ import errno
 import os
 import socket
 import ssl
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from jobserver._tasks import keep_running
@@ -84,15 +84,13 @@ class Listener:
         tune(sock)
         if self._shared.settings.proxy_protocol and not await self._identify(sock, connection):
             return
-        patience = connection.handshake_seconds
-        await self._loop.connect_accepted_socket(
-            lambda: connection, sock, ssl=self._tls, ssl_handshake_timeout=patience if self._tls else None
-        )
+        async with self._shared.hub.patience.timeout(connection.handshake_seconds) if self._tls else nullcontext():
+            await self._loop.connect_accepted_socket(lambda: connection, sock, ssl=self._tls)
 
     async def _identify(self, sock: socket.socket, connection: Connection) -> bool:
         address = None
         with suppress(OSError):  # a timeout is one
-            async with asyncio.timeout(connection.handshake_seconds):
+            async with self._shared.hub.patience.timeout(connection.handshake_seconds):
                 address = await read_proxy_header(sock, connection.address)
         if address is None:
             self._shared.hub.log("warning", NO_HEADER.text, address=connection.address)

@@ -149,6 +149,7 @@ class Server:
 
             parts.push_async_callback(Monitor(shared, metrics).close)
         parts.callback(hub.timer.script(hub.watch_date()).cancel)
+        parts.callback(hub.patience.stop)
         if cluster:
             parts.push_async_callback(cluster.stop)
             await cluster.start(hub)

@@ -46,7 +46,7 @@ class Dice:
 
 
 class SimHub(Hub):
-    slice_seconds = inf  # there is no loop to yield to, and the real clock must not matter
+    slice_seconds, stalls = inf, False  # there is no loop to yield to, and the real clock must not matter
 
     def __init__(
         self, timer: Timer, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: Dice, terms: Terms

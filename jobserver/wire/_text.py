@@ -39,7 +39,7 @@ def composed(text: str) -> str:
 
 def _decomposed(text: str) -> str:
     text = "".join([unicodedata.normalize("NFD", text[at : at + SHORT]) for at in range(0, len(text), SHORT)])
-    pieces, done = [], 0
+    pieces, done = list[str](), 0
     for run in _MANY_MARKS.finditer(bytes(map(unicodedata.combining, text))):
         pieces += text[done : run.start()], "".join(sorted(text[run.start() : run.end()], key=unicodedata.combining))
         done = run.end()

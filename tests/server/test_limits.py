@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 import socket
 import struct
 import sys
@@ -9,9 +10,10 @@ import time
 
 import pytest
 
-from jobserver import Room
+from jobserver import JobTimer, Room
 from jobserver.server._gate import ADDRESS_FULL, Gate, Ticket, address_group
 from jobserver.server._settings import Settings
+from tests.framed import PacketClient, upgrade_request
 from tests.support import ServerProcess, both_loops, metric, serving, until, wait_until
 
 ONE_READ = 256 * 1024
@@ -269,3 +271,35 @@ def test_more_clients_than_descriptors_are_told_and_accepting_resumes(loop, used
             sock.close()
         wait_until(lambda: b"Welcome" in server.connect().greeting)
         assert len(server.logs()) < 25
+
+
+@both_loops
+def test_a_stall_of_the_server_is_not_counted_against_its_clients(loop):
+    flags = ("--idle-timeout", 1, "--resume-timeout", 1, "--packet-port", 0, "--metrics-port", 0, "--loop", loop)
+    with ServerProcess(*flags) as server:
+        talking, waiting, silent = (server.connect(room=f"r{number}") for number in range(3))
+        phone = server.open(PacketClient).get_token()
+        phone.reset()
+        for each in (talking, waiting):
+            each.ask("/ping", "pong")
+        server.process.send_signal(signal.SIGSTOP)
+        talking.send("meanwhile")
+        time.sleep(1.3)
+        server.process.send_signal(signal.SIGCONT)
+        assert server.open(PacketClient).resume(phone).startswith("* Resumed")
+        assert waiting.ask("/ping", "pong", "! ") == "* pong"
+        assert talking.chat(1) == ["<guest-1> meanwhile"]
+        assert silent.rest()[-1].startswith("! idle_timeout")
+
+
+async def test_a_stall_does_not_use_up_a_handshakes_time(tls, monkeypatch):
+    monkeypatch.setattr("jobserver.server._connection.HANDSHAKE_SECONDS", 0.8)
+    settings, context = tls
+    async with serving(**settings) as secure, serving(web_port=0) as web:
+        slow, browser = await secure.open(), await web.open(web.server.web_port)
+        await until(lambda: secure.server._shared.hub.patience._timer.pending and web.server._shared.connections)
+        time.sleep(1)
+        await JobTimer.instance().sleep(0.01)
+        browser.writer.write(upgrade_request())
+        await slow.writer.start_tls(context, server_hostname="127.0.0.1")
+        assert b"Welcome" in await slow.raw_line() and b" 101 " in await browser.raw_line()

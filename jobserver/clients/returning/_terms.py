@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from jobserver.clients._answer import Answer
-from jobserver.timer import Timer
+from jobserver.clients._patience import Patience
 from jobserver.wire import Problem, plain_copy
 
 PATIENCE_SECONDS = 10
@@ -52,14 +52,14 @@ class Terms(NamedTuple):
 
 
 class Authenticator:
-    def __init__(self, authenticate: Authenticate, timer: Timer, report: Callable[[BaseException], None]) -> None:
-        self._authenticate, self._timer, self._report = authenticate, timer, report
+    def __init__(self, authenticate: Authenticate, patience: Patience, report: Callable[[BaseException], None]) -> None:
+        self._authenticate, self._patience, self._report = authenticate, patience, report
         self.tasks: set[asyncio.Task[None]] = set()
         self.begin: Callable[[Callable[[], None]], object] = lambda start: start()  # a `Sim` waits for `settle`
 
     def ask(self, credential: str) -> Answer[User | Problem | None]:
         answer: Answer[User | Problem | None] = Answer()
-        limit = self._timer.after(PATIENCE_SECONDS, self._give_up, answer)
+        limit = self._patience.deadline(PATIENCE_SECONDS, self._give_up, answer)
         answer.then(lambda _: limit.cancel())
         self.begin(partial(self._start, credential, answer))
         return answer

@@ -7,11 +7,11 @@ from collections.abc import Generator
 
 from websockets.http11 import Request, Response
 
+from jobserver.clients import Deadline
 from jobserver.server._connection import Connection, Phase, PlainConnection
 from jobserver.server._proxies import forwarded_address
 from jobserver.server._shared import Shared
 from jobserver.server.web import _http
-from jobserver.timer import Job
 from jobserver.wire import WEB_PING, WebDecoder
 
 MAX_REQUEST = 32 * 1024
@@ -56,7 +56,7 @@ class WebConnection(Connection):
         elif self._silent_sweeps >= SWEEPS_TO_DROP:
             self.abort("dropped")
 
-    def _note_activity(self, idling: Job, data: bytes) -> None:
+    def _note_activity(self, idling: Deadline, data: bytes) -> None:
         if len(data) != _PONG_SIZE or data[0] != _PONG:  # which a browser sends by itself
             super()._note_activity(idling, data)
 
@@ -66,7 +66,7 @@ class WebConnection(Connection):
     # The request
 
     def _open(self) -> None:
-        self._timeout = self._shared.hub.timer.after(self.handshake_seconds, self._give_up)
+        self._timeout = self._shared.hub.patience.deadline(self.handshake_seconds, self._give_up)
 
     def _give_up(self) -> None:
         cause = "bad_request" if self._request else ""  # browsers open spare connections, and leave them unused
