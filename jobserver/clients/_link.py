@@ -37,6 +37,9 @@ class Listener(Protocol):
 
     def handle(self, event: Heard) -> None: ...
 
+    def tell(self, text: str) -> None:
+        """Send the client a notice, in such a way that a resume counts it."""
+
     def disconnected(self) -> None:
         """The link keeps its place within the server's limits until it is closed."""
 

@@ -4,7 +4,7 @@ The names on the first line of `__all__` are public, as `jobserver` exports them
 """
 
 from jobserver.rooms import _records as records
-from jobserver.rooms._allowance import Allowance
+from jobserver.rooms._allowance import BURST_SECONDS, Allowance
 from jobserver.rooms._calls import CallError, Ending, Request, checked_request, find_method
 from jobserver.rooms._core import MAX_LISTED, listing
 from jobserver.rooms._grid import grouped, new_phases
@@ -28,4 +28,4 @@ __all__ += ["attempt", "checked_request", "checked_text", "grouped", "listing", 
 __all__ += ["open_room", "opens_on_join", "records", "takes_matches"]
 __all__ += ["STALL_MICROS", "Change", "Save", "SavedHost", "saved_class"]
 __all__ += ["RETURN_SECONDS", "discard", "unpack_post", "unseal", "user_key"]
-__all__ += ["facts_of", "find_method", "raise_error"]
+__all__ += ["BURST_SECONDS", "facts_of", "find_method", "raise_error"]

@@ -32,6 +32,19 @@ class Allowance:
         """A rate of 0 is no limit."""
         return cls(_cost(lines_per_second), _cost(bytes_per_second))
 
+    @property
+    def paid(self) -> tuple[float, float]:
+        """For lines, and for bytes."""
+        return self._lines_paid, self._bytes_paid
+
+    @paid.setter
+    def paid(self, paid: tuple[float, float]) -> None:
+        self._lines_paid, self._bytes_paid = paid
+
+    @property
+    def is_shorter_of_bytes(self) -> bool:
+        return self._bytes_paid > self._lines_paid + self._next_line
+
     def balance(self, now: float) -> list[float]:
         """Plain values, for `from_balance` on another clock."""
         return [self._per_line, self._per_byte, self._lines_paid - now, self._bytes_paid - now]

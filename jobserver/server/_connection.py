@@ -6,13 +6,15 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
+from time import monotonic
 from typing import Any
 
 from jobserver.clients import Client, Deadline, Listener, start
+from jobserver.server._debts import TRIAL_NOTICE
 from jobserver.server._gate import SERVER_FULL, Ticket, address_group
 from jobserver.server._intake import Intake
 from jobserver.server._shared import Shared
-from jobserver.server._sockets import unacknowledged
+from jobserver.server._sockets import unacknowledged, was_reset
 from jobserver.timer import Job
 from jobserver.wire import DO_BINARY, PACKET_FORMAT, Decoder, Format, LineDecoder, Problem, Text
 
@@ -39,8 +41,9 @@ class Connection(asyncio.BaseProtocol):
     """A session's socket or, if its ticket is refused, one that is only told why not. It is a `Link`."""
 
     __slots__ = (
-        *("_behind", "_cause", "_discarded", "_intake", "_lingering", "_replied"),
-        *("_send", "_shared", "_timeout", "_transport", "address", "format", "phase", "ticket", "write"),
+        *("_behind", "_cause", "_discarded", "_intake", "_replied"),
+        *("_send", "_shared", "_throttled", "_timeout", "_transport", "_watch"),
+        *("address", "format", "phase", "ticket", "write"),
     )
     _transport: Any
     _send: Callable[[bytes], None]
@@ -53,9 +56,9 @@ class Connection(asyncio.BaseProtocol):
         self.identify(address)
         self._transport = None
         self._timeout: Deadline | None = None  # for a handshake, then for idling, and last for closing
-        self._lingering: Job | None = None
+        self._watch: Job | None = None  # for the end of a trial, and then for the last bytes to leave
         self._cause: str | None = None  # why it is closing
-        self._behind = False
+        self._behind = self._throttled = False
         self._replied = self._discarded = 0
         # While the client keeps up, this is the transport's own method, so a flush's write costs no check.
         self.write: Callable[[bytes], None] = _discard
@@ -96,7 +99,8 @@ class Connection(asyncio.BaseProtocol):
             return
         hub, settings = self._shared.hub, self._shared.settings
         self.phase = Phase.SERVING
-        client = self._intake.listener = Client(hub, self, session_id, settings.new_allowance())
+        allowance, self._intake.trial_ends = self._shared.debts.new_allowance(self.ticket.group, monotonic())
+        client = self._intake.listener = Client(hub, self, session_id, allowance)
         if refusal := self.ticket.refusal:
             client.bar(refusal._replace(fatal=True), STANDBY_SECONDS)
         if self.format is not PACKET_FORMAT:
@@ -126,6 +130,7 @@ class Connection(asyncio.BaseProtocol):
 
     def eof_received(self) -> bool:
         self._intake.end_of_input()
+        self._leave_debt()
         # Stay open for the answers to what it sent. TLS has no half-closed state.
         return self.phase is not Phase.CLOSING and bool(self._transport.can_write_eof())
 
@@ -185,6 +190,21 @@ class Connection(asyncio.BaseProtocol):
         if not self._transport.is_closing():
             self._transport.resume_reading()
 
+    def throttled(self, listener: Listener, trial_left: float) -> None:
+        if not self._throttled:
+            self._throttled = True
+            self._shared.count_throttled(listener, on_trial=trial_left > 0.0)
+            self._leave_debt()  # it may have closed already, behind the input that waits
+        if trial_left > 0.0 and self.phase is Phase.SERVING:
+            listener.tell(TRIAL_NOTICE)  # a peer that has closed answers this with a reset
+            self._watch = self._shared.hub.timer.after(trial_left, self._drop_if_reset)
+
+    def _drop_if_reset(self) -> None:
+        """The loop doesn't look at a socket that isn't being read."""
+        if self._transport.is_closing() or was_reset(self._transport.get_extra_info("socket")):
+            self.abort("dropped")
+            self._part()
+
     def cut(self, cause: str) -> None:
         self._hang_up(cause)
         self._part()
@@ -210,7 +230,7 @@ class Connection(asyncio.BaseProtocol):
         transport = self._transport
         hub, longest = self._shared.hub, max(CLOSE_SECONDS, self._shared.settings.shutdown_timeout)
         self._timeout = hub.patience.deadline(longest, transport.abort)
-        self._lingering = hub.timer.every(LINGER_SECONDS, self._linger)
+        self._watch = hub.timer.every(LINGER_SECONDS, self._linger)
         if transport.is_closing():
             return
         if self._intake.decoder.ended:
@@ -251,10 +271,10 @@ class Connection(asyncio.BaseProtocol):
         self._part()
 
     def _cancel_timeout(self) -> None:
-        for each in (self._timeout, self._lingering):
+        for each in (self._timeout, self._watch):
             if each is not None:
                 each.cancel()
-        self._timeout = self._lingering = None
+        self._timeout = self._watch = None
 
     def _stop(self, cause: str) -> None:
         self.write = _discard
@@ -264,6 +284,11 @@ class Connection(asyncio.BaseProtocol):
                 self.ticket.release()
             self.phase, self._cause = Phase.CLOSING, cause
             self._shared.count_disconnect(cause, self._intake.listener)
+            self._leave_debt()
+
+    def _leave_debt(self) -> None:
+        if (listener := self._intake.listener) and listener.allowance:
+            self._shared.debts.leave(self.ticket.group, listener.allowance, monotonic())
 
     def _linger(self) -> None:
         transport = self._transport

@@ -65,21 +65,21 @@ class Ticket:
     *standby*, where it can only take over a session, and with that the session's place.
     """
 
-    __slots__ = ("_gate", "_group", "_is_session", "on_standby", "refusal")
+    __slots__ = ("_counted", "_gate", "_is_session", "group", "on_standby", "refusal")
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._group: str | None = None
-        self._is_session = self.on_standby = False
+        self.group: str | None = None  # of its address
+        self._is_session = self._counted = self.on_standby = False
         self.refusal: Problem | None = None
 
     def claim(self, group: str | None, *, standby: bool) -> None:
         """Again, if the address turns out to be another."""
         self.release()
-        self.refusal = self._gate.refusal(group)
+        self.group, self.refusal = group, self._gate.refusal(group)
         self.on_standby = bool(self.refusal) and standby and not self._gate.is_crowded(group, times=2)
         if self.on_standby or not self.refusal:
-            self._group = group
+            self._counted = True
             self._gate.count_address(group, +1)
         if not self.refusal:
             self.confirm()
@@ -94,8 +94,8 @@ class Ticket:
 
     def release(self) -> None:
         self._gate.sessions -= self._is_session
-        self._gate.count_address(self._group, -1)
-        self._is_session, self._group = False, None
+        self._gate.count_address(self.group, -self._counted)
+        self._is_session = self._counted = False
 
 
 def address_group(host: str) -> str | None:

@@ -6,16 +6,18 @@ valve is shut. Reading then stops, so at most one read's worth waits here, and t
 
 from __future__ import annotations
 
+from math import inf
 from time import monotonic
 from typing import Protocol
 
 from jobserver.clients import Listener
 from jobserver.server._valve import Valve
 from jobserver.timer import Job, Timer
-from jobserver.wire import Decoder, Packet, Problem
+from jobserver.wire import Decoder, Event, Packet, Problem
 
-EVENTS_PER_TURN = 256  # then other clients get the loop
+TURN_SECONDS = 0.002  # then other clients get the loop
 SHORTEST_WAIT = 0.01
+_NEVER = -inf
 
 # The events that a turn at a shut valve is good for. A room's members split the larger figure, so that a small room,
 # whose lines cost little, keeps up while the busy ones are slowed.
@@ -27,15 +29,23 @@ class Source(Protocol):
     def resume_reading(self) -> None: ...
     def reply(self, data: bytes) -> None: ...
 
+    def throttled(self, listener: Listener, trial_left: float) -> None: ...
+
 
 class Intake:
-    __slots__ = ("_pumping", "_retry", "_share", "_source", "_timer", "_valve", "decoder", "held", "listener", "paused")
+    __slots__ = (
+        *("_deferred", "_pumping", "_retry", "_share", "_source", "_timer", "_valve"),
+        *("decoder", "held", "listener", "paused", "trial_ends"),
+    )
 
     def __init__(self, source: Source, decoder: Decoder, timer: Timer, valve: Valve | None = None) -> None:
+        """With no valve, as in a `Sim`, it never waits for other work."""
         self._source, self.decoder, self._timer, self._valve = source, decoder, timer, valve
         self.listener: Listener | None = None
         self._retry: Job | None = None
         self._share = 0
+        self.trial_ends = _NEVER  # see `Debts`
+        self._deferred: Event | None = None  # until then
         self.held = False  # until `_retry` comes, or its turn at the valve
         self._pumping = self.paused = False
 
@@ -45,9 +55,7 @@ class Intake:
         free = listener and not listener.busy and not self.held and (valve is None or now < valve.open_until)
         if listener and free and (line := self.decoder.plain_line(data)):
             wait = allowance.spend(now, 1, len(data)) if (allowance := listener.allowance) else 0.0
-            listener.handle(line)
-            if wait > 0.0:
-                self._come_back(max(wait, SHORTEST_WAIT))
+            listener.handle(line) if wait <= 0.0 else self._overdraw(listener, line, wait)
             return
         self.decoder.feed(data)
         if not self.pump() and not self.paused and self.decoder.waiting:
@@ -75,19 +83,24 @@ class Intake:
             self._pumping = False
 
     def stop(self) -> None:
-        self.listener = None
+        self.listener = self._deferred = None
         self.decoder.discard()
         if self._retry is not None:
             self._retry.cancel()
 
     def _let_through(self) -> bool:
-        decoder, valve = self.decoder, self._valve
-        for _ in range(EVENTS_PER_TURN):
-            if (listener := self.listener) is None:  # each event may bring another
-                return False
+        decoder, valve, turn_ends = self.decoder, self._valve, monotonic() + TURN_SECONDS
+        has_passed_any = False
+        while (listener := self.listener) is not None:  # each event may bring another
             if listener.ending or listener.busy:
                 return listener.ending
+            if (event := self._deferred) is not None:
+                self._deferred = None
+                self._pass(listener, event)
+                continue
             now = monotonic()
+            if valve and decoder.waiting and has_passed_any and now > turn_ends:
+                return self._come_back(0.0)
             if valve and decoder.waiting and valve.is_shut(now):
                 if not self._share:
                     self.held = True
@@ -102,13 +115,25 @@ class Intake:
                 return True
             is_line = isinstance(event, (str, Packet, Problem))
             wait = allowance.spend(now, is_line, decoder.used) if (allowance := listener.allowance) else 0.0
-            if isinstance(event, bytes):
-                self._source.reply(event)
-            else:
-                listener.handle(event)
             if wait > 0.0:
-                return self._come_back(max(wait, SHORTEST_WAIT))
-        return self._come_back(0.0)
+                return self._overdraw(listener, event, wait)
+            self._pass(listener, event)
+            has_passed_any = True
+        return False
+
+    def _pass(self, listener: Listener, event: Event) -> None:
+        self._source.reply(event) if isinstance(event, bytes) else listener.handle(event)
+
+    def _overdraw(self, listener: Listener, event: Event, wait: float) -> bool:
+        """This event has used up the allowance, so the next one waits. On trial, so does this one."""
+        trial_left = self.trial_ends - monotonic()
+        if trial_left > 0.0 or self.decoder.waiting:
+            self._source.throttled(listener, trial_left)
+        if trial_left > 0.0:
+            self._deferred = event
+        else:
+            self._pass(listener, event)
+        return self._come_back(max(wait, trial_left, SHORTEST_WAIT))
 
     def _come_back(self, delay: float) -> bool:
         if self.listener is None or self.listener.ending:

@@ -16,6 +16,7 @@ from jobserver.games import Chat
 from jobserver.recording import Recorders
 from jobserver.rooms import CallError, Room, RoomFactory, Stopwatch, checked_request
 from jobserver.server._backlog import Backlogs
+from jobserver.server._debts import Debts
 from jobserver.server._gate import Gate
 from jobserver.server._listener import Listener
 from jobserver.server._loading import BUNDLED_KINDS, load_authenticate, load_kinds
@@ -134,7 +135,8 @@ class Server:
         hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, settings.max_rooms, directory, terms)
         hub.scheduler.stopwatch = Stopwatch(settings.slow_job)
         backlogs = Backlogs(settings.max_total_backlog, hub.tapes)
-        shared = self._shared = Shared(settings, hub, Gate(settings, directory.count_relayed), backlogs, Valve(hub))
+        gate, debts = Gate(settings, directory.count_relayed), Debts(settings.max_rate, settings.max_byte_rate)
+        shared = self._shared = Shared(settings, hub, gate, backlogs, Valve(hub), debts)
         keeper = None
         if saved_kinds(kinds):
             worker = ThreadWorker(await asyncio.to_thread(open_store, settings.store))

@@ -13,7 +13,6 @@ from math import inf
 from typing import Any
 
 from jobserver.clients import Authenticate, Terms
-from jobserver.rooms import Allowance
 from jobserver.store import check_location
 from jobserver.timer import checks
 from jobserver.wire import Decoder, LineDecoder, PacketDecoder, line_format
@@ -135,9 +134,6 @@ class Settings:
     def terms(self) -> Terms:
         assert not isinstance(self.authenticate, str)
         return Terms(self.authenticate, self.require_login, self.resume_timeout, self.max_backlog)
-
-    def new_allowance(self) -> Allowance:
-        return Allowance.of_rates(self.max_rate, self.max_byte_rate)
 
 
 _network = cache(ipaddress.ip_network)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from jobserver.clients import Hub, Listener
 from jobserver.server._backlog import Backlogs
+from jobserver.server._debts import Debts
 from jobserver.server._gate import Gate
 from jobserver.server._settings import Settings
 from jobserver.server._valve import Valve
@@ -26,8 +27,10 @@ class Shared:
     gate: Gate
     backlogs: Backlogs
     valve: Valve
+    debts: Debts
     connections: set[Connection] = field(default_factory=set)
     disconnects: Counter[str] = field(default_factory=Counter)
+    throttled: Counter[str] = field(default_factory=Counter)  # sessions, by the setting that they first ran into
     read_buffer: memoryview = field(default_factory=lambda: memoryview(bytearray(READ_SIZE)))
     recordings: RecordingWriter | None = None
     stopping: bool = False
@@ -38,3 +41,11 @@ class Shared:
             self.disconnects[cause] += 1
         if cause not in ("", "quit", "dropped", "shutdown"):
             self.hub.log("info", "disconnected", reason=cause, **(listener.log_fields if listener else {}))
+
+    def count_throttled(self, listener: Listener, *, on_trial: bool) -> None:
+        assert listener.allowance is not None
+        limit = "max_byte_rate" if listener.allowance.is_shorter_of_bytes else "max_rate"
+        self.throttled[limit] += 1
+        event = f"throttled; a session's input lags. If it is honest, raise --{limit.replace('_', '-')}"
+        reason = "earlier sessions from its address used up the burst" if on_trial else "it is over its rate"
+        self.hub.log("warning", event, reason=reason, limit=getattr(self.settings, limit), **listener.log_fields)

@@ -129,6 +129,9 @@ class _SimLink:
 
     resume_reading = pause_reading
 
+    def throttled(self, listener: Listener, trial_left: float) -> None:
+        """There is no rate."""
+
     def use_format(self, format: Format) -> None:
         self.format = self.intake.decoder.format = format
 

@@ -20,6 +20,7 @@ def sim(monkeypatch):
     ticks = count()
     for module in (_intake, _valve, _scheduler):
         monkeypatch.setattr(module, "monotonic", lambda: next(ticks) / 1000)
+    monkeypatch.setattr(_intake, "TURN_SECONDS", 1000)
     with Sim(Chat) as sim:
         sim.valve = _valve.Valve(sim._hub)
         yield sim

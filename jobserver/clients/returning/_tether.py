@@ -93,6 +93,9 @@ class Tether(TapedLink):
             self._received += 1
             self._listener.handle(event)
 
+    def tell(self, text: str) -> None:
+        self._listener.tell(text)
+
     def disconnected(self) -> None:
         if self._connected:
             self._connected = False

@@ -51,6 +51,9 @@ class Relay:
         fields = [event.value] if isinstance(event, Signal) else [event] if isinstance(event, str) else list(event)
         self._send(Hear(type(event).__name__, fields, self.busy))
 
+    def tell(self, text: str) -> None:
+        """It is left out, as only the session's node counts what is sent."""
+
     def disconnected(self) -> None:
         self._send(Lost())
 

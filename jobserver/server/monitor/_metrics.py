@@ -51,6 +51,12 @@ class Metrics(Collector):
         for reason, count in (dict.fromkeys(DISCONNECT_REASONS, 0) | dict(shared.disconnects)).items():
             disconnects.add_metric([reason], count)
         yield disconnects
+        throttled = CounterMetricFamily(
+            "jobserver_throttled_sessions", "Whose input a rate held back", labels=["limit"]
+        )
+        for limit in ("max_rate", "max_byte_rate"):
+            throttled.add_metric([limit], shared.throttled[limit])
+        yield throttled
         cpu = CounterMetricFamily("jobserver_room_cpu_seconds", "CPU time of rooms' jobs and writes", labels=["kind"])
         flushes = CounterMetricFamily("jobserver_room_flushes", "Rooms' flushes", labels=["kind"])
         for kind, usage in self.kinds.items():
