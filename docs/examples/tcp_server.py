@@ -21,7 +21,7 @@ async def serve_player(reader: asyncio.StreamReader, writer: asyncio.StreamWrite
             if line.strip() != b"dig":
                 say("Type dig.")
             elif wait := timer.remaining("dig"):
-                say(f"Still digging, for {wait:.1f} s.")
+                say(f"Still digging, for {max(wait, 0.1):.1f} s.")
             else:
                 say("You dig.")
                 timer.after(1, say, "You find gold.", key="dig")

@@ -44,7 +44,7 @@ class Village(SavedRoom):
 
     def work(self) -> None:
         if not self.state["stamina"]:
-            raise CallError("tired", f"rest for {self.timer.remaining('rest'):.0f} s")
+            raise CallError("tired", f"rest for {max(self.timer.remaining('rest'), 1):.0f} s")
         self.state["stamina"] -= 1
         self.state["gold"] += sum(self.state["levels"].values())
         self.timer.every(STAMINA_SECONDS, self._rest, key="rest")  # if it is running, it keeps its beat

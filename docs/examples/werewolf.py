@@ -108,7 +108,7 @@ class Werewolf(SavedRoom):
             session.send("* There is nothing more for you to do here. Type /leave.")
         else:
             living = ", ".join(player["name"] for player in self._living().values())
-            session.send(f"* It is {phase}, for {self.timer.remaining('phase'):.0f} s. Alive: {living}.")
+            session.send(f"* It is {phase}, for {max(self.timer.remaining('phase'), 1):.0f} s. Alive: {living}.")
             task = TASKS.get((phase, me["role"]), "") if me["alive"] else "You are dead."
             session.send(" ".join(filter(None, [f"* You are {me['name']} the {me['role']}.", *me["visions"], task])))
 

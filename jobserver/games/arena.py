@@ -20,6 +20,10 @@ MATCH_SECONDS, RESPAWN_SECONDS = 90, 5
 LAIR, OGRE_SPEED, KNOCKBACK = 12.0, 2.0, 2.0  # in steps
 
 
+def seconds(wait: float) -> str:
+    return f"{max(wait, 0.1):.1f} s"  # never "0.0 s", while there is still a wait
+
+
 @dataclass(eq=False)
 class Fighter:
     timer: Timer
@@ -85,7 +89,7 @@ class Arena(Room):
             case ["hit" | "poison" | "rage", *_] if self.match.paused:
                 session.send("* The match is paused. Type resume to go on.")
             case ["hit" | "poison" | "rage", *_] if me.health <= 0:
-                session.send(f"* You are down for {me.timer.remaining('respawn'):.1f} s more.")
+                session.send(f"* You are down for {seconds(me.timer.remaining('respawn'))} more.")
             case ["hit" | "poison" as move, *name] if len(name) <= 1:
                 self.attack(session, move, "".join(name))
             case ["rage"] if me.health <= 3:
@@ -121,7 +125,7 @@ class Arena(Room):
         others = {f.name.casefold(): f for f in self.players.values() if f is not me}
         target = ({"": self.ogre, "ogre": self.ogre} | others).get(name)
         if wait := me.timer.remaining(move):
-            session.send(f"* Not yet: {move} is ready in {wait:.1f} s.")
+            session.send(f"* Not yet: {move} is ready in {seconds(wait)}.")
         elif target is None or target.health <= 0:
             session.send(f"* There is no {name or 'Ogre'} standing to {move}. Type look.")
         elif move == "poison":
@@ -168,5 +172,6 @@ class Arena(Room):
     def look(self, session: Session) -> None:
         for fighter in (*self.players.values(), self.ogre):
             session.send(f"* {fighter.name}: {fighter.health} health, score {fighter.score}")
-        ogre = f"{self.distance:.0f} steps away" if self.ogre.health else "down"
-        session.send(f"* Ogre is {ogre}, and the match has {self.match.remaining('end'):.0f} s left.")
+        ogre = f"{max(self.distance, 1):.0f} steps away" if self.ogre.health else "down"
+        left = self.match.remaining("end")
+        session.send(f"* Ogre is {ogre}, and the match has {left and max(left, 1):.0f} s left.")

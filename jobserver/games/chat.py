@@ -10,6 +10,7 @@ from jobserver.timer import Job
 
 _MAX_MEMBERS = 1000
 _MAX_ANNOUNCED = 100
+_ARRIVAL_SECONDS = 1.0
 _MAX_TIMERS = 16
 _SHORTEST_REPEAT = 1.0
 _RETRY_SECONDS = 0.25
@@ -39,22 +40,38 @@ class Chat(Room):
         super().__init__(name)
         self._is_lobby = name == "lobby"
         self._timers: dict[Session, _Timers] = {}
+        self._arriving: dict[Session, Job] = {}
 
     def on_join(self, session: Session) -> None:
-        if len(self.sessions) <= _MAX_ANNOUNCED:
+        if len(self.sessions) > _MAX_ANNOUNCED:
+            return
+        if self._is_lobby and session.name.startswith("guest-"):
+            # It may be a load balancer's probe, or a client that is about to resume. Those are soon dropped.
+            earlier = [member for member in self.sessions if member is not session]
+            self._arriving[session] = self.timer.after(
+                _ARRIVAL_SECONDS, self._introduce, session, session.name, earlier
+            )
+        else:
             self.broadcast(f"* {session.name} joined.", skip=session)
 
     def on_name_changed(self, session: Session, old_name: str) -> None:
+        self._introduce_now(session)
         if len(self.sessions) <= _MAX_ANNOUNCED:
             self.broadcast(f"* {old_name} is now {session.name}.", skip=session)
 
     def on_leave(self, session: Session, reason: str) -> None:
         for job, _ in self._timers.pop(session, _Timers()).running.values():
             job.cancel()
+        if session in self._arriving and reason in ("dropped", "closed"):
+            self._arriving.pop(session).cancel()
+            return
+        self._introduce_now(session)
         if len(self.sessions) < _MAX_ANNOUNCED and reason != "closed":
             self.broadcast(f"* {session.name} left.")
 
     def on_message(self, session: Session, text: str) -> None:
+        if self._arriving:
+            self._introduce_now(session)
         if not text.startswith("/"):
             self._say(session, text)
             return
@@ -70,6 +87,15 @@ class Chat(Room):
                 self._cancel_timer(session, rest)
             case _:
                 session.send(f"! unknown_command: there is no {command[:40]} here; see /help")
+
+    def _introduce_now(self, session: Session) -> None:
+        if job := self._arriving.get(session):
+            self._introduce(*job.args)
+
+    def _introduce(self, session: Session, name: str, earlier: list[Session]) -> None:
+        self._arriving.pop(session).cancel()
+        for member in earlier:
+            member.send(f"* {name} joined.")
 
     def _say(self, session: Session, text: str) -> None:
         # Only the lobby, which turns nobody away, can hold more than `max_sessions`.
@@ -116,7 +142,7 @@ class Chat(Room):
     def _list_timers(self, session: Session) -> None:
         running = self._timers.get(session, _Timers()).running
         for timer_id, (job, label) in running.items():
-            session.send(f"* Timer {timer_id}, due in {job.remaining:.1f} s, {label}")
+            session.send(f"* Timer {timer_id}, due in {max(job.remaining, 0.1):.1f} s, {label}")
         if not running:
             session.send("* You have no timers.")
 

@@ -76,3 +76,10 @@ def test_a_player_who_leaves_takes_no_more_damage(sim, players):
     play(sim, players[0], "poison bob", 0.25)
     players[1].close()
     assert "burns" not in play(sim, players[0], "look", 5)
+
+
+def test_a_wait_that_is_nearly_over_is_not_told_as_none(sim, players):
+    play(sim, players[0], "hit bob", 1.48)
+    assert "hit is ready in 0.1 s" in play(sim, players[0], "hit bob", 0.5)
+    sim.advance(sim.rooms["r1"].match.remaining("end") - 0.3)
+    assert "the match has 1 s left" in play(sim, players[0], "look", 0.3)

@@ -1,7 +1,12 @@
+import asyncio
+import socket
+
 import pytest
 
-from jobserver.games import Chat
+from jobserver.games import Chat, chat
 from jobserver.testing import Sim
+from tests.framed import PacketClient
+from tests.support import serving, until
 
 
 @pytest.fixture
@@ -93,3 +98,57 @@ def test_a_rename_is_announced_to_the_others_unless_they_are_a_crowd(sim):
     bob.send("/name bob")
     sim.advance(0.25)
     assert not [line for line in ann.read() if "is now" in line]
+
+
+def test_the_lobby_announces_no_guest_who_is_dropped_at_once(sim):
+    ann = sim.connect("ann", "lobby")
+    probe = sim.connect(room="lobby")
+    sim.advance(0.9)
+    probe.close()
+    sim.advance(5)
+    assert (ann.read(), sim.rooms["lobby"].timer.pending) == ([], 0)
+
+
+def test_a_guest_who_stays_is_announced_to_those_who_came_before(sim):
+    ann, guest, bob = (sim.connect(name, "lobby") for name in ("ann", None, "bob"))
+    sim.advance(1)
+    guest.close()
+    sim.advance(0.25)
+    assert ann.read() == ["* bob joined.", "* guest-2 joined.", "* guest-2 left."]
+    assert bob.read() == ["* guest-2 left."]
+
+
+@pytest.mark.parametrize(
+    ("line", "news"),
+    [
+        ("hi", "<guest-2> hi"),
+        ("/name bob", "* guest-2 is now bob."),
+        *[(line, "* guest-2 left.") for line in ("/join r1", "/quit")],
+    ],
+)
+def test_a_guest_who_does_something_is_announced_first_and_once(sim, line, news):
+    ann = sim.connect("ann", "lobby")
+    sim.connect(room="lobby").send(line)
+    sim.advance(0.25)
+    assert ann.read() == ["* guest-2 joined.", news]
+    sim.advance(5)
+    assert ann.read() == []
+
+
+async def test_neither_a_probe_nor_a_resume_shows_in_a_real_lobby(monkeypatch):
+    monkeypatch.setattr(chat, "_ARRIVAL_SECONDS", 600)
+    async with serving(packet_port=0) as net:
+
+        def visit():
+            phone = PacketClient(net.server.packet_port).get_token()
+            phone.ask("/join r1", "You joined")
+            socket.create_connection(("127.0.0.1", net.server.port)).close()
+            again = PacketClient(net.server.packet_port)
+            assert again.resume(phone).startswith("* Resumed")
+            phone.close(), again.close()
+
+        ann = await net.connect("ann", None)
+        await asyncio.to_thread(visit)
+        await until(lambda: len(net.server.rooms["lobby"].sessions) == 1)
+        ann.send("done")
+        assert await ann.through("done") == ["* guest-2 joined.", "* guest-2 left.", "<ann> done"]

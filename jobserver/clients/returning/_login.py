@@ -49,7 +49,7 @@ async def become(player: Player, user: User, *, announce: bool = True) -> None:
             return
         problem = holder if isinstance(holder, Problem) else await holder.give(Claim(user.id), player)
         if problem is None:
-            player.end(Reason.QUIT, "quit")
+            player.end(Reason.DROPPED, "dropped")
             return
         if problem != NOT_HERE:
             player.refuse(problem)

@@ -31,7 +31,7 @@ def issue_token(player: Player) -> None:
 async def resume(player: Player, arguments: str) -> None:
     await player.settle()
     if (problem := await _hand_over(player, arguments)) is None:
-        player.end(Reason.QUIT, "quit")
+        player.end(Reason.DROPPED, "dropped")
     else:
         player.send_now(Text(problem.line))
 
