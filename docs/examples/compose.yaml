@@ -15,6 +15,7 @@ services:
     healthcheck:
       test: ["CMD", "valkey-cli", "ping"]
       interval: 2s
+    restart: unless-stopped
   one:
     <<: *node
     ports: ["127.0.0.1:7777:7777"]

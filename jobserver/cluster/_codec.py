@@ -2,6 +2,8 @@
 
 An item is a word from one node to the other, or `[address, to_room, record's name, *fields]`: a room's own record, on
 its way in or out, or a relay's. So a change to those records' fields needs a new `VERSION`.
+
+An entry that is too large is cut up, and each of its pieces is the one item of an entry: `(index, count, bytes)`.
 """
 
 from __future__ import annotations
@@ -12,7 +14,8 @@ from jobserver.cluster.relay._records import Down, Up
 from jobserver.rooms import records
 from jobserver.wire import Packet, Problem, Text, pack, unpack
 
-VERSION = 4
+VERSION = 5
+MAX_ENTRY_BYTES = 256 * 1024  # an engine's limits can be set as low as 1 MiB
 
 _TO_ROOM = get_args(records.Question | records.Said | records.News | Up)
 _FROM_ROOM = get_args(records.ForSeat | records.Reply | records.Broadcast | records.Write | Down)
@@ -27,6 +30,33 @@ class Parcel(NamedTuple):
 
 def pack_entry(sender: str, number: int, items: list[Parcel | str]) -> bytes:
     return pack([VERSION, sender, number, [item if isinstance(item, str) else _fields(item) for item in items]])
+
+
+def pack_entries(sender: str, number: int, items: list[Parcel | str]) -> list[bytes]:
+    """Numbered from `number` on."""
+    if len(whole := pack_entry(sender, number, items)) <= MAX_ENTRY_BYTES:
+        return [whole]
+    pieces = [whole[at : at + MAX_ENTRY_BYTES] for at in range(0, len(whole), MAX_ENTRY_BYTES)]
+    return [pack([VERSION, sender, number + at, [(at, len(pieces), piece)]]) for at, piece in enumerate(pieces)]
+
+
+class Pieces:
+    """Puts one sender's entries together again. One that lacks a piece is never completed."""
+
+    def __init__(self) -> None:
+        self._so_far: list[bytes] = []
+
+    def completed(self, items: list[Any]) -> list[Any]:
+        """The items that are whole, now that these have come."""
+        if not (items and isinstance(items[0], tuple)):
+            return items
+        index, count, piece = items[0]
+        if index == len(self._so_far):
+            self._so_far.append(piece)
+        if len(self._so_far) < count:
+            return []
+        whole, self._so_far = b"".join(self._so_far), []
+        return unpack_entry(whole)[2]
 
 
 def unpack_entry(entry: bytes) -> tuple[str, int, list[Any]]:

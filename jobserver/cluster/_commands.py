@@ -74,17 +74,18 @@ return ARGV[1]
 """
 
 _HOLD = f"""{_KEEP}{_NOW}
-local lease, index, lost = ARGV[1], ARGV[2], {{}}
-for i, key in ipairs(KEYS) do
-  local mine, holder = ARGV[i + 2], redis.call('GET', key)
+local index, lease, listed, lost = KEYS[1], ARGV[1], ARGV[2] == '1', {{}}
+for i = 1, #KEYS - 1 do
+  local key, mine = KEYS[i + 1], ARGV[i + 2]
+  local holder = redis.call('GET', key)
   if holder and holder ~= mine then
     table.insert(lost, i - 1)
   else
     redis.call('SET', key, mine, 'PX', lease)
-    if index ~= '' then redis.call('ZADD', index, now + lease, mine) end
+    if listed then redis.call('ZADD', index, now + lease, mine) end
   end
 end
-if index ~= '' then
+if listed then
   redis.call('ZREMRANGEBYSCORE', index, '-inf', now)
   keep(index, lease)
 end
@@ -147,8 +148,7 @@ def locate_room(key: str) -> Command:
 
 def hold(prefix: str, values: Mapping[str, str], lease_ms: int, *, listed: bool = False) -> Command:
     """Take or renew each key. Gives the positions of those that someone else holds."""
-    index = ROOM_INDEX if listed else ""
-    return _script(_HOLD, [prefix + key for key in values], lease_ms, index, *values.values())
+    return _script(_HOLD, [ROOM_INDEX, *[prefix + key for key in values]], lease_ms, int(listed), *values.values())
 
 
 def release(prefix: str, key: str, value: str) -> Command:

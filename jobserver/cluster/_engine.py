@@ -7,6 +7,7 @@ resumes from the last entry it read.
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from math import inf
 from time import monotonic
@@ -30,6 +31,7 @@ START_SECONDS = 4.0
 FAILURES = (RedisError, OSError)  # timeouts are among them
 
 _BAD_URL = "must look like redis://[:password@]host:port/db, with any / ? # @ in the password percent-encoded"
+_BAD_DATABASE = "must name its database by a number, as in redis://host:6379/1"
 
 
 class Engine:
@@ -45,6 +47,8 @@ class Engine:
             self._writer = self._connection()
         except (ValueError, TypeError, RedisError):
             raise ValueError(_BAD_URL) from None
+        if parts.scheme != "unix" and not re.fullmatch(r"(/[0-9]+)?/?", parts.path):  # redis-py would make that 0
+            raise ValueError(_BAD_DATABASE)
         self._patience, self._block = patience, block
         self.read_at = -inf  # when the reader last got an answer
         self.behind_since = inf  # since when it has had entries left to deal with

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from jobserver.clients import NOT_HERE, Answer, Caller, Claim, Hub, Place
-from jobserver.cluster._codec import Parcel, as_parcel, pack_entry
+from jobserver.cluster._codec import Parcel, Pieces, as_parcel, pack_entries
 from jobserver.cluster._guests import Guests
 from jobserver.cluster._lease import UNAVAILABLE
 from jobserver.cluster._visit import Visit
@@ -41,6 +41,7 @@ class Peer:
         self.relays: dict[str, Relay] = {}  # our connections to its sessions
         self.far_links: dict[str, FarLink] = {}  # its connections to ours
         self._items: list[Parcel | str] = []
+        self._pieces = Pieces()
         self._sent = self._received = self._confirmed = 0
 
     @property
@@ -92,11 +93,12 @@ class Peer:
     def entries(self, sender: str) -> Iterator[bytes]:
         items, self._items = self._items, []
         for start in range(0, len(items), ITEMS_PER_ENTRY):
-            self._sent += 1
-            entry, error = attempt(pack_entry, sender, self._sent, items[start : start + ITEMS_PER_ENTRY])
+            entries, error = attempt(pack_entries, sender, self._sent + 1, items[start : start + ITEMS_PER_ENTRY])
             if error is None:
-                yield entry
-            else:  # the peer will see a gap
+                self._sent += len(entries)
+                yield from entries
+            else:
+                self._sent += 1  # so that the peer sees a gap
                 self._hub.report_fault(error)
 
     def _forward(self, address: str, to_room: bool, record: Any) -> None:
@@ -109,10 +111,11 @@ class Peer:
             return
         if missing := number - self._received - 1:
             self._hub.log("error", "gap in a node's messages", node=self.id, missing=missing)
+            self._pieces = Pieces()
             self._reset()
         self._received = number
         failed = False
-        for item in items:
+        for item in self._pieces.completed(items):
             if not self.closed and (error := attempt(self._take, item)[1]) is not None:
                 self._hub.log("error", "unreadable message from another node", node=self.id, exc_info=error)
                 failed = True

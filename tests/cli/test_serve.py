@@ -27,6 +27,8 @@ from tests.support import PATIENCE, ServerProcess, run
         ("--reuse-port", "--reuse-port needs --cluster"),
         ("--cluster http://:hunter2@localhost", "--cluster must look like redis://"),
         ("--cluster redis://me:1/hunter2@localhost", "percent-encoded"),
+        ("--cluster redis://:hunter2@127.0.0.1:1/eu", "--cluster must name its database by a number"),
+        ("--cluster redis://127.0.0.1:1/1/2", "--cluster must name its database by a number"),
     ],
 )
 def test_a_bad_flag_gets_one_line_that_names_the_cause(flags, cause, tmp_path):

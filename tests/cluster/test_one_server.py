@@ -178,3 +178,11 @@ def test_an_engine_that_cannot_be_used_at_start_gets_one_line_without_the_passwo
     for result, cause in ((wrong, "password"), (absent, str(cluster.port))):
         assert (result.returncode, result.stderr.count("\n")) == (1, 1)
         assert cause in result.stderr and "hunter" not in result.stderr
+
+
+def test_output_larger_than_the_engine_takes_in_one_command_still_crosses(cluster):
+    cluster.redis.config_set("proto-max-bulk-len", "1mb")
+    one, two = cluster.node(), cluster.node("--max-backlog", 10**8)
+    ann, bob = one.connect("ann", "stage:r1"), two.connect("bob", "r1")
+    ann.send("[room.broadcast('x' * size, skip=me) for size in (3_000_000, *[1000] * 2000)]; room.broadcast('end')")
+    assert list(map(len, bob.through("end", "! "))) == [3_000_000, *[1000] * 2000, 3]
