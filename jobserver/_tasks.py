@@ -6,7 +6,8 @@ import asyncio
 import signal
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
 
 from jobserver._log import LimitedLog
 
@@ -29,6 +30,19 @@ def keep_running(name: str, work: Callable[[], Awaitable[object]]) -> asyncio.Ta
             await asyncio.sleep(RESTART_SECONDS)
 
     return asyncio.create_task(run(), name=name)
+
+
+async def run_to_the_end(work: Coroutine[Any, Any, object]) -> None:
+    """A cancellation is raised only afterwards. `shield` would not wait, and anyio cancels each `await` anew."""
+    task, cancellation = asyncio.create_task(work), None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    task.result()
+    if cancellation is not None:
+        raise cancellation
 
 
 def start_daemon(name: str, work: Callable[[], object]) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from jobserver import _log
+from jobserver._tasks import run_to_the_end
 from jobserver.clients import Directory, Hub, Keeper, OpenRooms, checked_kinds, saved_kinds
 from jobserver.games import Chat
 from jobserver.recording import Recorders
@@ -101,17 +102,20 @@ class Server:
     async def __aenter__(self) -> Self:
         if self._parts is not None:
             raise RuntimeError("this Server is running already")
-        self._stopped = asyncio.Event()
-        async with AsyncExitStack() as parts:
+        self._stopped, parts = asyncio.Event(), AsyncExitStack()
+        try:
             await self._start(parts)
-            self._parts = parts.pop_all()
+        except BaseException:
+            await run_to_the_end(parts.aclose())
+            raise
+        self._parts = parts
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
         if self._parts is not None and self._shared is not None:
             self._shared.stopping = True
             try:
-                await self._parts.aclose()
+                await run_to_the_end(self._parts.aclose())
             finally:
                 self._parts = None
                 self._stopped.set()

@@ -17,6 +17,7 @@ from types import FunctionType
 from typing import Any, Self
 
 from jobserver._log import log
+from jobserver._tasks import run_to_the_end
 from jobserver.timer import _checks
 from jobserver.timer._calendar import Calendar
 from jobserver.timer._checks import NOT_PLAIN, Seconds
@@ -121,7 +122,10 @@ class JobTimer(Timer):
 
     async def __aexit__(self, *exc_info: object) -> None:
         self.close()
-        tasks = self._driver.tasks - {asyncio.current_task()}
+        ending = self._end_tasks(self._driver.tasks - {asyncio.current_task()})
+        await (run_to_the_end(ending) if asyncio.CancelledError in exc_info else ending)
+
+    async def _end_tasks(self, tasks: set[asyncio.Task[Any]]) -> None:
         try:
             if tasks:
                 await asyncio.wait(tasks, timeout=TASK_GRACE_SECONDS)
