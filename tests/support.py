@@ -227,10 +227,11 @@ def run(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=60, **{"cwd": ROOT} | options)
 
 
-def http_get(port, path):
+def http_get(port, path, method="GET"):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        with opener.open(f"http://127.0.0.1:{port}{path}", timeout=PATIENCE) as response:
+        request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", method=method)
+        with opener.open(request, timeout=PATIENCE) as response:
             return response.status, response.read().decode()
     except urllib.error.HTTPError as error:
         with error:

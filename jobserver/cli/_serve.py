@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import os
+import re
 import signal
 import threading
 import time
@@ -17,6 +18,19 @@ from jobserver._log import adopt_asyncio_log, log
 from jobserver._tasks import start_daemon
 from jobserver.cli._loop import run
 from jobserver.server import Server, SettingError, Settings, report_unfinished
+
+_SERVICE_LINK = re.compile(r"(?:tcp|udp|sctp)://")
+
+
+class _Option(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        """Not click's own, which before 8.2.2 takes any value of a switch's variable for "on"."""
+        variable = f"{self.envvar}"
+        value = os.environ.get(variable, "")
+        if variable.endswith("_PORT") and _SERVICE_LINK.match(value):
+            ctx.meta.setdefault("ignored", {})[variable] = value
+            return None
+        return value or None
 
 
 def _flag(name: str) -> str:
@@ -38,7 +52,7 @@ def _option(setting: Field[Any]) -> click.Option:
         details = {"is_flag": True}
     else:
         details = {"type": kind if kind in (int, float) else str, "multiple": kind is list}
-    return click.Option(
+    return _Option(
         [flag],
         default=setting.default,
         envvar=f"JOBSERVER_{setting.name.upper()}",
@@ -67,6 +81,8 @@ async def _serve(server: Server, settings: dict[str, Any]) -> None:
     adopt_asyncio_log()
     stop = _stop_on_signal(server, settings["shutdown_timeout"])
     async with server:
+        for variable, value in click.get_current_context().meta.get("ignored", {}).items():
+            log("warning", "ignoring a variable that Kubernetes sets for a Service", variable=variable, value=value)
         click.echo(_banner(server, settings))
         await stop.wait()
         log("info", "shutting down")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import os
 import re
+import socket
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
@@ -122,6 +123,8 @@ class Settings:
             raise SettingError("tls_key", "needs a certificate too (--tls-cert)")
         if self.reuse_port and not self.cluster:
             raise SettingError("reuse_port", "needs --cluster, or each process would have rooms of its own")
+        if self.reuse_port and not hasattr(socket, "SO_REUSEPORT"):
+            raise SettingError("reuse_port", "is not possible on this system; give each node ports of its own")
 
     def new_decoder(self, packets: bool) -> Decoder:
         if packets:

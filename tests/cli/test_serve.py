@@ -6,6 +6,7 @@ import sys
 import pexpect
 import pytest
 
+from jobserver.cli import serve
 from tests.support import PATIENCE, ServerProcess, run
 
 
@@ -115,3 +116,25 @@ def test_the_next_flag_is_not_taken_for_a_missing_value(flag, tmp_path):
     refused = run("serve", flag, "--inspect", "--port", 0, cwd=tmp_path)
     assert (refused.returncode, list(tmp_path.iterdir())) == (2, [])
     assert f"{flag} needs a value, and --inspect is another flag" in refused.stderr
+
+
+def test_the_variables_of_kubernetes_services_are_ignored_with_a_warning():
+    links = {f"JOBSERVER_{name}": "tcp://10.96.0.7:7777" for name in ("WEB_PORT", "METRICS_PORT")}
+    with ServerProcess(env=os.environ | links) as server:
+        warned = {entry["variable"]: entry["value"] for entry in server.logs() if entry["level"] == "warning"}
+        assert (warned, server.web_port, server.metrics_port) == (links, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "meant"),
+    [
+        ("PORT", "tcp://10.96.0.7:1234", 7777),
+        ("PORT", "1234", 1234),
+        *[("NO_NEGOTIATE", value, False) for value in ("0", "false", "no", "off", "")],
+        *[("NO_NEGOTIATE", value, True) for value in ("1", "true", "YES")],
+        ("TRUSTED_PROXY", "10.0.0.0/8 ::1", ("10.0.0.0/8", "::1")),
+    ],
+)
+def test_what_a_variable_means(variable, value, meant, monkeypatch):
+    monkeypatch.setenv(f"JOBSERVER_{variable}", value)
+    assert serve.make_context("serve", []).params[variable.lower()] == meant

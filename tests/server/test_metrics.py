@@ -54,12 +54,14 @@ async def test_cpu_time_and_flushes_are_counted_by_kind_and_outlast_their_rooms(
 async def test_other_paths_are_not_found_and_a_stuck_timer_is_unhealthy():
     async with serving(metrics_port=0) as net:
 
-        async def status(path):
-            return (await asyncio.to_thread(http_get, net.server.metrics_port, path))[0]
+        async def status(path, method="GET"):
+            return (await asyncio.to_thread(http_get, net.server.metrics_port, path, method))[0]
 
         assert (await status("/healthz"), await status("/anything")) == (200, 404)
+        assert (await status("/healthz", "OPTIONS"), await status("/", "OPTIONS")) == (200, 200)
         timer = net.server._shared.hub.timer
         timer._flush_task.cancel()
         while await status("/healthz") != 503:
             await asyncio.sleep(0.1)
+        assert await status("/healthz", "OPTIONS") == 503
         timer.after(0, int)  # which starts it again

@@ -117,14 +117,18 @@ class _Handler(BaseHTTPRequestHandler):
                 encode, content_type = choose_encoder(self.headers.get("Accept", ""))
                 self._respond(200, encode(monitor.metrics.registry), content_type)
             case "/healthz":
-                trouble = monitor.trouble()
-                self._respond(503 if trouble else 200, f"{trouble or 'ok'}\n".encode())
+                self.do_OPTIONS()
             case _ if monitor.inspector is not None and (path == _DATA or path in _FILES):
                 self._inspect(monitor.inspector, path, dict(parse_qsl(query)))
             case _:
                 self._respond(404, b"there is /metrics and /healthz; with --inspect, also / and /rooms.json\n")
 
     do_HEAD = do_GET
+
+    def do_OPTIONS(self) -> None:
+        """The health check, on any path, as HAProxy asks `OPTIONS /` unless told otherwise."""
+        trouble = self.server.monitor.trouble()
+        self._respond(503 if trouble else 200, f"{trouble or 'ok'}\n".encode())
 
     def _inspect(self, inspector: Inspector, path: str, query: dict[str, str]) -> None:
         hosts = self.headers.get_all("Host", [])
