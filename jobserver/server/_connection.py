@@ -15,6 +15,7 @@ from jobserver.server._gate import SERVER_FULL, Ticket, address_group
 from jobserver.server._intake import Intake
 from jobserver.server._shared import Shared
 from jobserver.server._sockets import unacknowledged, was_reset
+from jobserver.server._tls_queue import TlsQueue
 from jobserver.timer import Job
 from jobserver.wire import DO_BINARY, PACKET_FORMAT, Decoder, Format, LineDecoder, Problem, Text
 
@@ -23,7 +24,6 @@ LINGER_SECONDS = 0.1
 CLOSE_SECONDS = 5.0
 HANDSHAKE_SECONDS, REFUSAL_HANDSHAKE_SECONDS = 10.0, 2.0
 STANDBY_SECONDS = 15.0  # enough for a slow login
-TLS_PIECE = 32 * 1024
 MAX_DISCARDED = 1024 * 1024
 
 
@@ -42,7 +42,7 @@ class Connection(asyncio.BaseProtocol):
 
     __slots__ = (
         *("_behind", "_cause", "_discarded", "_intake", "_replied"),
-        *("_send", "_shared", "_throttled", "_timeout", "_transport", "_watch"),
+        *("_send", "_shared", "_throttled", "_timeout", "_tls", "_transport", "_watch"),
         *("address", "format", "phase", "ticket", "write"),
     )
     _transport: Any
@@ -55,6 +55,7 @@ class Connection(asyncio.BaseProtocol):
         self.format = decoder.format
         self.identify(address)
         self._transport = None
+        self._tls: TlsQueue | None = None
         self._timeout: Deadline | None = None  # for a handshake, then for idling, and last for closing
         self._watch: Job | None = None  # for the end of a trial, and then for the last bytes to leave
         self._cause: str | None = None  # why it is closing
@@ -80,7 +81,8 @@ class Connection(asyncio.BaseProtocol):
 
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
-        self.write = self._send = transport.write if transport.can_write_eof() else self._send_in_pieces
+        self._tls = None if transport.can_write_eof() else TlsQueue(transport)
+        self.write = self._send = (self._tls or transport).write
         transport.set_write_buffer_limits(min(HIGH_WATER, self._shared.settings.max_backlog))
         self._open()
 
@@ -131,11 +133,15 @@ class Connection(asyncio.BaseProtocol):
     def eof_received(self) -> bool:
         self._intake.end_of_input()
         self._leave_debt()
+        if self._tls:
+            self._tls.empty()
         # Stay open for the answers to what it sent. TLS has no half-closed state.
-        return self.phase is not Phase.CLOSING and bool(self._transport.can_write_eof())
+        return self.phase is not Phase.CLOSING and not self._tls
 
     def pause_writing(self) -> None:
         self._behind, self._replied = True, 0
+        if self._tls:
+            self._tls.paused = True
         if self.write is not _discard:
             self.write = self._write_behind
         self._shared.backlogs.update(self)
@@ -145,6 +151,8 @@ class Connection(asyncio.BaseProtocol):
         if self.write is not _discard:
             self.write = self._send
         self._shared.backlogs.forget(self)
+        if self._tls:
+            self._tls.resume()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.finish("dropped")
@@ -238,7 +246,7 @@ class Connection(asyncio.BaseProtocol):
             return
         # Input that meets a closed socket resets it, and what has not been delivered is lost. So read on.
         self.resume_reading()
-        if transport.can_write_eof():
+        if not self._tls:
             with suppress(OSError):  # it is lost already, and we are about to hear so
                 transport.write_eof()
 
@@ -252,7 +260,7 @@ class Connection(asyncio.BaseProtocol):
         self.close(cause)
 
     def unsent(self) -> int:
-        return int(self._transport.get_write_buffer_size())
+        return int(self._transport.get_write_buffer_size()) + (len(self._tls.waiting) if self._tls else 0)
 
     def abort(self, cause: str) -> None:
         self._stop(cause)
@@ -264,6 +272,8 @@ class Connection(asyncio.BaseProtocol):
         """The socket is gone."""
         self._stop(cause)
         self._send = _discard
+        if self._tls:
+            self._tls.waiting.clear()
         if self in self._shared.connections:
             self._shared.connections.remove(self)
             self._shared.gate.sockets -= 1
@@ -303,13 +313,6 @@ class Connection(asyncio.BaseProtocol):
             self.abort("backlog")
         else:
             self._send(data)
-            self._shared.backlogs.update(self)
-
-    def _send_in_pieces(self, data: bytes) -> None:
-        """For TLS, which would pass one large write whole to a buffer beneath it that `unsent` can't see."""
-        for at in range(0, len(data), TLS_PIECE):
-            self._transport.write(data[at : at + TLS_PIECE])
-        if self._behind:
             self._shared.backlogs.update(self)
 
     def _idle(self) -> None:

@@ -89,6 +89,19 @@ async def test_a_backlog_is_seen_through_tls(tls):
         assert (len(room.sessions), net.server._shared.disconnects) == (1, {"backlog": 1})
 
 
+async def test_a_tls_backlog_is_still_seen_after_the_client_has_read_a_little(tls):
+    settings, context = tls
+    async with serving(**settings) as net:
+        slow, ann = await net.connect("slow", ssl=context), await net.connect("ann", ssl=context)
+        await slow.through("ann joined")
+        room = net.server.rooms["r1"]
+        room.sessions[0].send("x" * 60_000_000)
+        await slow.reader.readexactly(12_000_000)
+        slow.writer.transport.pause_reading()
+        await hears_itself(ann)
+        assert (len(room.sessions), net.server._shared.disconnects) == (1, {"backlog": 1})
+
+
 @pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
 def test_resets_in_the_middle_of_replies_keep_the_log_short(secure, tls):
     settings, context = tls
