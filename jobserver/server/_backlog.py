@@ -6,22 +6,20 @@ Output that is kept for a resume gets only what is left of the total, so it is t
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from jobserver.clients import Tapes
-
-if TYPE_CHECKING:
-    from jobserver.server._connection import Connection
+from jobserver.server._outflow import Outflow
 
 
 class Backlogs:
-    def __init__(self, max_total: int, tapes: Tapes) -> None:
+    def __init__(self, max_each: int, max_total: int, tapes: Tapes) -> None:
+        self.max_each = max_each
         self._max_total, self._tapes, tapes.budget = max_total, tapes, max_total
-        self._sizes: dict[Connection, int] = {}
+        self._sizes: dict[Outflow, int] = {}
         self._trimming = False
         self.total = 0  # an upper bound, as sockets drain unseen
 
-    def update(self, connection: Connection) -> None:
+    def update(self, connection: Outflow) -> None:
         size = connection.unsent()
         self._add(size - self._sizes.get(connection, 0))
         self._sizes[connection] = size
@@ -29,7 +27,7 @@ class Backlogs:
             self._trimming = True
             asyncio.get_running_loop().call_soon(self._trim)  # not from inside a transport's write
 
-    def forget(self, connection: Connection) -> None:
+    def forget(self, connection: Outflow) -> None:
         self._add(-self._sizes.pop(connection, 0))
 
     def _add(self, size: int) -> None:

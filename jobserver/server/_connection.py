@@ -1,9 +1,8 @@
-"""One socket. It owns the codec and the intake, notices a backlog, and closes without losing the last lines."""
+"""One socket. It owns the codec and the intake, and closes without losing the last lines."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
 from time import monotonic
@@ -13,13 +12,12 @@ from jobserver.clients import Client, Deadline, Listener, start
 from jobserver.server._debts import TRIAL_NOTICE
 from jobserver.server._gate import SERVER_FULL, Ticket, address_group
 from jobserver.server._intake import Intake
+from jobserver.server._outflow import Outflow
 from jobserver.server._shared import Shared
 from jobserver.server._sockets import unacknowledged, was_reset
-from jobserver.server._tls_queue import TlsQueue
 from jobserver.timer import Job
 from jobserver.wire import DO_BINARY, PACKET_FORMAT, Decoder, Format, LineDecoder, Problem, Text
 
-HIGH_WATER = 1024  # unsent bytes from which a connection counts as behind
 LINGER_SECONDS = 0.1
 CLOSE_SECONDS = 5.0
 HANDSHAKE_SECONDS, REFUSAL_HANDSHAKE_SECONDS = 10.0, 2.0
@@ -33,36 +31,25 @@ class Phase(Enum):
     CLOSING = auto()  # it has no client any more, and its input is discarded
 
 
-def _discard(data: bytes) -> None:
-    """Stands in for `transport.write` while there is nobody to write to."""
-
-
-class Connection(asyncio.BaseProtocol):
+class Connection(Outflow):
     """A session's socket or, if its ticket is refused, one that is only told why not. It is a `Link`."""
 
     __slots__ = (
-        *("_behind", "_cause", "_discarded", "_intake", "_replied"),
-        *("_send", "_shared", "_throttled", "_timeout", "_tls", "_transport", "_watch"),
-        *("address", "format", "phase", "ticket", "write"),
+        *("_cause", "_discarded", "_intake", "_shared", "_throttled", "_timeout", "_watch"),
+        *("address", "format", "phase", "ticket"),
     )
-    _transport: Any
-    _send: Callable[[bytes], None]
     resumable = False
 
     def __init__(self, shared: Shared, decoder: Decoder, address: str) -> None:
+        super().__init__(shared.backlogs)
         self._shared, self.ticket, self.phase = shared, Ticket(shared.gate), Phase.OPENING
         self._intake = Intake(self, decoder, shared.hub.timer, shared.valve)
         self.format = decoder.format
         self.identify(address)
-        self._transport = None
-        self._tls: TlsQueue | None = None
         self._timeout: Deadline | None = None  # for a handshake, then for idling, and last for closing
         self._watch: Job | None = None  # for the end of a trial, and then for the last bytes to leave
         self._cause: str | None = None  # why it is closing
-        self._behind = self._throttled = False
-        self._replied = self._discarded = 0
-        # While the client keeps up, this is the transport's own method, so a flush's write costs no check.
-        self.write: Callable[[bytes], None] = _discard
+        self._throttled, self._discarded = False, 0
         shared.connections.add(self)
         shared.gate.sockets += 1
 
@@ -80,10 +67,7 @@ class Connection(asyncio.BaseProtocol):
     # From the transport
 
     def connection_made(self, transport: Any) -> None:
-        self._transport = transport
-        self._tls = None if transport.can_write_eof() else TlsQueue(transport)
-        self.write = self._send = (self._tls or transport).write
-        transport.set_write_buffer_limits(min(HIGH_WATER, self._shared.settings.max_backlog))
+        super().connection_made(transport)
         self._open()
 
     def _open(self) -> None:
@@ -138,40 +122,10 @@ class Connection(asyncio.BaseProtocol):
         # Stay open for the answers to what it sent. TLS has no half-closed state.
         return self.phase is not Phase.CLOSING and not self._tls
 
-    def pause_writing(self) -> None:
-        self._behind, self._replied = True, 0
-        if self._tls:
-            self._tls.paused = True
-        if self.write is not _discard:
-            self.write = self._write_behind
-        self._shared.backlogs.update(self)
-
-    def resume_writing(self) -> None:
-        self._behind = False
-        if self.write is not _discard:
-            self.write = self._send
-        self._shared.backlogs.forget(self)
-        if self._tls:
-            self._tls.resume()
-
     def connection_lost(self, exc: Exception | None) -> None:
         self.finish("dropped")
 
     # From the listener
-
-    def reply(self, data: bytes) -> None:
-        if self.phase is Phase.CLOSING or self._transport.is_closing():
-            return
-        try:
-            # One large flush is no backlog yet, so a reply just after it must not cut the client off.
-            if self._behind and self._replied <= self._shared.settings.max_backlog:
-                self._replied += len(data)
-                self._send(data)
-                self._shared.backlogs.update(self)
-            else:
-                self.write(data)
-        except RuntimeError:
-            pass  # uvloop, for a TLS connection that was reset a moment ago
 
     def use_format(self, format: Format) -> None:
         self.format = self._intake.decoder.format = format
@@ -259,25 +213,17 @@ class Connection(asyncio.BaseProtocol):
         self.reply(self.format.encode(Text(line)))
         self.close(cause)
 
-    def unsent(self) -> int:
-        return int(self._transport.get_write_buffer_size()) + (len(self._tls.waiting) if self._tls else 0)
-
     def abort(self, cause: str) -> None:
         self._stop(cause)
-        self._shared.backlogs.forget(self)
-        if self._transport is not None:
-            self._transport.abort()
+        super().abort(cause)
 
     def finish(self, cause: str) -> None:
         """The socket is gone."""
         self._stop(cause)
-        self._send = _discard
-        if self._tls:
-            self._tls.waiting.clear()
+        self._drop_output()
         if self in self._shared.connections:
             self._shared.connections.remove(self)
             self._shared.gate.sockets -= 1
-            self._shared.backlogs.forget(self)
         self._part()
 
     def _cancel_timeout(self) -> None:
@@ -287,7 +233,7 @@ class Connection(asyncio.BaseProtocol):
         self._timeout = self._watch = None
 
     def _stop(self, cause: str) -> None:
-        self.write = _discard
+        self._take_no_more()
         self._cancel_timeout()
         if self.phase is not Phase.CLOSING:
             if self.phase is Phase.OPENING:
@@ -307,13 +253,6 @@ class Connection(asyncio.BaseProtocol):
                 transport.abort()  # TLS would wait for the peer's goodbye
             else:
                 transport.close()
-
-    def _write_behind(self, data: bytes) -> None:
-        if self.unsent() > self._shared.settings.max_backlog:
-            self.abort("backlog")
-        else:
-            self._send(data)
-            self._shared.backlogs.update(self)
 
     def _idle(self) -> None:
         listener, seconds = self._intake.listener, self._shared.settings.idle_timeout

@@ -138,7 +138,7 @@ class Server:
         directory, terms = cluster or Directory(), settings.terms()
         hub = Hub(JobTimer.instance(), kinds, Chat, settings.flush_interval, settings.max_rooms, directory, terms)
         hub.scheduler.stopwatch = Stopwatch(settings.slow_job)
-        backlogs = Backlogs(settings.max_total_backlog, hub.tapes)
+        backlogs = Backlogs(settings.max_backlog, settings.max_total_backlog, hub.tapes)
         gate, debts = Gate(settings, directory.count_relayed), Debts(settings.max_rate, settings.max_byte_rate)
         shared = self._shared = Shared(settings, hub, gate, backlogs, Valve(hub), debts)
         keeper = None

@@ -43,7 +43,7 @@ def test_a_broadcast_is_charged_once_and_tapes_give_way_to_a_backlog_longest_fir
 
     tapes = Tapes(ManualTimer(), 90, 10**6)
     backlogs, members, hog = (
-        Backlogs(10_000, tapes),
+        Backlogs(10_000, 10_000, tapes),
         [Tape(tapes, PACKET_FORMAT) for _ in range(50)],
         Tape(tapes, PACKET_FORMAT),
     )
