@@ -8,6 +8,7 @@ from jobserver.clients._answer import Answer, start
 from jobserver.clients._client import Client
 from jobserver.clients._directory import NOT_HERE, Directory, Holder, LoggedIn, Named, name_taken, room_entry
 from jobserver.clients._hub import Hub
+from jobserver.clients._in_turns import in_turns
 from jobserver.clients._kinds import MayOpen, checked_kinds, post_address, saved_kinds
 from jobserver.clients._link import Caller, Claim, Link, Listener
 from jobserver.clients._open_rooms import OpenRoom, OpenRooms
@@ -20,7 +21,7 @@ from jobserver.clients.returning._terms import Authenticate, Terms, User
 from jobserver.clients.saved._keeper import Keeper
 
 __all__ = ["User"]
-__all__ += ["ROOM_LOST", "UNREACHABLE", "Answer", "Client", "Directory", "Hub", "Keeper", "MayOpen", "Named"]
-__all__ += ["OpenRooms", "Place", "Traveller", "checked_kinds", "name_taken", "names", "room_entry", "saved_kinds"]
-__all__ += ["NOT_HERE", "Authenticate", "Caller", "Claim", "Holder", "Link", "Listener", "LoggedIn", "Tapes", "Terms"]
-__all__ += ["Deadline", "OpenRoom", "become", "post_address", "start"]
+__all__ += ["NOT_HERE", "ROOM_LOST", "UNREACHABLE", "Answer", "Authenticate", "Caller", "Claim", "Client", "Deadline"]
+__all__ += ["Directory", "Holder", "Hub", "Keeper", "Link", "Listener", "LoggedIn", "MayOpen", "Named", "OpenRoom"]
+__all__ += ["OpenRooms", "Place", "Tapes", "Terms", "Traveller", "become", "checked_kinds", "in_turns", "name_taken"]
+__all__ += ["names", "post_address", "room_entry", "saved_kinds", "start"]

@@ -16,6 +16,7 @@ from jobserver._log import LimitedLog, describe
 from jobserver.clients import _async_work, _calls, _names
 from jobserver.clients._answer import Answer, Turnstile, start
 from jobserver.clients._directory import Directory
+from jobserver.clients._in_turns import in_turns
 from jobserver.clients._kinds import MayOpen, is_match, is_public
 from jobserver.clients._open_rooms import OpenRoom
 from jobserver.clients._patience import Patience
@@ -48,7 +49,6 @@ NO_SEAT = 0
 MATCHES_AT_ONCE = 4  # more would only race each other for the fullest room
 UNNOTICED_DROP_SECONDS = 60  # for how long output may go to a connection that is dead
 DATE_CHECK_SECONDS = 30
-DATE_CHECKS_PER_TURN = 500
 
 SHUTTING_DOWN = Problem("unavailable", "the server is shutting down")
 TOO_MANY_ROOMS = Problem("too_many_rooms", "the server has as many rooms as it can hold; join one that is open")
@@ -73,7 +73,8 @@ class SavedRooms(Protocol):
 
 
 class Hub:
-    slice_seconds, stalls = SLICE_SECONDS, True
+    slice_seconds = SLICE_SECONDS
+    is_real = True  # a `Sim` has no stalls or failures, and no other processes on its store
 
     def __init__(
         self,
@@ -92,7 +93,7 @@ class Hub:
         lobby = kinds.get(self.lobby_kind, default_lobby)
         self._lobby_factory = default_lobby if saved_class(lobby) else lobby
         self.terms, self.tapes = terms, Tapes(timer, terms.resume_timeout + UNNOTICED_DROP_SECONDS, terms.max_backlog)
-        self.patience = patience = Patience(timer, stalls=self.stalls)
+        self.patience = patience = Patience(timer, stalls=self.is_real)
         self.authenticator = terms.authenticate and Authenticator(terms.authenticate, patience, self.report_login)
         self.keeper: SavedRooms | None = None  # if any kind is saved
         self.rooms: dict[str, OpenRoom] = {}
@@ -113,11 +114,7 @@ class Hub:
         """A script that has idle rooms notice a step of the system clock."""
         while True:
             yield DATE_CHECK_SECONDS
-            for number, (host, _) in enumerate(list(self.rooms.values()), 1):
-                if host.clock.date_step(host.clock.present()) is not None:
-                    host.post(records.CatchUp())
-                if number % DATE_CHECKS_PER_TURN == 0:
-                    yield 0
+            yield from in_turns(self.rooms.values(), _check_date)
 
     def new_grid_shift(self, interval: float) -> float:
         return grouped(next(self.phases) * interval, interval)
@@ -273,6 +270,11 @@ class Hub:
     def report_fault(self, error: BaseException) -> None:
         """An error that is no job's."""
         self.log("error", "internal error", exc_info=error)
+
+
+def _check_date(room: OpenRoom) -> None:
+    if room.host.clock.date_step(room.host.clock.present()) is not None:
+        room.host.post(records.CatchUp())
 
 
 def _cause(error: BaseException) -> dict[str, Any]:

@@ -6,11 +6,11 @@
 from jobserver.recording._cast import Cast
 from jobserver.recording._check import Diverged
 from jobserver.recording._format import Entry, Heading, class_name
-from jobserver.recording._playback import Played, is_debuggers_quit, play
+from jobserver.recording._playback import is_debuggers_quit, play
 from jobserver.recording._reader import Recording, Unreadable
 from jobserver.recording._recorder import Recorders
 from jobserver.recording._story import harmless, received, tell_failure, tell_input, tell_output, timestamp
 
 __all__ = ["Diverged"]
-__all__ += ["Cast", "Entry", "Heading", "Played", "Recorders", "Recording", "Unreadable", "class_name", "play"]
+__all__ += ["Cast", "Entry", "Heading", "Recorders", "Recording", "Unreadable", "class_name", "play"]
 __all__ += ["harmless", "is_debuggers_quit", "received", "tell_failure", "tell_input", "tell_output", "timestamp"]

@@ -70,11 +70,8 @@ class _World:
 class _Vault:
     def __init__(self, heading: Heading, kinds: Mapping[str, RoomFactory], timer: Timer) -> None:
         self._classes = {kind: saved_class(kinds.get(kind)) for kind in heading.saved_kinds or ()}
-        self.room, self.max_bytes, self.steady = (
-            f"{heading.kind}:{heading.name}",
-            heading.max_state,
-            SteadyTime(timer, inf),
-        )
+        self.room, self.max_bytes = f"{heading.kind}:{heading.name}", heading.max_state
+        self.steady = SteadyTime(timer, inf)
         self.loaded_bytes, self.loaded = heading.save, None if heading.save is None else unseal(heading.save)
         self.start_date, self.missed_since = heading.start_date, heading.missed_since
         self.members_may_return = heading.members_may_return

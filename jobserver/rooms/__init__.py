@@ -10,7 +10,7 @@ from jobserver.rooms._core import MAX_LISTED, listing
 from jobserver.rooms._grid import grouped, new_phases
 from jobserver.rooms._host import STALL_MICROS, Host
 from jobserver.rooms._jobs import attempt
-from jobserver.rooms._meter import Meter, Stopwatch
+from jobserver.rooms._meter import Stopwatch
 from jobserver.rooms._room import Room, RoomFactory, open_room, opens_on_join, takes_matches
 from jobserver.rooms._scheduler import Scheduler, longest_wait
 from jobserver.rooms._session import Session, checked_text, facts_of
@@ -23,9 +23,8 @@ from jobserver.rooms.saved._save import Save, unpack_post, unseal
 from jobserver.rooms.saved._vault import Change, user_key
 
 __all__ = ["CallError", "Room", "SavedRoom", "Session"]
-__all__ += ["MAX_LISTED", "Allowance", "Ending", "Host", "Meter", "Request", "RoomFactory", "Scheduler", "Stopwatch"]
-__all__ += ["attempt", "checked_request", "checked_text", "grouped", "listing", "longest_wait", "new_phases"]
-__all__ += ["open_room", "opens_on_join", "records", "takes_matches"]
-__all__ += ["STALL_MICROS", "Change", "Save", "SavedHost", "saved_class"]
-__all__ += ["RETURN_SECONDS", "discard", "unpack_post", "unseal", "user_key"]
-__all__ += ["BURST_SECONDS", "facts_of", "find_method", "raise_error"]
+__all__ += ["BURST_SECONDS", "MAX_LISTED", "RETURN_SECONDS", "STALL_MICROS", "Allowance", "Change", "Ending", "Host"]
+__all__ += ["Request", "RoomFactory", "Save", "SavedHost", "Scheduler", "Stopwatch", "attempt"]
+__all__ += ["checked_request", "checked_text", "discard", "facts_of", "find_method", "grouped", "listing"]
+__all__ += ["longest_wait", "new_phases", "open_room", "opens_on_join", "raise_error", "records", "saved_class"]
+__all__ += ["takes_matches", "unpack_post", "unseal", "user_key"]

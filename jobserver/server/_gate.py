@@ -19,7 +19,7 @@ ADDRESS_FULL = Problem("server_full", "too many sessions come from your address;
 
 
 class Gate:
-    def __init__(self, settings: Settings, relayed: Callable[[], int] = int) -> None:
+    def __init__(self, settings: Settings, relayed: Callable[[], int] = lambda: 0) -> None:
         """`relayed` counts the sessions here whose connections are on other nodes."""
         self._relayed = relayed
         self._max_per_address = settings.max_per_address
@@ -65,32 +65,34 @@ class Ticket:
     *standby*, where it can only take over a session, and with that the session's place.
     """
 
-    __slots__ = ("_counted", "_gate", "_is_session", "group", "on_standby", "refusal")
+    __slots__ = ("_counted", "_gate", "_is_session", "group", "refusal")
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self.group: str | None = None  # of its address
-        self._is_session = self._counted = self.on_standby = False
+        self._is_session = self._counted = False
         self.refusal: Problem | None = None
 
     def claim(self, group: str | None, *, standby: bool) -> None:
         """Again, if the address turns out to be another."""
         self.release()
         self.group, self.refusal = group, self._gate.refusal(group)
-        self.on_standby = bool(self.refusal) and standby and not self._gate.is_crowded(group, times=2)
-        if self.on_standby or not self.refusal:
-            self._counted = True
-            self._gate.count_address(group, +1)
+        self._counted = not self.refusal or (standby and not self._gate.is_crowded(group, times=2))
+        self._gate.count_address(group, +self._counted)
         if not self.refusal:
             self.confirm()
 
     @property
+    def on_standby(self) -> bool:
+        return self.refusal is not None and self._counted
+
+    @property
     def is_refused(self) -> bool:
-        return self.refusal is not None and not self.on_standby
+        return self.refusal is not None and not self._counted
 
     def confirm(self) -> None:
         self._gate.sessions += not self._is_session
-        self._is_session, self.on_standby, self.refusal = True, False, None
+        self._is_session, self.refusal = True, None
 
     def release(self) -> None:
         self._gate.sessions -= self._is_session

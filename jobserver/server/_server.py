@@ -144,7 +144,7 @@ class Server:
         keeper = None
         if saved_kinds(kinds):
             worker = ThreadWorker(await asyncio.to_thread(open_store, settings.store))
-            keeper = hub.keeper = Keeper(hub, worker, settings.max_state, polls=True)
+            keeper = hub.keeper = Keeper(hub, worker, settings.max_state)
             parts.callback(keeper.close)
         if settings.record is not None:
             writer = shared.recordings = RecordingWriter(await _open_folder(Path(settings.record), settings.max_record))

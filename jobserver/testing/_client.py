@@ -5,18 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from jobserver.clients import (
-    NOT_HERE,
-    Client,
-    Listener,
-    MayOpen,
-    User,
-    become,
-)
-from jobserver.rooms import (
-    checked_text,
-    records,
-)
+from jobserver.clients import NOT_HERE, Client, Listener, MayOpen, User, become
+from jobserver.rooms import checked_text, records
 from jobserver.server import Intake
 from jobserver.testing._hub import DEFAULTS, SimHub
 from jobserver.timer import Timer

@@ -10,22 +10,9 @@ from itertools import count
 from math import inf
 from typing import Any
 
-from jobserver.clients import (
-    Directory,
-    Hub,
-    MayOpen,
-    Place,
-    Terms,
-    names,
-)
+from jobserver.clients import Directory, Hub, MayOpen, Place, Terms, names
 from jobserver.games import Chat
-from jobserver.rooms import (
-    Host,
-    RoomFactory,
-    Session,
-    new_phases,
-    records,
-)
+from jobserver.rooms import Host, RoomFactory, Session, new_phases, records
 from jobserver.server import Settings
 from jobserver.timer import Timer
 from jobserver.wire import Problem
@@ -46,7 +33,8 @@ class Dice:
 
 
 class SimHub(Hub):
-    slice_seconds, stalls = inf, False  # there is no loop to yield to, and the real clock must not matter
+    slice_seconds = inf  # there is no loop to yield to, and the real clock must not matter
+    is_real = False
 
     def __init__(
         self, timer: Timer, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: Dice, terms: Terms

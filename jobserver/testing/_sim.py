@@ -9,25 +9,8 @@ from datetime import datetime
 from math import inf
 from typing import Any, Self
 
-from jobserver.clients import (
-    Authenticate,
-    Hub,
-    Keeper,
-    OpenRooms,
-    User,
-    checked_kinds,
-    saved_kinds,
-)
-from jobserver.rooms import (
-    CallError,
-    Ending,
-    Room,
-    RoomFactory,
-    checked_request,
-    checked_text,
-    discard,
-    records,
-)
+from jobserver.clients import Authenticate, Hub, Keeper, OpenRooms, User, checked_kinds, saved_kinds
+from jobserver.rooms import CallError, Ending, Room, RoomFactory, checked_request, checked_text, discard, records
 from jobserver.server import Settings
 from jobserver.store import MEMORY, Store, Worker, open_store
 from jobserver.testing._client import FIRST_ROOM, SimClient
@@ -71,7 +54,7 @@ class Sim:
             if self._store is None:
                 self._store = open_store(MEMORY)
                 weakref.finalize(self, self._store.close)
-            keeper = self._hub.keeper = Keeper(self._hub, Worker(self._store), DEFAULTS.max_state, polls=False)
+            keeper = self._hub.keeper = Keeper(self._hub, Worker(self._store), DEFAULTS.max_state)
             keeper.start()
 
     @property

@@ -19,6 +19,5 @@ from jobserver.timer.saved._clock import SavedClock, SteadyTime
 from jobserver.timer.saved._image import LAST_DATE, Image, run_dates
 
 __all__ = ["FrameLoop", "Job", "JobTimer", "ManualTimer", "Timer"]
-__all__ += ["FATAL", "SLICE_SECONDS", "EndlessChain", "Seconds", "SteppedClock", "checks"]
-__all__ += ["LAST_DATE", "Image", "SavedClock", "SteadyTime", "from_utc", "run_dates", "to_utc"]
-__all__ += ["JobRow", "Outline", "outline"]
+__all__ += ["FATAL", "LAST_DATE", "SLICE_SECONDS", "EndlessChain", "Image", "JobRow", "Outline", "SavedClock"]
+__all__ += ["Seconds", "SteadyTime", "SteppedClock", "checks", "from_utc", "outline", "run_dates", "to_utc"]

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Generator, Sequence
+from functools import partial
 from math import inf
 
+from jobserver.clients._in_turns import in_turns
 from jobserver.timer import Job, Timer
 from jobserver.wire import FramedFormat
 
 CHUNK_OVERHEAD = 150  # bytes
 SWEEP_SECONDS = 5
-TAPES_PER_TURN = 500
 SHARE_AFTER_CUT = 0.75  # of the budget, so that cuts are rare
 
 
@@ -66,11 +67,7 @@ class Tapes:
     def _sweep(self) -> Generator[float, None, None]:
         while self._in_use:
             yield SWEEP_SECONDS
-            before = self._timer.now - self._keep_seconds
-            for number, tape in enumerate(list(self._in_use), 1):
-                tape.forget(before)
-                if number % TAPES_PER_TURN == 0:
-                    yield 0
+            yield from in_turns(self._in_use, partial(Tape.forget, before=self._timer.now - self._keep_seconds))
         self._sweeper = None
 
 

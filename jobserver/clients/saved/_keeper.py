@@ -35,22 +35,21 @@ class _Load:
 
 
 class Keeper:
-    def __init__(self, hub: Hub, worker: Worker, max_bytes: int, *, polls: bool) -> None:
-        """With `polls`, it expects what a `Sim` never has: stalls, failures, and other processes on its store."""
+    def __init__(self, hub: Hub, worker: Worker, max_bytes: int) -> None:
         self.hub, self.max_bytes, self._worker = hub, max_bytes, worker
         self.start_date = to_utc(hub.timer.utcnow)
         self._classes = saved_kinds(hub.kinds)
         self._timer = hub.timer.child()
-        self.steady = SteadyTime(hub.timer, STALL_MICROS if polls else inf)
+        self.steady = SteadyTime(hub.timer, STALL_MICROS if hub.is_real else inf)
         self.desk = Desk(hub, worker, self.steady, self._taken_over)
-        self._waker = Waker(hub, self.desk, list(self._classes), self._wake, polled=polls)
+        self._waker = Waker(hub, self.desk, list(self._classes), self._wake)
         self._tenancies: dict[str, Tenancy] = {}
         self._loads: dict[str, _Load] = {}
         self._choked: set[str] = set()  # the rooms that a post has made unsaveable
         self._started = False
         self.holder, self.trouble, self.posts_have_moved = worker.holder, worker.trouble, self._waker.book_for_posts
         worker.start()
-        if polls:
+        if hub.is_real:
             self._timer.every(TICK_SECONDS, self._tick)
 
     def start(self) -> None:

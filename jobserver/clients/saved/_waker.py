@@ -21,15 +21,11 @@ FIRST_PAUSE_MICROS, LONGEST_PAUSE_MICROS = 10**6, 60 * 10**6
 
 
 class Waker:
-    def __init__(
-        self, hub: Hub, desk: Desk, kinds: Sequence[str], wake: Callable[[str, bool, bool], None], *, polled: bool
-    ) -> None:
-        """`wake(room, has_post, may_load)` is to add the room to `woken` if it loads it.
-
-        If it is `polled`, its `look` is called regularly, so it need not ask the store when the next job is due.
-        """
+    def __init__(self, hub: Hub, desk: Desk, kinds: Sequence[str], wake: Callable[[str, bool, bool], None]) -> None:
+        """`wake(room, has_post, may_load)` is to add the room to `woken` if it loads it."""
         self._hub, self._desk, self._kinds, self._wake = hub, desk, kinds, wake
-        self._timer, self._polled = hub.timer.child(), polled
+        self._timer = hub.timer.child()
+        self._polled = hub.is_real  # `look` is then called regularly, so it need not ask when the next job is due
         self.woken: set[str] = set()  # on their way into memory or in it, and wanted by no join or call
         self._space: Answer[None] = Answer()
         self._pauses: dict[str, tuple[int, int]] = {}  # for the rooms that have failed: how long, and until when

@@ -7,7 +7,7 @@ from collections.abc import Generator
 
 from websockets.http11 import Request, Response
 
-from jobserver.clients import Deadline
+from jobserver.clients import Deadline, in_turns
 from jobserver.server._connection import Connection, Phase, PlainConnection
 from jobserver.server._proxies import forwarded_address
 from jobserver.server._shared import Shared
@@ -19,7 +19,6 @@ MAX_REQUEST = 32 * 1024
 # Silence is counted in sweeps, not in seconds, so that a stall of the server is nobody's silence.
 SWEEP_SECONDS = 4
 SWEEPS_TO_PING, SWEEPS_TO_DROP = 3, 7
-CONNECTIONS_PER_TURN = 200
 
 _PONG_SIZE, _PONG = 6, 0x8A
 _NO_REQUEST = re.compile(rb"[^\n]*+(?<!HTTP/1\.[01]\r)\n|[^A-Z]")
@@ -115,8 +114,9 @@ def watch_pulses(shared: Shared) -> Generator[float, None, None]:
     """A script that finds dead peers, which a proxy hides from TCP's own checks."""
     while True:
         yield SWEEP_SECONDS
-        for number, connection in enumerate(list(shared.connections), 1):
-            if isinstance(connection, WebConnection) and connection.phase is Phase.SERVING:
-                connection.check_pulse()
-            if number % CONNECTIONS_PER_TURN == 0:
-                yield 0
+        yield from in_turns(shared.connections, _check_pulse)
+
+
+def _check_pulse(connection: Connection) -> None:
+    if isinstance(connection, WebConnection) and connection.phase is Phase.SERVING:
+        connection.check_pulse()
