@@ -14,14 +14,14 @@ from scripts.benchmarks.cluster import cluster
 from scripts.benchmarks.method import Method
 from scripts.benchmarks.saves import restoring, saving, sleeping
 from scripts.benchmarks.seeing import inspector, recording
-from scripts.benchmarks.servers import crowds, server
+from scripts.benchmarks.servers import crowds, server, tls
 from scripts.benchmarks.timers import game, scale, timer, timing
 from scripts.benchmarks.web import tokens, web
 
 PARTS = {
     part.__name__: part
     for part in (
-        *(game, timer, scale, timing, server, crowds, web, tokens),
+        *(game, timer, scale, timing, server, crowds, tls, web, tokens),
         *(cluster, saving, sleeping, restoring, recording, inspector),
     )
 }

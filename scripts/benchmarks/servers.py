@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import ssl
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import trustme
 
 from jobserver import bot
 from jobserver.cli._loop import run
@@ -93,6 +96,24 @@ def server(method: Method) -> dict[str, Table]:
             if side != "floor":
                 table.bars[f"{label}: {side}"] = against_floor
     return {"server": table}
+
+
+def tls(method: Method) -> dict[str, Table]:
+    table = Table(["1,000 clients", "KB per session, plain", "with TLS", "CPU with TLS against plain"])
+    authority, context = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(context)
+    plan = bot.Plan(HOST, 0, clients := method.size(1000), max(clients // 50, 1), 1, method.seconds(3))
+    with authority.issue_cert(HOST).private_key_and_cert_chain_pem.tempfile() as certificate:
+
+        def measure(loop: str, secure: bool) -> Figures:
+            start = partial(jobserver, "--loop", loop, *["--tls-cert", certificate] * secure)
+            return measure_chat(start, replace(plan, tls=context if secure else None))
+
+        for loop in ("uvloop", "asyncio"):
+            plain, secure = method.compare((False, True), partial(measure, loop)).values()
+            against_plain = secure["cpu"] / (plain["cpu"] or float("nan"))
+            table.rows.append([loop, f"{plain['memory']:.1f}", f"{secure['memory']:.0f}", f"{against_plain:.1f}"])
+    return {"tls": table}
 
 
 class Visitor(asyncio.Protocol):
