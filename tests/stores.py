@@ -78,6 +78,8 @@ class Postgres:
 
     def start(self):
         command = [self.programs() / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        # Tests crash only processes. With syncing, each recovery waits for every file of every earlier test's database.
+        command += ["-c", "fsync=off"]
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self._as_user)
         wait_until(self._answers)
 
