@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from jobserver.clients.returning._tape import Tape
 from jobserver.rooms import Allowance
-from jobserver.wire import CUT_SHORT, Format, Heard, Problem, Signal, line_format
+from jobserver.wire import CUT_SHORT, Format, Heard, Message, Problem, Signal, line_format
 
 REPLACED = Problem("replaced", "your session has moved to another connection")
 
@@ -37,8 +37,8 @@ class Listener(Protocol):
 
     def handle(self, event: Heard) -> None: ...
 
-    def tell(self, text: str) -> None:
-        """Send the client a notice, in such a way that a resume counts it."""
+    def send_now(self, message: Message) -> None:
+        """To the client, in such a way that a resume counts it."""
 
     def disconnected(self) -> None:
         """The link keeps its place within the server's limits until it is closed."""

@@ -42,7 +42,8 @@ class Patience:
     def __init__(self, timer: Timer, *, stalls: bool) -> None:
         """A `Sim` has no `stalls`."""
         self._timer, self._stalls = timer.child(), stalls
-        self._steady = SteadyTime(timer, STALL_MICROS if stalls else inf)
+        # The start of each stall counts, or a server that does nothing but stall would never let a client go.
+        self._steady = SteadyTime(timer, STALL_MICROS if stalls else inf, counted=STALL_MICROS)
         self.stop = self._timer.clear
 
     def deadline(self, seconds: float, fn: Callable[..., object], *args: Any) -> Deadline:

@@ -115,10 +115,10 @@ class Connection(Outflow):
         idling.restart()
 
     def eof_received(self) -> bool:
+        if self._tls:
+            self._tls.hold_nothing()
         self._intake.end_of_input()
         self._leave_debt()
-        if self._tls:
-            self._tls.empty()
         # Stay open for the answers to what it sent. TLS has no half-closed state.
         return self.phase is not Phase.CLOSING and not self._tls
 
@@ -158,7 +158,7 @@ class Connection(Outflow):
             self._shared.count_throttled(listener, on_trial=trial_left > 0.0)
             self._leave_debt()  # it may have closed already, behind the input that waits
         if trial_left > 0.0 and self.phase is Phase.SERVING:
-            listener.tell(TRIAL_NOTICE)  # a peer that has closed answers this with a reset
+            listener.send_now(Text(TRIAL_NOTICE))  # a peer that has closed answers this with a reset
             self._watch = self._shared.hub.timer.after(trial_left, self._drop_if_reset)
 
     def _drop_if_reset(self) -> None:

@@ -27,7 +27,9 @@ class Debts:
 
     def __init__(self, lines_per_second: float, bytes_per_second: float) -> None:
         self._rates = lines_per_second, bytes_per_second
-        self._grant = GRANT_SECONDS, min(GRANT_SECONDS, MAX_GRANT_BYTES / (bytes_per_second or inf))
+        # Two lines more, so that a first line passes at any rate.
+        lines = GRANT_SECONDS + 2 / (lines_per_second or inf)
+        self._grant = lines, min(GRANT_SECONDS, MAX_GRANT_BYTES / (bytes_per_second or inf))
         self._paid: OrderedDict[str | None, tuple[float, float]] = OrderedDict()  # the longest unchanged first
 
     def new_allowance(self, group: str | None, now: float) -> tuple[Allowance, float]:

@@ -65,7 +65,7 @@ class Intake:
     def switch(self, listener: Listener) -> None:
         """What a session owes for its rate goes with it, or each new connection would bring it a free line."""
         self.listener = listener
-        if listener.allowance and not self.held and (wait := listener.allowance.spend(monotonic(), 0, 0)) > 0.0:
+        if not self.held and (wait := _owed(listener)) > 0.0:
             self._come_back(wait)
 
     def end_of_input(self) -> None:
@@ -97,6 +97,8 @@ class Intake:
             if (event := self._deferred) is not None:
                 self._deferred = None
                 self._pass(listener, event)
+                if (wait := _owed(listener)) > 0.0:
+                    return self._come_back(wait)
                 continue
             now = monotonic()
             if valve and decoder.waiting and has_passed_any and now > turn_ends:
@@ -125,15 +127,15 @@ class Intake:
         self._source.reply(event) if isinstance(event, bytes) else listener.handle(event)
 
     def _overdraw(self, listener: Listener, event: Event, wait: float) -> bool:
-        """This event has used up the allowance, so the next one waits. On trial, so does this one."""
+        """This event has used up the allowance, so the next one waits. On trial, this one waits for the end of that."""
         trial_left = self.trial_ends - monotonic()
         if trial_left > 0.0 or self.decoder.waiting:
             self._source.throttled(listener, trial_left)
         if trial_left > 0.0:
             self._deferred = event
-        else:
-            self._pass(listener, event)
-        return self._come_back(max(wait, trial_left, SHORTEST_WAIT))
+            return self._come_back(trial_left)
+        self._pass(listener, event)
+        return self._come_back(max(wait, SHORTEST_WAIT))
 
     def _come_back(self, delay: float) -> bool:
         if self.listener is None or self.listener.ending:
@@ -151,3 +153,7 @@ class Intake:
     def _resume(self) -> None:
         self.held, self._retry = False, None
         self.pump()
+
+
+def _owed(listener: Listener) -> float:
+    return listener.allowance.spend(monotonic(), 0, 0) if listener.allowance else 0.0

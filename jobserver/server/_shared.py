@@ -46,6 +46,6 @@ class Shared:
         assert listener.allowance is not None
         limit = "max_byte_rate" if listener.allowance.is_shorter_of_bytes else "max_rate"
         self.throttled[limit] += 1
-        event = f"throttled; a session's input lags. If it is honest, raise --{limit.replace('_', '-')}"
-        reason = "earlier sessions from its address used up the burst" if on_trial else "it is over its rate"
-        self.hub.log("warning", event, reason=reason, limit=getattr(self.settings, limit), **listener.log_fields)
+        reason = "earlier sessions from its address used up the burst" if on_trial else "it sends too fast, and lags"
+        mend = f"if your clients need more, raise --{limit.replace('_', '-')} from {getattr(self.settings, limit):g}"
+        self.hub.log("warning", "throttled", reason=reason, limit=limit, mend=mend, **listener.log_fields)

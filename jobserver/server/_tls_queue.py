@@ -12,10 +12,11 @@ PIECE = 32 * 1024
 
 
 class TlsQueue:
-    __slots__ = ("_transport", "paused", "waiting")
+    __slots__ = ("_holds", "_transport", "paused", "waiting")
 
     def __init__(self, transport: Any) -> None:
         self._transport, self.waiting, self.paused = transport, bytearray(), False
+        self._holds = True
 
     def write(self, data: bytes) -> None:
         self.waiting += data
@@ -25,14 +26,13 @@ class TlsQueue:
         self.paused = False
         self._pass_on()
 
-    def empty(self) -> None:
+    def hold_nothing(self) -> None:
         """TLS is about to close, and takes nothing after that."""
-        rest, self.waiting = self.waiting, bytearray()
-        if rest:
-            self._transport.write(rest)
+        self._holds = False
+        self._pass_on()
 
     def _pass_on(self) -> None:
-        while self.waiting and not (self.paused or self._transport.is_closing()):
-            piece = self.waiting[:PIECE]
-            del self.waiting[:PIECE]
+        while self.waiting and not ((self.paused and self._holds) or self._transport.is_closing()):
+            piece = self.waiting[: PIECE if self._holds else None]
+            del self.waiting[: len(piece)]
             self._transport.write(piece)

@@ -44,7 +44,7 @@ class LineFormat(Format):
 
 
 def _spelling(name: str) -> str:
-    return re.sub(r"^(?:cp|ms|windows)(?=[-_ ]*\d)|[-_ ]", "", name.lower())
+    return re.sub(r"^(?:cp|ms|windows)(?=\d)", "", re.sub(r"[-_ ]", "", name.lower()))
 
 
 _FORMATS = {_spelling(name): LineFormat(name) for name in ENCODINGS}

@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 import signal
 import socket
+import ssl
 import struct
 import sys
 import time
 
 import pytest
 
-from jobserver import JobTimer, Room
+from jobserver import JobTimer, ManualTimer, Room
+from jobserver.clients._patience import Patience
 from jobserver.server._gate import ADDRESS_FULL, Gate, Ticket, address_group
 from jobserver.server._settings import Settings
 from tests.framed import PacketClient, upgrade_request
@@ -100,6 +102,35 @@ async def test_a_tls_backlog_is_still_seen_after_the_client_has_read_a_little(tl
         slow.writer.transport.pause_reading()
         await hears_itself(ann)
         assert (len(room.sessions), net.server._shared.disconnects) == (1, {"backlog": 1})
+
+
+@both_loops
+def test_output_that_waits_for_tls_is_still_sent_after_the_clients_goodbye(loop, tls):
+    settings, context = tls
+    flags = ("--loop", loop, "--tls-cert", settings["tls_cert"], "--room", "loud=tests.server.test_shutdown:Loud")
+    with ServerProcess(*flags) as server, socket.create_connection(("127.0.0.1", server.port), 20) as sock:
+        incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        secure, received = context.wrap_bio(incoming, outgoing, server_hostname="127.0.0.1"), bytearray()
+
+        def read_through(text):
+            while text not in received[-20_000:]:
+                try:
+                    received.extend(secure.read(16384))
+                except ssl.SSLWantReadError:
+                    sock.sendall(outgoing.read())
+                    assert incoming.write(sock.recv(65536)), f"it ended after {len(received)} bytes"
+
+        read_through(b"Welcome")
+        secure.write(b"/join r1\nfill\n")
+        read_through(b"xxx")
+        with contextlib.suppress(ssl.SSLWantReadError):
+            while True:
+                received.extend(secure.read(16384))
+        with contextlib.suppress(ssl.SSLWantReadError):
+            secure.unwrap()
+        sock.sendall(outgoing.read())
+        read_through(b"x\r\n")
+        assert len(received) > 20_000_000
 
 
 @pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
@@ -303,6 +334,15 @@ def test_a_stall_of_the_server_is_not_counted_against_its_clients(loop):
         assert waiting.ask("/ping", "pong", "! ") == "* pong"
         assert talking.chat(1) == ["<guest-1> meanwhile"]
         assert silent.rest()[-1].startswith("! idle_timeout")
+
+
+def test_stall_after_stall_does_not_put_a_deadline_off_for_good():
+    timer, over = ManualTimer(), []
+    Patience(timer, stalls=True).deadline(1, lambda: over.append(timer.now))
+    for _ in range(5):
+        timer.jump(10)
+        timer.flush()
+    assert (over, timer.pending) == ([40], 0)
 
 
 async def test_a_stall_does_not_use_up_a_handshakes_time(tls, monkeypatch):

@@ -38,7 +38,7 @@ def test_a_used_burst_stays_with_its_address_until_it_is_paid_off():
 
 def test_the_burst_of_lines_is_not_renewed_either():
     debts = Debts(16, 0)
-    assert [visit(debts, None, 100, 2) for _ in range(3)] == [79, 15, 15]
+    assert [visit(debts, None, 100, 2) for _ in range(3)] == [79, 17, 17]
 
 
 def test_small_sessions_leave_no_debt_and_are_not_held_for_anothers():
@@ -48,7 +48,7 @@ def test_small_sessions_leave_no_debt_and_are_not_held_for_anothers():
             assert not debts._paid
             visit(debts, None, 100, 4000)
         allowance, _ = debts.new_allowance(None, 100)
-        assert allowance.spend(100, 18, 1000) <= 0
+        assert allowance.spend(100, 20, 1000) <= 0
         debts.leave(None, allowance, 100)
 
 
@@ -88,6 +88,16 @@ async def test_input_on_trial_comes_whole_and_in_order_unless_its_sender_has_gon
         assert await ann.chat(3) == [f"<bob> {line}" for line in lines]
 
 
+async def test_at_a_very_low_rate_a_first_line_waits_for_the_trial_at_most(monkeypatch):
+    monkeypatch.setattr(_debts, "TRIAL_SECONDS", 0.1)
+    async with serving(max_rate=0.01, max_byte_rate=1, flush_interval=600) as net:
+        net.server._shared.debts._paid[None] = (inf, inf)
+        ann = await net.connect(room=None)
+        ann.send("/ping first", "/ping second")
+        assert await ann.through("pong") == [TRIAL_NOTICE, "* pong first"]
+        assert net.server._shared.hub.tally.lines_in == 1
+
+
 @pytest.mark.parametrize(
     ("limit", "flag", "line"), [("max_rate", "--max-rate", "hi"), ("max_byte_rate", "--max-byte-rate", LONG_LINE)]
 )
@@ -103,8 +113,9 @@ async def test_a_throttled_session_is_counted_and_logged_once_with_the_flag_to_r
             for each in ("max_rate", "max_byte_rate")
         }
     assert counts == dict.fromkeys(counts, 0) | {limit: 1}
-    (entry,) = [entry for entry in logs if entry["event"].startswith("throttled")]
-    assert (entry["log_level"], entry["session"], entry["event"].split()[-1]) == ("warning", "ann", flag)
+    (entry,) = [entry for entry in logs if entry["event"] == "throttled"]
+    assert (entry["log_level"], entry["session"], entry["limit"]) == ("warning", "ann", limit)
+    assert f"raise {flag} from" in entry["mend"]
 
 
 @pytest.mark.parametrize(("seconds_a_line", "lines_in_a_turn"), [(0, 300), (0.0009, 2), (1, 1)])

@@ -234,7 +234,7 @@ def test_are_you_there_is_answered_and_leaves_the_line_whole():
     [
         *[(name, "gbk", "你好") for name in ("cp936", "936", "MS936", "windows-936", "GB2312")],
         *[(name, "cp950", "你好€") for name in ("cp950", "950")],
-        *[(name, "cp949", "똠") for name in ("949", "ms949", "Windows-949")],
+        *[(name, "cp949", "똠") for name in ("949", "ms949", " cp_949", "Windows-949")],
         ("65001", "utf-8", "한"),
         ("437", "cp437", "é"),
         ("cp866", "cp866", "привет"),

@@ -15,7 +15,7 @@ from jobserver.clients._directory import NOT_HERE, Directory
 from jobserver.clients._link import REPLACED, Caller, Claim, Link, Listener, TapedLink, as_drop
 from jobserver.clients.returning._tape import Tape, Tapes
 from jobserver.rooms import Allowance
-from jobserver.wire import Format, FramedFormat, Heard, Problem, Signal, Text
+from jobserver.wire import Format, FramedFormat, Heard, Message, Problem, Signal, Text
 
 OTHER_PORT = Problem("resume_failed", "that token is for the other kind of port")
 BAD_COUNT = Problem("resume_failed", "that count is wrong, or what came after it is gone; the session has ended")
@@ -93,8 +93,8 @@ class Tether(TapedLink):
             self._received += 1
             self._listener.handle(event)
 
-    def tell(self, text: str) -> None:
-        self._listener.tell(text)
+    def send_now(self, message: Message) -> None:
+        self._listener.send_now(message)
 
     def disconnected(self) -> None:
         if self._connected:

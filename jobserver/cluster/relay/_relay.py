@@ -21,7 +21,7 @@ from jobserver.cluster.relay._records import (
     Verdict,
 )
 from jobserver.rooms import Allowance
-from jobserver.wire import Heard, Packet, Problem, Signal, format_named
+from jobserver.wire import Heard, Message, Packet, Problem, Signal, format_named
 
 EVENTS_PER_RECEIPT = 32
 
@@ -51,7 +51,7 @@ class Relay:
         fields = [event.value] if isinstance(event, Signal) else [event] if isinstance(event, str) else list(event)
         self._send(Hear(type(event).__name__, fields, self.busy))
 
-    def tell(self, text: str) -> None:
+    def send_now(self, message: Message) -> None:
         """It is left out, as only the session's node counts what is sent."""
 
     def disconnected(self) -> None:

@@ -16,14 +16,15 @@ from jobserver.timer.saved._timer import Owner, SavedTimer
 class SteadyTime:
     """A timer's time without its stalls. A stall is a gap between two readings, so it must be read regularly."""
 
-    def __init__(self, source: Timer, longest_gap: float) -> None:
+    def __init__(self, source: Timer, longest_gap: float, counted: float = 0.0) -> None:
+        """So much of each stall is `counted` all the same."""
         self.base, self._queue, self._longest_gap = source._queue.base, source._queue, longest_gap
-        self._seen, self._stalled = self._queue.now(), 0.0
+        self._seen, self._stalled, self._counted = self._queue.now(), 0.0, counted
 
     def now(self) -> float:
         before, self._seen = self._seen, self._queue.now()
         if self._seen - before > self._longest_gap:
-            self._stalled += self._seen - before
+            self._stalled += self._seen - before - self._counted
         return self._seen - self._stalled
 
 
