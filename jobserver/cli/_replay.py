@@ -33,12 +33,15 @@ from jobserver.timer import Outline, Timer, from_utc, outline
 
 
 @click.command()
-@click.argument("file")
+@click.argument("files", nargs=-1, required=True, metavar="FILE")
 @click.option("--room", multiple=True, metavar="KIND=MODULE:CLASS", help="As for serve. Nothing else is imported.")
 @click.option("--until", type=float, metavar="SECONDS", help="Stop at this time of the recording.")
 @click.option("--timers", is_flag=True, help="Also print the jobs that are pending at the end.")
-def replay(file: str, room: tuple[str, ...], until: float | None, timers: bool) -> int:
+def replay(files: tuple[str, ...], room: tuple[str, ...], until: float | None, timers: bool) -> int:
     """Play a recorded room again, and print what came in and went out. It exits 1 if the output differs."""
+    file, *others = files
+    if others:
+        raise click.UsageError(harmless(f"give one recording, not {len(files)}; the last of those is {others[-1]}"))
     if until is not None and not (isfinite(until) and until >= 0):
         raise click.UsageError(f"--until must be finite and not negative, not {until}")
     try:

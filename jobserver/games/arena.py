@@ -174,4 +174,5 @@ class Arena(Room):
             session.send(f"* {fighter.name}: {fighter.health} health, score {fighter.score}")
         ogre = f"{max(self.distance, 1):.0f} steps away" if self.ogre.health else "down"
         left = self.match.remaining("end")
-        session.send(f"* Ogre is {ogre}, and the match has {left and max(left, 1):.0f} s left.")
+        clock = f"has {max(left, 1):.0f} s left" if left else "has not started"
+        session.send(f"* Ogre is {ogre}, and the match {clock}.")

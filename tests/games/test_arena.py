@@ -83,3 +83,4 @@ def test_a_wait_that_is_nearly_over_is_not_told_as_none(sim, players):
     assert "hit is ready in 0.1 s" in play(sim, players[0], "hit bob", 0.5)
     sim.advance(sim.rooms["r1"].match.remaining("end") - 0.3)
     assert "the match has 1 s left" in play(sim, players[0], "look", 0.3)
+    assert "the match has not started" in play(sim, players[0], "look", 0.5)

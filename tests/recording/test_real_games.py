@@ -175,6 +175,7 @@ def test_after_a_kill_a_file_replays_as_far_as_it_was_written_and_the_system_clo
     further = run("replay", clock, *careless, "--timers")
     assert (further.returncode, "Pending at" in further.stdout, line in further.stderr) == (1, True, True)
     assert run("replay", tmp_path).stderr.endswith("is a folder; give one of the .rec files in it\n")
+    assert "give one recording, not 2" in run("replay", clock, clock).stderr
     assert "stage:Careless; give its code with --room careless=MODULE:CLASS" in run("replay", clock).stderr
 
 
