@@ -249,10 +249,10 @@ class Connection(Outflow):
     def _linger(self) -> None:
         transport = self._transport
         if not self.unsent() and not unacknowledged(transport.get_extra_info("socket")):
-            if transport.is_closing():
-                transport.abort()  # TLS would wait for the peer's goodbye
-            else:
+            if not transport.is_closing():
                 transport.close()
+            elif not self._intake.decoder.ended:  # after that, TLS may have output that `unsent` can't see
+                transport.abort()  # TLS would wait for the peer's goodbye
 
     def _idle(self) -> None:
         listener, seconds = self._intake.listener, self._shared.settings.idle_timeout
