@@ -49,8 +49,12 @@ class Plan:
         return [f"{self.room_prefix}-{number + 1}" for number in range(self.rooms)]
 
 
-async def run(plan: Plan, show: Callable[[str], None]) -> Report:
-    """`show` is given a line of progress, many times a second."""
+async def run(plan: Plan, show: Callable[[str], None], together: asyncio.Barrier | None = None) -> Report:
+    """`show` is given a line of progress, many times a second.
+
+    Runs that are made `together` wait for each other, so that none is timed while another joins or hangs up.
+    """
+    together = together or asyncio.Barrier(1)
     if raise_descriptor_limit(plan.clients + 64) < plan.clients:
         raise BotError(f"there are too few descriptors for {plan.clients} clients; raise ulimit -n")
     latencies: Counter[int] = Counter()
@@ -64,11 +68,13 @@ async def run(plan: Plan, show: Callable[[str], None]) -> Report:
         room.speakers += [member.send for member in members]
     try:
         await _join(plan, players, show)
+        await together.wait()
         async with asyncio.TaskGroup() as returns:
             cutting = returns.create_task(_cut_now_and_then(plan, players, returns))
             seconds = await _send(plan, rooms, show)
             cutting.cancel()
         await _drain(rooms, show)
+        await together.wait()
         disconnected = sum(not player.connected for player in players)
     finally:
         for player in players:

@@ -62,7 +62,8 @@ def measure(clients: int, seconds: float) -> Figures:
 
         async def drive() -> list[bot.Report]:
             keepers = await visit(owner.port, [f"/join {name}" for name in plans[1].room_names()], [])
-            reports = await asyncio.gather(bot.run(plans[0], lambda _: None), bot.run(plans[1], meter))
+            both = asyncio.Barrier(2)
+            reports = await asyncio.gather(bot.run(plans[0], lambda _: None, both), bot.run(plans[1], meter, both))
             for keeper in keepers:
                 keeper.transport.abort()
             return list(reports)

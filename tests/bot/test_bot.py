@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 from collections import Counter
@@ -5,7 +6,7 @@ from collections import Counter
 import pytest
 import trustme
 
-from jobserver import Room
+from jobserver import Room, bot
 from jobserver.bot._ledger import Batch, Ledger, Verdict
 from tests.support import JOBSERVER, ServerProcess, run
 
@@ -101,6 +102,20 @@ def test_the_bot_speaks_packets_and_tls(tmp_path):
         assert json.loads(run(*flags, "--tls-ca", tmp_path / "ca.pem").stdout)["delivered"] == 180
         untrusted = run(*flags)
         assert untrusted.returncode == 1 and "--tls-ca" in untrusted.stderr
+
+
+async def test_runs_made_together_send_only_while_all_are_there():
+    steps, both = [], asyncio.Barrier(2)
+
+    async def play(clients, seconds):
+        plan = bot.Plan("127.0.0.1", server.port, clients, 1, 5, seconds)
+        await bot.run(plan, lambda progress: steps.append(progress.split()[0].rstrip(":")), both)
+        steps.append("left")
+
+    with ServerProcess() as server:
+        await asyncio.gather(play(1, 0.1), play(20, 1.5))
+    assert steps[:22] == ["joining"] * 21 + ["sending"]
+    assert steps[-2:] == ["left", "left"]
 
 
 def test_the_bot_says_why_it_cannot_run():
