@@ -1,7 +1,8 @@
 """An asyncio job timer and room server for games."""
 
 from jobserver.clients import User
-from jobserver.rooms import CallError, Room, SavedRoom, Session
+from jobserver.rooms import CallError, Room, Session
+from jobserver.saved import SavedRoom
 from jobserver.server import Server
 from jobserver.timer import FrameLoop, Job, JobTimer, ManualTimer, Timer
 

@@ -15,8 +15,8 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from jobserver.rooms import Change
-from jobserver.store import Commit
+from jobserver.saved import Change
+from jobserver.saved.store import Commit
 from tests.support import free_port, wait_until
 
 PASSWORD = "hunter2"

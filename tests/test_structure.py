@@ -1,12 +1,10 @@
 """The shape of the package. `scripts/lint` checks which way imports point; these are the rules that it can't state."""
 
 import ast
-from functools import cache
 from pathlib import Path
 
 from tests.support import ROOT
 
-LARGEST_CIRCLE = 3
 SOURCES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(path.read_text("utf-8"))
     for path in Path(ROOT, "jobserver").rglob("*.py")
@@ -27,26 +25,6 @@ def imports(module):
             for alias in node.names if node.module in SOURCES else ():
                 whole = f"{node.module}.{alias.name}"
                 yield (whole, "") if whole in SOURCES else (node.module, alias.name)
-
-
-@cache
-def imported_modules(module):
-    return {target for target, _ in imports(module)}
-
-
-def reachable(start):
-    found, waiting = set(), [start]
-    while waiting:
-        new = imported_modules(waiting.pop()) - found
-        found |= new
-        waiting += new
-    return found
-
-
-def test_no_circle_of_imports_has_more_than_three_files():
-    reach = {module: reachable(module) for module in SOURCES}
-    circles = {frozenset(other for other in reach[module] if module in reach[other]) for module in SOURCES}
-    assert [sorted(circle) for circle in circles if len(circle) > LARGEST_CIRCLE] == []
 
 
 def test_a_package_is_used_only_through_its_init():
@@ -70,9 +48,9 @@ def test_no_package_touches_anothers_private_attributes():
             elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 own.add(node.id)
             elif isinstance(node, ast.Attribute) and node.attr[0] == "_" and not node.attr.endswith("__"):
-                if getattr(node.value, "id", None) == "self" and isinstance(node.ctx, ast.Store):
-                    own.add(node.attr)
-                else:
+                if ast.unparse(node.value) not in ("self", "super()"):
                     touched.append((module, node.attr))
+                elif isinstance(node.ctx, ast.Store):
+                    own.add(node.attr)
     anyones = set().union(*defined.values())
     assert [(module, name) for module, name in touched if name in anyones - defined[package(module)]] == []

@@ -30,8 +30,8 @@ class RemoteSim(Sim):
         edge.errors += home.errors
         home.errors, home.load_errors, home.session_ids = edge.errors, edge.load_errors, edge.session_ids
         edge.directory = directory = _EdgeDirectory(home)
-        if edge.keeper:
-            edge.keeper.find = directory.find_saved
+        if edge.saved:
+            edge.saved.find = directory.find_saved
         directory.peer = Peer(edge, "home", lambda address: Answer.of(None), self._wake)
         self.peers = directory.peer, Peer(home, "edge", directory.find_host, self._wake)
         self.hubs = edge, home
@@ -50,7 +50,7 @@ class RemoteSim(Sim):
 
     def _shut_down(self):
         for hub in self.hubs:
-            hub.stopping = hub.keeper is not None
+            hub.stopping = hub.saved is not None
         latency, self._latency = self._latency, 0
         super()._shut_down()
         self._cross()
@@ -85,7 +85,7 @@ class _EdgeDirectory(Directory):
         return await self.locate_room(key) if isinstance(found, Place) else found
 
     async def find_saved(self, kind, name, may_open):
-        found = await self._home.keeper.find(kind, name, may_open)
+        found = await self._home.saved.find(kind, name, may_open)
         return await self.locate_room(found.name) if isinstance(found, Place) else found
 
     async def locate_room(self, key):

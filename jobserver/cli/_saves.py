@@ -12,9 +12,8 @@ from typing import Any
 import click
 
 from jobserver.clients import names
-from jobserver.rooms import Save, unpack_post, unseal
+from jobserver.saved import Refused, Save, Store, StoreError, check_location, open_store, unpack_post, unseal
 from jobserver.server import Settings
-from jobserver.store import Refused, Store, StoreError, check_location, open_store
 from jobserver.timer import from_utc, run_dates
 
 _ROW = "{} {:>7} {:>8}  {:<25}  {}"

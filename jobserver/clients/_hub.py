@@ -55,7 +55,7 @@ TOO_MANY_ROOMS = Problem("too_many_rooms", "the server has as many rooms as it c
 
 
 class SavedRooms(Protocol):
-    """What a hub and its server need of a `Keeper`."""
+    """What a hub and its server need of a `RoomLoader`."""
 
     holder: int
     trouble: Callable[[], str | None]
@@ -95,7 +95,7 @@ class Hub:
         self.terms, self.tapes = terms, Tapes(timer, terms.resume_timeout + UNNOTICED_DROP_SECONDS, terms.max_backlog)
         self.patience = patience = Patience(timer, stalls=self.is_real)
         self.authenticator = terms.authenticate and Authenticator(terms.authenticate, patience, self.report_login)
-        self.keeper: SavedRooms | None = None  # if any kind is saved
+        self.saved: SavedRooms | None = None  # if any kind is saved
         self.rooms: dict[str, OpenRoom] = {}
         self.clients: dict[int, Traveller] = {}
         self.match_turns = {kind: Turnstile(MATCHES_AT_ONCE) for kind in self.kinds}
@@ -134,8 +134,8 @@ class Hub:
     async def find_room(self, target: str, may_open: MayOpen) -> Place | Problem:
         """The room that `name` or `kind:name` means."""
         kind, name = _names.split_target(target)
-        if self.keeper is not None and (saved := self.keeper.saved_kind(kind, name)):
-            return await self.keeper.find(saved, name, may_open)
+        if self.saved is not None and (saved := self.saved.saved_kind(kind, name)):
+            return await self.saved.find(saved, name, may_open)
         if not _names.is_valid(name) or (kind and not _names.is_valid(kind)):
             return Problem("bad_room", f"a room's name is {_names.RULE}, as in /join r1 or /join KIND:r1")
         find = partial(self._find_or_open, name, kind or next(iter(self.kinds), ""), may_open)
@@ -150,7 +150,7 @@ class Hub:
     def refusal_to_join(self, target: str, current_room: str | None) -> Problem | None:
         """For a player's own `/join`. It is the answer for a room that doesn't exist, and wakes none."""
         kind, name = _names.split_target(target)
-        saved = self.keeper and self.keeper.saved_kind(kind, name)
+        saved = self.saved and self.saved.saved_kind(kind, name)
         if not (saved and is_closed_to_joins(self.kinds[saved])):
             return None
         if (room := _names.saved_key(saved, name)) is None or room == current_room:
@@ -195,7 +195,7 @@ class Hub:
     @property
     def is_full(self) -> bool:
         spare = self._max_rooms - len(self.rooms) + (_names.LOBBY in self.rooms)
-        return spare <= 0 and spare + (self.keeper.uncounted if self.keeper else 0) <= 0
+        return spare <= 0 and spare + (self.saved.uncounted if self.saved else 0) <= 0
 
     def _try_to_open(self, name: str, kind: str, factory: RoomFactory) -> Place | Problem:
         place, error = attempt(self._open, name, kind, factory)

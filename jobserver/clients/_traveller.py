@@ -22,7 +22,7 @@ from jobserver.clients._answer import Answer, pause, start
 from jobserver.clients._kinds import MayOpen
 from jobserver.clients._link import Link
 from jobserver.clients._place import UNREACHABLE, Place, Seat
-from jobserver.clients.saved._recall import recall
+from jobserver.clients.returning._recall import recall
 from jobserver.rooms import Allowance, records
 from jobserver.wire import Message, Problem, Text
 

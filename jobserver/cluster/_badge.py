@@ -18,7 +18,7 @@ RETRY_SECONDS = 0.1
 
 
 def badge_of(hub: Hub) -> str:
-    return f"{VERSION}" if hub.keeper is None else f"{VERSION} {hub.keeper.holder}"
+    return f"{VERSION}" if hub.saved is None else f"{VERSION} {hub.saved.holder}"
 
 
 def speaks_our_version(badge: bytes | None) -> bool:
@@ -41,7 +41,7 @@ async def _complaint(badges: set[bytes], hub: Hub) -> str | None:
             f"this one speaks {VERSION}; stop them all first, or give the new nodes another database of the engine"
         )
     for holder in filter(None, (badge.partition(b" ")[2] for badge in badges)):
-        if hub.keeper is not None and (known := await hub.keeper.knows(int(holder)).as_future()) is not True:
+        if hub.saved is not None and (known := await hub.saved.knows(int(holder)).as_future()) is not True:
             return f"{known or 'the cluster has live nodes on another store; give every node the same --store'}"
     return None
 

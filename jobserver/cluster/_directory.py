@@ -35,7 +35,8 @@ from jobserver.cluster._heartbeat import Heartbeat, period
 from jobserver.cluster._lease import UNAVAILABLE, Lease
 from jobserver.cluster._node import Node
 from jobserver.cluster._peer import GOODBYE
-from jobserver.rooms import Host, records, user_key
+from jobserver.rooms import Host, records
+from jobserver.saved import user_key
 from jobserver.wire import Format, Problem
 
 MAX_ID = 2**31 - 1  # a packet's sender id is an i32
@@ -341,6 +342,6 @@ class ClusterDirectory(Directory):
             lease, room = self._leases.get(key), self.hub.rooms.get(key)
             answer.give(room.host if room and lease and lease.address(key) == address else None)
 
-        arrival = self.hub.keeper.arrival(key) if self.hub.keeper else None
+        arrival = self.hub.saved.arrival(key) if self.hub.saved else None
         (arrival or self._claims.get(key, Answer.of(None))).then(look)
         return answer

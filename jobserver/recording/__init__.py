@@ -5,12 +5,15 @@
 
 from jobserver.recording._cast import Cast
 from jobserver.recording._check import Diverged
+from jobserver.recording._folder import Folder
 from jobserver.recording._format import Entry, Heading, class_name
 from jobserver.recording._playback import is_debuggers_quit, play
 from jobserver.recording._reader import Recording, Unreadable
 from jobserver.recording._recorder import Recorders
 from jobserver.recording._story import harmless, received, tell_failure, tell_input, tell_output, timestamp
+from jobserver.recording._writer import RecordingWriter
 
 __all__ = ["Diverged"]
-__all__ += ["Cast", "Entry", "Heading", "Recorders", "Recording", "Unreadable", "class_name", "play"]
+__all__ += ["Cast", "Entry", "Folder", "Heading", "Recorders", "Recording", "RecordingWriter", "Unreadable"]
+__all__ += ["class_name", "play"]
 __all__ += ["harmless", "is_debuggers_quit", "received", "tell_failure", "tell_input", "tell_output", "timestamp"]

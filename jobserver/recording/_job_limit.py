@@ -17,7 +17,8 @@ from math import inf
 
 from jobserver.recording._reader import Unreadable
 from jobserver.recording._story import timestamp
-from jobserver.rooms import STALL_MICROS, Host, SavedHost, records
+from jobserver.rooms import STALL_MICROS, Host, records
+from jobserver.saved import SavedRunner
 from jobserver.timer import checks
 
 MAX_UNRECORDED_JOBS = 500_000
@@ -36,7 +37,7 @@ class JobLimit:
         own_interval = checks.interval("flush_interval", host.core.room.flush_interval)
         # A flush that is later than this is a stall, which has an entry of its own.
         self._longest_wait = min(max(own_interval, recorded_interval) * 1e6, _DAY) + STALL_MICROS
-        self._is_saved, self._away_until = isinstance(host, SavedHost), -inf
+        self._is_saved, self._away_until = isinstance(host, SavedRunner), -inf
         self._unrecorded = self._standstills = 0
         self._jobs_to_estimate = JOBS_BETWEEN_ESTIMATES
         self._last_estimate: tuple[float, int] | None = None  # the due time then, and how many jobs are to follow

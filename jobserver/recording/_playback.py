@@ -18,7 +18,8 @@ from jobserver.recording._job_limit import JobLimit
 from jobserver.recording._reader import Recording, Unreadable
 from jobserver.recording._stage import IdleLoop, idle_loop, open_replayed
 from jobserver.recording._story import harmless, timestamp
-from jobserver.rooms import Room, RoomFactory, SavedHost, discard, records, saved_class
+from jobserver.rooms import Room, RoomFactory, discard, records, saved_class
+from jobserver.saved import SavedRunner
 from jobserver.timer import Timer
 
 CUT_SHORT = "the file is cut short there"
@@ -124,7 +125,7 @@ class _Playback:
                 self._step(time, entry)
             self._check.end_turn(self._seconds)
             self._stop_if_different()
-            if isinstance(self._host, SavedHost):
+            if isinstance(self._host, SavedRunner):
                 self._host.core.posts, self._host.core.taken = [], []
         if recording.is_cut_short:
             return Played(self._room, self._seconds, CUT_SHORT, is_cut_short=True)

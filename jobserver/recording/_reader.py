@@ -12,8 +12,8 @@ from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
 from jobserver.recording._format import HEADING, INPUTS, OUTPUTS, Entry, Heading, Shape
+from jobserver.recording._frames import read_frames
 from jobserver.rooms import records
-from jobserver.store import read_frames
 from jobserver.timer import LAST_DATE
 from jobserver.wire import fits_in_memory, split_list, unpack
 

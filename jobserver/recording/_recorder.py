@@ -9,10 +9,12 @@ from itertools import count
 from typing import Any
 
 from jobserver._log import LimitedLog, describe
+from jobserver.recording._folder import file_name
 from jobserver.recording._format import TAGS, Entry, Heading, class_name, message_entry, output_entry
 from jobserver.recording._reach import name_of
-from jobserver.rooms import CallError, Host, SavedHost, raise_error, records
-from jobserver.store import RecordingFile, RecordingWriter, file_name
+from jobserver.recording._writer import RecordingFile, RecordingWriter
+from jobserver.rooms import CallError, Host, records
+from jobserver.saved import SavedRunner, raise_error
 from jobserver.timer import to_utc
 from jobserver.wire import Text, pack, plain_copy
 
@@ -43,7 +45,7 @@ class Recorders:
     def _heading(self, kind: str, host: Host, date: int, seed: int) -> Heading:
         title = kind, host.jobs.room_name, class_name(type(host.core.room))
         heading = Heading(*title, seed, date, host.clock.start, 0.0, self._flush_interval, host.core.matching.applies)
-        if not isinstance(host, SavedHost):
+        if not isinstance(host, SavedRunner):
             return heading
         vault = host.vault
         return heading._replace(

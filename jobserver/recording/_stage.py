@@ -11,18 +11,8 @@ from typing import Any
 
 from jobserver.clients import post_address
 from jobserver.recording._format import Heading
-from jobserver.rooms import (
-    Change,
-    Host,
-    Request,
-    RoomFactory,
-    SavedHost,
-    Scheduler,
-    open_room,
-    records,
-    saved_class,
-    unseal,
-)
+from jobserver.rooms import Host, Request, RoomFactory, Scheduler, open_room, records, saved_class
+from jobserver.saved import Change, SavedRunner, unseal
 from jobserver.timer import ManualTimer, SteadyTime, Timer, from_utc
 
 
@@ -32,12 +22,12 @@ def open_replayed(
     """The room as it was before its first turn. Its clock stays awake, so `timer` shows the replay's time."""
     world = _World(heading, on_error)
     vault = None if heading.saved_kinds is None else _Vault(heading, kinds, world.timer)
-    host = open_room(kinds[heading.kind], heading.name, world, is_lobby=False, vault=vault)
+    host = open_room(kinds[heading.kind], heading.name, world, is_lobby=False, origin=vault)
     host.clock.wake()
     if host.clock.start != heading.start:
         host.core.apply(records.DateStep(heading.start))
     host.core.matching.applies = heading.matched
-    if isinstance(host, SavedHost):
+    if isinstance(host, SavedRunner):
         host.core.refuses_posts = heading.refuses_posts
     return host
 

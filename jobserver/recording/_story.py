@@ -9,7 +9,8 @@ from math import ceil
 
 from jobserver.recording._cast import Cast
 from jobserver.recording._format import Entry, is_message, message_record
-from jobserver.rooms import records, unpack_post
+from jobserver.rooms import records
+from jobserver.saved import unpack_post
 from jobserver.wire import Text
 
 _JOINERS = "\u200c\u200d"

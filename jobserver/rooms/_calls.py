@@ -12,7 +12,7 @@ from jobserver.rooms._session import checked_text
 from jobserver.wire import plain_copy
 
 FIRST_HOOKS = ("on_admit", "on_join", "on_message", "on_packet", "on_leave", "on_flush", "on_close")
-_LIBRARY = "jobserver.rooms."
+_LIBRARY = ("jobserver.rooms.", "jobserver.saved.")
 _UNREACHABLE = {*FIRST_HOOKS, "on_name_changed", "on_connection_lost", "on_connection_restored"}
 
 

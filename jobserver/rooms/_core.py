@@ -264,7 +264,7 @@ class Core:
         if verdict is None and not self.ended:
             self.stays[stay.seat], self._close_at = stay, None
             return limits
-        stay.session._stay = None
+        stay.end()
         return (
             INTERNAL_ERROR if verdict is FAILED else ROOM_GONE if verdict is None else Problem("refused", f"{verdict}")
         )
@@ -312,7 +312,7 @@ class Core:
             data, complaints = _data.travelling_copy(session.data)
             if complaints and reason in (LeaveReason.MOVED, LeaveReason.CLOSED):
                 self.jobs.report(TypeError("; ".join(complaints)), None, session)
-        session._stay = None
+        stay.end()
         del self.stays[stay.seat]
         self._notice_if_empty()
         return data

@@ -14,8 +14,9 @@ Times here are microseconds since the room opened.
 
 from __future__ import annotations
 
+import asyncio
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
@@ -32,7 +33,6 @@ from jobserver.rooms._meter import Meter
 from jobserver.rooms._pace import Pace
 from jobserver.rooms._records import Input, Output
 from jobserver.rooms._scheduler import Scheduler
-from jobserver.rooms.saved._vault import Vault
 from jobserver.timer import FATAL, SteppedClock, Timer
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Opening(NamedTuple):
 
     date: datetime | None = None
     seed: int | None = None
-    vault: Vault | None = None  # for a saved room
+    origin: Any = None  # what a saved room is loaded from
 
 
 OPENING: ContextVar[Opening] = ContextVar("opening", default=Opening())  # noqa: B039, as it can't be changed
@@ -342,3 +342,10 @@ class Host:
         self._book(began)  # after a turn that overran, the next flush is late, and is seen to be
         if self._wants_turn or (self.core.state is CLOSED and (self._inbox or self._after_flush)):
             self._want_turn()
+
+
+def discard(unsent: Iterable[object]) -> None:
+    """So that spawned work which will never start is not reported as never awaited."""
+    for record in unsent:
+        if isinstance(record, records.Spawn) and asyncio.iscoroutine(record.awaitable):
+            record.awaitable.close()

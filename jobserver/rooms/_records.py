@@ -28,6 +28,8 @@ LOST = "lost"  # the room's node is gone, or going
 UNSAVED = "unsaved"  # a saved room could not commit
 TAKEN = "taken"  # another process has loaded a saved room, and committed
 
+RETURN_SECONDS = 15  # how long a client looks for a saved room that it has lost, and how long that waits for it
+
 
 class LeaveReason(StrEnum):
     QUIT = "quit"

@@ -16,7 +16,6 @@ from jobserver.rooms._calls import FIRST_HOOKS, CallError, Request, checked_requ
 from jobserver.rooms._core import closed_error, member_limits
 from jobserver.rooms._host import OPENING, Host, Opening, World
 from jobserver.rooms._session import Session, checked_text
-from jobserver.rooms.saved._vault import Vault
 from jobserver.timer import Seconds, Timer, checks
 from jobserver.wire import Text, game_packet
 
@@ -198,6 +197,12 @@ def class_of(factory: object) -> type | None:
     return factory if isinstance(factory, type) else None
 
 
+def saved_class(factory: object) -> type[Room] | None:
+    """The factory's class, if that is a `SavedRoom`."""
+    cls = class_of(factory)
+    return cls if cls is not None and issubclass(cls, Room) and cls._room_host_type is not Host else None
+
+
 def opens_on_join(factory: object) -> bool:
     return getattr(class_of(factory), "open_on_join", True) is not False
 
@@ -211,10 +216,10 @@ def _is_bundled(cls: type, option: str) -> bool:
     return next(base for base in cls.__mro__ if option in vars(base)).__module__.startswith("jobserver.")
 
 
-def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool, vault: Vault | None = None) -> Host:
+def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool, origin: Any = None) -> Host:
     """Call a game's factory, check what it gives, and start its clock."""
-    full_name = name if vault is None else vault.room
-    opening = OPENING.set(Opening(world.timer.utcnow, world.new_seed(full_name), vault))
+    full_name = name if origin is None else origin.room
+    opening = OPENING.set(Opening(world.timer.utcnow, world.new_seed(full_name), origin))
     try:
         room = factory(name)
     finally:
@@ -223,7 +228,7 @@ def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool, 
         raise TypeError(f"a room factory must return a Room, not {type(room).__name__}")
     if "_room_host" not in vars(room):
         raise TypeError(f"{type(room).__name__}.__init__ must call super().__init__(name)")
-    if vault is None and room._room_host_type is not Host:
+    if origin is None and saved_class(type(room)):
         raise TypeError(f"{type(room).__name__} is saved, so give the class or a functools.partial of it")
     if opens_on_join(factory) and not opens_on_join(type(room)):
         raise TypeError(f"{type(room).__name__} sets open_on_join, so give the class or a functools.partial of it")

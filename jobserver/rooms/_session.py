@@ -42,6 +42,14 @@ class Stay:
         self.matched = admit.matched
         self.session = Session(self, admit, _data.Draft(_data.travelling_copy(admit.data)[0]))
 
+    @property
+    def user_id(self) -> str | None:
+        return self.session._client_user_id
+
+    def end(self) -> None:
+        """From now on its session's methods do nothing."""
+        self.session._stay = None
+
     def afford(self, size: int) -> bool:
         if self.allowance is None:
             return True

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from jobserver import _log
 from jobserver._tasks import run_to_the_end
-from jobserver.clients import Directory, Hub, Keeper, OpenRooms, QuietLobby, checked_kinds, saved_kinds
-from jobserver.recording import Recorders
+from jobserver.clients import Directory, Hub, OpenRooms, QuietLobby, checked_kinds, saved_kinds
+from jobserver.recording import Folder, Recorders, RecordingWriter
 from jobserver.rooms import CallError, Room, RoomFactory, Stopwatch, checked_request
+from jobserver.saved import RoomLoader, ThreadWorker, open_store
 from jobserver.server._address_rate import AddressRateLimit
 from jobserver.server._backlog import Backlogs
 from jobserver.server._gate import Gate
@@ -27,7 +28,6 @@ from jobserver.server._shutdown import report_skipped, shut_down
 from jobserver.server._sockets import listen, tls_context
 from jobserver.server._valve import Valve
 from jobserver.server._variables import load_settings, service_links
-from jobserver.store import Folder, RecordingWriter, ThreadWorker, open_store
 from jobserver.timer import JobTimer
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ class Server:
         if saved_kinds(kinds):
             store = await asyncio.to_thread(open_store, settings.store)
             _log.log("info", "store opened", store=store.description)
-            keeper = hub.keeper = Keeper(hub, ThreadWorker(store), settings.max_state)
+            keeper = hub.saved = RoomLoader(hub, ThreadWorker(store), settings.max_state)
             parts.callback(keeper.close)
         if settings.record is not None:
             writer = shared.recordings = RecordingWriter(await _open_folder(Path(settings.record), settings.max_record))

@@ -14,7 +14,7 @@ from math import inf
 from typing import Any
 
 from jobserver.clients import Authenticate, Terms
-from jobserver.store import check_location
+from jobserver.saved import check_location
 from jobserver.timer import checks
 from jobserver.wire import Decoder, LineDecoder, PacketDecoder, line_format
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from jobserver.clients import Hub, Listener
+from jobserver.recording import RecordingWriter
 from jobserver.server._address_rate import AddressRateLimit
 from jobserver.server._backlog import Backlogs
 from jobserver.server._gate import Gate
 from jobserver.server._reader import ReadBudget
 from jobserver.server._settings import Settings
 from jobserver.server._valve import Valve
-from jobserver.store import RecordingWriter
 
 if TYPE_CHECKING:
     from jobserver.server._connection import Connection

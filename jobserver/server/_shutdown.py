@@ -22,7 +22,8 @@ from typing import TypeVar
 
 from jobserver._log import log
 from jobserver.clients import Hub, Traveller
-from jobserver.rooms import Host, SavedHost, records
+from jobserver.rooms import Host, records
+from jobserver.saved import SavedRunner
 from jobserver.server._connection import Connection, Phase
 from jobserver.server._shared import Shared
 from jobserver.timer import SLICE_SECONDS
@@ -60,7 +61,7 @@ async def shut_down(shared: Shared) -> None:
             await _for_each(shared.connections, _turn_away)
             await _until(lambda: not (hub.tasks or shared.connections))
             await _until(lambda: not hub.directory.has_remote_members, timeout / 5)
-            if (keeper := hub.keeper) is not None:
+            if (keeper := hub.saved) is not None:
                 keeper.close()
                 await _until(lambda: keeper.closed)
             await _until(lambda: shared.recordings is None or shared.recordings.closed)
@@ -82,7 +83,7 @@ async def shut_down(shared: Shared) -> None:
 def report_skipped(hub: Hub) -> None:
     """Any thread may call it."""
     everyone = [room.host for room in list(hub.rooms.values())]
-    hosts = [host for host in everyone if not isinstance(host, SavedHost)]
+    hosts = [host for host in everyone if not isinstance(host, SavedRunner)]
     if unconfirmed := len(everyone) - len(hosts):
         log("warning", "shutdown did not wait for some rooms' last commits", rooms=unconfirmed)
     skipped = {

@@ -9,10 +9,10 @@ from datetime import datetime
 from math import inf
 from typing import Any, Self
 
-from jobserver.clients import Authenticate, Hub, Keeper, OpenRooms, User, checked_kinds, saved_kinds
+from jobserver.clients import Authenticate, Hub, OpenRooms, User, checked_kinds, saved_kinds
 from jobserver.rooms import CallError, Ending, Room, RoomFactory, checked_request, checked_text, discard, records
+from jobserver.saved import MEMORY, RoomLoader, Store, Worker, open_store
 from jobserver.server import Settings
-from jobserver.store import MEMORY, Store, Worker, open_store
 from jobserver.testing._client import FIRST_ROOM, SimClient
 from jobserver.testing._hub import DEFAULTS, Dice, SimHub
 from jobserver.timer import ManualTimer, Seconds, checks
@@ -54,7 +54,7 @@ class Sim:
             if self._store is None:
                 self._store = open_store(MEMORY)
                 weakref.finalize(self, self._store.close)
-            keeper = self._hub.keeper = Keeper(self._hub, Worker(self._store), DEFAULTS.max_state)
+            keeper = self._hub.saved = RoomLoader(self._hub, Worker(self._store), DEFAULTS.max_state)
             keeper.start()
 
     @property
@@ -160,12 +160,12 @@ class Sim:
 
     def _shut_down(self) -> None:
         hub = self._hub
-        hub.stopping = hub.keeper is not None  # by which saved rooms know not to run `on_leave`
+        hub.stopping = hub.saved is not None  # by which saved rooms know not to run `on_leave`
         for client in list(hub.clients.values()):
             client.end(records.LeaveReason.CLOSED, "shutdown")
         hub.close_rooms()
         if hub.authenticator:
             hub.authenticator.cancel_all()
         discard(record for _, record in hub.unstarted)
-        if hub.keeper is not None:
-            hub.keeper.close()
+        if hub.saved is not None:
+            hub.saved.close()

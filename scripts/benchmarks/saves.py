@@ -22,7 +22,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from jobserver import bot
 from jobserver.cli._loop import run
-from jobserver.rooms import unseal
+from jobserver.saved import unseal
 from jobserver.testing import Sim
 from scripts.benchmarks.cluster import redis_server
 from scripts.benchmarks.method import Figures, Method, Table

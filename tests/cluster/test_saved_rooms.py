@@ -8,7 +8,7 @@ import pytest
 from tests import bank
 from tests.support import run, wait_until
 
-MATCH = ("--room", "m=tests.store.stage:Match", "--log-level", "warning")
+MATCH = ("--room", "m=tests.saved.store.stage:Match", "--log-level", "warning")
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
@@ -38,14 +38,16 @@ def test_a_frozen_node_commits_nothing_on_waking_and_its_clients_are_put_back(cl
 
 
 def test_a_dead_nodes_timers_run_on_another(cluster, store):
-    home, _ = (cluster.node("--room", "s=tests.store.stage:Open", "--store", store.url, lease=2) for _ in range(2))
+    home, _ = (
+        cluster.node("--room", "s=tests.saved.store.stage:Open", "--store", store.url, lease=2) for _ in range(2)
+    )
     home.connect("ann", "s:1").ask("timer.after(2, room.delete); me.send('ok')", "ok")
     home.process.kill()
     wait_until(lambda: not store.sql("SELECT 1 FROM jobserver_saves"))
 
 
 def test_a_room_that_is_woken_for_a_job_waits_for_its_members_before_it_closes(cluster, sqlite):
-    flags = ("--room", "f=tests.store.stage:Fleeting", "--store", sqlite.url)
+    flags = ("--room", "f=tests.saved.store.stage:Fleeting", "--store", sqlite.url)
     home, edge, _ = (cluster.node(*flags, lease=10) for _ in range(3))
     home.connect("ann", "f:1").ask("timer.every(0.1, room.notes); me.send('ok')", "ok")
     bob = edge.connect("bob", "f:1")
@@ -59,7 +61,7 @@ def test_a_room_that_is_woken_for_a_job_waits_for_its_members_before_it_closes(c
 
 
 def test_a_node_that_has_lost_its_lease_but_not_the_store_frees_its_rooms(cluster, store):
-    node = cluster.node("--room", "s=tests.store.stage:Open", "--store", store.url, lease=2)
+    node = cluster.node("--room", "s=tests.saved.store.stage:Open", "--store", store.url, lease=2)
     node.connect("ann", "s:1")
     cluster.kill_engine()
     wait_until(lambda: store.sql("SELECT holder FROM jobserver_saves") == [(None,)])

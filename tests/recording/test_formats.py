@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from jobserver.recording._format import INPUTS, OUTPUTS
-from jobserver.store.recordings._frames import FORMAT
+from jobserver.recording._frames import FORMAT
 from jobserver.testing import replay
 from tests.recording.formats.gallery import Hall, Vault
 from tests.recording.studio import contents, lines

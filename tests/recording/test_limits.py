@@ -8,7 +8,7 @@ import msgpack
 import pytest
 
 from jobserver import FrameLoop, Room, SavedRoom
-from jobserver.rooms.saved._save import seal, unseal
+from jobserver.saved._format import seal, unseal
 from jobserver.testing import replay
 from jobserver.wire import fits_in_memory, pack, unpack
 from tests.recording.studio import RecordedSim, contents, forge, lines
@@ -156,7 +156,7 @@ def test_a_room_that_was_open_for_months_replays_whole(low_limits, tmp_path, flu
 
 
 def test_a_saved_room_that_slept_for_years_catches_up_whole_but_not_for_a_century(low_limits, tmp_path, monkeypatch):
-    monkeypatch.setattr("jobserver.rooms.saved._core.MAX_OVERDUE_RUNS", 500)
+    monkeypatch.setattr("jobserver.saved._core.MAX_OVERDUE_RUNS", 500)
     with RecordedSim({"farm": Farm}, tmp_path) as sim:
         sim.call_room("farm:1", "grow")
         sim.restart(down=5 * YEAR + 1)

@@ -454,7 +454,7 @@ async def test_spawned_work_is_not_run_again_and_its_then_gets_the_recorded_end(
 
 @pytest.mark.parametrize("start", [asyncio.create_task, asyncio.gather])
 async def test_a_task_that_the_game_keeps_has_ended_when_its_then_runs(tmp_path, start):
-    class Keeper(PlainErrands):
+    class RoomLoader(PlainErrands):
         def on_message(self, session, text):
             kept = start(self.work(text))
             self.spawn(kept, lambda _: session.send(self.ending(kept)))
@@ -465,8 +465,8 @@ async def test_a_task_that_the_game_keeps_has_ended_when_its_then_runs(tmp_path,
             except BaseException as error:
                 return "cancelled" if isinstance(error, asyncio.CancelledError) else f"{error}"
 
-    file, received = await play_errands(Keeper, tmp_path, "boom", "cancel")
-    assert lines(replay(file, Keeper), "ann") == received
+    file, received = await play_errands(RoomLoader, tmp_path, "boom", "cancel")
+    assert lines(replay(file, RoomLoader), "ann") == received
     assert (received[:2], len(received)) == (["disk: full", "cancelled"], 3)
 
 

@@ -7,11 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobserver import CallError, Server
-from jobserver.clients.saved import _desk, _waker
-from jobserver.rooms.saved import _host
+from jobserver.saved import _runner, _store_client, _wake_poller
 from jobserver.testing import Sim
-from tests.rooms.saved.kit import Stage, stage
-from tests.store.stage import Match, Open
+from tests.saved.kit import Stage, stage
+from tests.saved.store.stage import Match, Open
 from tests.support import serving, until
 
 
@@ -29,7 +28,7 @@ async def test_nothing_leaves_before_the_commit(sqlite):
             ann.send("room.note(1); room.broadcast('noted'); room.work()")
             await until(room.notes)
             waiting = [asyncio.create_task(each) for each in (server.call_room("s:1", "notes"), room.call(room.notes))]
-            await until(server._shared.hub.keeper.trouble)
+            await until(server._shared.hub.saved.trouble)
             bob.send("/ping")
             assert (await bob.line(), started, [task.done() for task in waiting]) == ("* pong", [], [False, False])
         assert (await bob.line(), [len(await task) for task in waiting]) == ("noted", [1, 1])
@@ -37,7 +36,7 @@ async def test_nothing_leaves_before_the_commit(sqlite):
 
 
 async def test_everyone_who_waits_on_a_room_that_stops_is_answered(sqlite, monkeypatch, logs):
-    monkeypatch.setattr(_desk, "COMMIT_PATIENCE", 2)
+    monkeypatch.setattr(_store_client, "COMMIT_PATIENCE", 2)
     async with serving({"s": Open}, store=sqlite.url) as harness:
         ann, server = await harness.connect("ann", None), harness.server
         await server.call_room("s:1", "note", "kept")
@@ -85,8 +84,8 @@ async def test_a_stall_takes_nothing_from_a_paused_clock_and_no_beat_from_a_runn
 
 
 async def test_rooms_that_are_woken_for_jobs_are_few_at_a_time_and_take_no_capacity(sqlite, monkeypatch):
-    monkeypatch.setattr(_waker, "PAGE", 2)
-    monkeypatch.setattr(_waker, "MAX_WOKEN", 4)
+    monkeypatch.setattr(_wake_poller, "PAGE", 2)
+    monkeypatch.setattr(_wake_poller, "MAX_WOKEN", 4)
     go_on = asyncio.Event()
     kinds, events = stage(wait=lambda room: (room.event(room.name), room.spawn(go_on.wait()))[0])
     async with Server(kinds, port=None, store=sqlite.url, max_rooms=1, flush_interval=0.02) as server:
@@ -181,7 +180,7 @@ async def test_a_long_catch_up_turns_newcomers_away_and_loses_no_beat(sqlite, mo
         if not hurry:
             time.sleep(0.01)
 
-    monkeypatch.setattr(_host, "LONG_CATCH_UP_SECONDS", 0.1)
+    monkeypatch.setattr(_runner, "LONG_CATCH_UP_SECONDS", 0.1)
     (kinds, _), hurry = stage(open_on_join=True, while_asleep="catch_up", beat=beat), []
     with Sim(kinds, start=datetime.now(UTC) - timedelta(seconds=20_005)) as sim:
         sim.call_room("s:1", "run", "timer.every(10, room.beat, missed='burst', times=2000)")

@@ -81,7 +81,7 @@ async def _begin(player: Player, user: User, announce: bool) -> None:
     await _take_name(player, _names.made_legal(user.name))
     if announce:
         player.send_now(Text(f"* Logged in as {player.name}."))
-    for room in await player.hub.keeper.rooms_of(user.id) if player.hub.keeper else ():
+    for room in await player.hub.saved.rooms_of(user.id) if player.hub.saved else ():
         if await player.return_to(room, announce=announce):
             return
 

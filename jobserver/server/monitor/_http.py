@@ -77,7 +77,7 @@ class Monitor:
         for what, seconds in lags.items():
             if seconds > STUCK_SECONDS:
                 return f"overloaded: {what} has been waiting for {seconds:.1f} s"
-        return hub.directory.trouble() or (hub.keeper.trouble() if hub.keeper else None)
+        return hub.directory.trouble() or (hub.saved.trouble() if hub.saved else None)
 
     def _fit_meter(self, kind: str, host: Host) -> None:
         usage = self.metrics.kinds[names.LOBBY if host.core.is_lobby else kind]

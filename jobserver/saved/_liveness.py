@@ -1,0 +1,31 @@
+"""Finds out whether another process on the store lives. Without a cluster, only its count of transactions can tell."""
+
+from __future__ import annotations
+
+from jobserver.clients import Answer, Hub, pause, start
+from jobserver.saved._store_client import StoreClient
+
+POLL_SECONDS = 0.1
+MAX_POLLS = 60  # a silent one is taken for dead in half that time, unless its row is locked
+
+
+class Liveness:
+    def __init__(self, hub: Hub, desk: StoreClient) -> None:
+        self._hub, self._desk = hub, desk
+        self._asked: dict[int, Answer[None]] = {}  # the rooms of one holder share a wait
+
+    def settle(self, holder: int) -> Answer[None]:
+        """Wait until it has shown that it lives, or the store has it for dead."""
+        if holder not in self._asked or self._asked[holder].given:
+            self._asked = {other: answer for other, answer in self._asked.items() if not answer.given}
+            self._asked[holder] = start(self._watch(holder), self._hub.report_fault)
+        return self._asked[holder]
+
+    async def _watch(self, holder: int) -> None:
+        first = None
+        for _ in range(MAX_POLLS):
+            beat = await self._desk.ask(lambda store: store.holders.count_of(holder))
+            if not isinstance(beat, int) or first not in (None, beat) or self._hub.stopping:
+                return
+            first = beat
+            await pause(self._hub.timer, POLL_SECONDS)

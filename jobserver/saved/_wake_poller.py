@@ -1,0 +1,139 @@
+"""Wakes the sleeping rooms that have a job due, or a post. Only so many are awake for that at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from math import inf
+from typing import Any
+
+from jobserver.clients import Answer, Hub, start
+from jobserver.saved._store_client import StoreClient
+from jobserver.saved.store import Page, Store
+from jobserver.timer import LAST_DATE, from_utc, to_utc
+
+PAGE = 128
+MAX_WOKEN = 512
+GRID_MICROS = 250_000  # rooms that are due close together are woken together
+POST_MICROS = 50_000
+FIRST_PAUSE_MICROS, LONGEST_PAUSE_MICROS = 10**6, 60 * 10**6
+
+
+class WakePoller:
+    def __init__(
+        self, hub: Hub, desk: StoreClient, kinds: Sequence[str], wake: Callable[[str, bool, bool], None]
+    ) -> None:
+        """`wake(room, has_post, may_load)` is to add the room to `woken` if it loads it."""
+        self._hub, self._desk, self._kinds, self._wake = hub, desk, kinds, wake
+        self._timer = hub.timer.child()
+        self._polled = hub.is_real  # `look` is then called regularly, so it need not ask when the next job is due
+        self.woken: set[str] = set()  # on their way into memory or in it, and wanted by no join or call
+        self._space: Answer[None] = Answer()
+        self._pauses: dict[str, tuple[int, int]] = {}  # for the rooms that have failed: how long, and until when
+        self._booked = LAST_DATE
+        # Posts have some space of their own, so that they don't wait for a crowd of jobs.
+        self._due = _Sweep(partial(self._sweep, self._next_due, False, MAX_WOKEN), hub.report_fault)
+        self._posts = _Sweep(partial(self._sweep, self._next_addressed, True, MAX_WOKEN + PAGE), hub.report_fault)
+        ours = partial(self._next_addressed, only_ours=True)
+        self._posts_for_the_awake = _Sweep(partial(self._sweep, ours, True, inf), hub.report_fault)
+
+    def look(self) -> None:
+        if self._posts.running:  # it may have a long way to go
+            self._posts_for_the_awake.start()
+        self._due.start()
+        self._posts.start()
+
+    def stop(self) -> None:
+        self._timer.clear()
+
+    def book(self, date: int) -> None:
+        """Look then, if not before."""
+        self._book((max(date - 1, self._now()) // GRID_MICROS + 1) * GRID_MICROS)
+
+    def book_for_posts(self) -> None:
+        self._book(self._now() + POST_MICROS)
+
+    def release(self, room: str) -> None:
+        self.woken.discard(room)
+        if len(self.woken) <= MAX_WOKEN:
+            space, self._space = self._space, Answer()
+            space.give(None)
+
+    def put_off(self, room: str, *, longer: bool) -> None:
+        """It could not be woken, or could not commit."""
+        pause = FIRST_PAUSE_MICROS
+        if longer and room in self._pauses:
+            pause = min(self._pauses[room][0] * 2, LONGEST_PAUSE_MICROS)
+        self._pauses[room] = pause, self._now() + pause
+        self.book(self._now() + pause)
+
+    def forgive(self, room: str) -> None:
+        self._pauses.pop(room, None)
+
+    def _now(self) -> int:
+        return to_utc(self._timer.utcnow)
+
+    def _book(self, date: int) -> None:
+        if date < self._booked and not self._hub.stopping:
+            self._booked = date
+            self._timer.at(from_utc(date), self._ring, key="look")
+
+    def _ring(self) -> None:
+        self._booked, now = LAST_DATE, self._now()
+        # One that is long over belongs to a room that needs no waking any more.
+        self._pauses = {room: each for room, each in self._pauses.items() if each[1] > now - LONGEST_PAUSE_MICROS}
+        self.look()
+
+    def _next_due(self, cursor: Any) -> Answer[Any]:
+        return self._desk.ask(
+            partial(
+                Store.due, kinds=self._kinds, now=self._now(), cursor=cursor, most=PAGE, look_ahead=not self._polled
+            )
+        )
+
+    def _next_addressed(self, cursor: Any, only_ours: bool = False) -> Answer[Any]:
+        return self._desk.ask(
+            partial(Store.addressed, kinds=self._kinds, cursor=cursor, most=PAGE, only_ours=only_ours)
+        )
+
+    async def _sweep(self, next_page: Callable[[Any], Answer[Any]], posts: bool, most_woken: float) -> None:
+        cursor = None
+        while not self._hub.stopping:
+            if len(self.woken) + PAGE > most_woken:
+                await self._space
+                continue
+            page = await next_page(cursor)
+            if not isinstance(page, Page) or self._hub.stopping:
+                return
+            now = self._now()
+            for room in page.rooms:
+                pause, until = self._pauses.get(room, (0, now))
+                if paused := now < until <= now + pause:  # any later, and the system clock has stepped back
+                    self.book(until)
+                self._wake(room, posts, not paused and most_woken < inf)
+            if page.next_date is not None:
+                self.book(page.next_date)
+            if (cursor := page.cursor) is None:
+                return
+
+
+class _Sweep:
+    """Runs once at a time. Being started meanwhile makes it run once more."""
+
+    def __init__(self, run: Callable[[], Awaitable[None]], on_error: Callable[[BaseException], None]) -> None:
+        self._run, self._on_error = run, on_error
+        self.running = self._again = False
+
+    def start(self) -> None:
+        self._again = True
+        if not self.running:
+            self.running = True
+            start(self._repeat(), self._on_error)
+
+    async def _repeat(self) -> None:
+        try:
+            while self._again:
+                self._again = False
+                await self._run()
+        finally:
+            self.running = False

@@ -1,1 +1,0 @@
-"""Recordings as files of frames, in a folder of bounded size."""

@@ -1,0 +1,125 @@
+"""Recordings on disk: their size, and a disk that is full or slow."""
+
+import os
+import re
+import resource
+import stat
+import threading
+from datetime import UTC, datetime
+
+import pytest
+
+from jobserver import Server
+from jobserver.games import Chat
+from jobserver.recording import _writer
+from jobserver.recording._folder import BLOCK, Folder, OverLimit, file_name
+from jobserver.testing import replay
+from tests.recording.studio import RecordedSim, lines
+from tests.returning.stage import Echo
+from tests.support import ServerProcess, run, wait_until
+
+A, B, C, D = (file_name(title, datetime(2026, 1, 1, tzinfo=UTC)) for title in "abcd")
+
+
+def test_past_the_limit_the_oldest_go_finished_ones_first_and_other_files_stay(tmp_path):
+    for age, name in enumerate([A, B, "keep.rec"]):
+        (tmp_path / name).write_bytes(b"x")
+        os.utime(tmp_path / name, (0, 1000 - age))
+    folder = Folder(tmp_path, 3 * BLOCK)
+    folder.append(C, b"x", is_new=True)
+    folder.append(D, b"x", is_new=True)
+    assert set(os.listdir(tmp_path)) == {A, C, D, "keep.rec"}
+    folder.finish(D)
+    folder.append(C, bytes(2 * BLOCK), is_new=False)
+    assert set(os.listdir(tmp_path)) == {C, "keep.rec"}
+    with pytest.raises(OverLimit, match="it alone"):
+        folder.append(C, bytes(BLOCK), is_new=False)
+    folder.append(B, b"x", is_new=True)
+    with pytest.raises(OverLimit, match="was removed"):
+        folder.append(C, b"x", is_new=False)
+    assert set(os.listdir(tmp_path)) == {B, "keep.rec"}
+
+
+def test_the_longest_name_fits_a_file_and_a_removed_file_is_not_begun_anew(tmp_path):
+    folder, name = Folder(tmp_path, 2**20), file_name(f"{'종' * 32}-{'하' * 64}", datetime.now(UTC))
+    folder.append(name, b"x", is_new=True)
+    (tmp_path / name).unlink()
+    with pytest.raises(FileNotFoundError):
+        folder.append(name, b"x", is_new=False)
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_slow_disk_stops_the_recording_and_not_the_game(tmp_path, monkeypatch, logs):
+    disk, append = threading.Event(), Folder.append
+    monkeypatch.setattr(Folder, "append", lambda *args, **options: disk.wait() and append(*args, **options))
+    monkeypatch.setattr(_writer, "MAX_UNWRITTEN", 2000)
+    with RecordedSim(Chat, tmp_path) as sim:
+        ann = sim.connect("ann")
+        for number in range(100):
+            ann.send(f"line {number}")
+            sim.advance(1)
+        sim.connect("bob", "r2")
+        disk.set()
+    received = ann.read()
+    assert len(received) == 100
+    assert [entry["event"] for entry in logs] == ["a recording has stopped", "a room is not recorded"]
+    with pytest.warns(RuntimeWarning, match="waiting for the disk"):
+        replayed = lines(replay(sim.file, Chat, until=100), "ann")
+    assert replayed == received[: max(len(replayed), 5)] != received
+
+
+def test_a_full_disk_stops_the_recording_and_not_the_game(tmp_path):
+    def fill_at_8_kib():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
+
+    flags = ("--record", tmp_path, "--flush-interval", 0.01, "--max-rate", 0, "--max-byte-rate", 0)
+    with ServerProcess(*flags, preexec_fn=fill_at_8_kib) as server:
+        ann = server.connect("ann", "r1")
+        ann.ask("first", "<ann>")
+        wait_until(lambda: os.listdir(tmp_path))
+        wait_until(lambda: ann.ask("x" * 1000, "<ann>") and "a recording has stopped" in server.log_text())
+        assert ann.ask("still here", "<ann>") == "<ann> still here"
+    result = run("replay", *tmp_path.iterdir())
+    assert (result.returncode, "to all: <ann> first" in result.stdout) == (0, True)
+
+
+def test_more_rooms_than_descriptors_are_recorded_in_private_files(tmp_path):
+    def allow_64():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    flags = ("--record", tmp_path / "new", "--room", "echo=tests.returning.stage:Echo", "--flush-interval", 0.002)
+    with ServerProcess(*flags, "--max-rate", 0, preexec_fn=allow_64) as server:
+        ann = server.connect("ann")
+        for number in range(150):
+            ann.ask(f"/join r{number}", "You joined")
+        server.process.terminate()
+        assert server.process.wait() == 0
+    files = list((tmp_path / "new").iterdir())
+    assert len([file for file in files if re.fullmatch(r"echo-r\d+-\d{8}T\d{6}\.\d{6}Z\.rec", file.name)]) == 150
+    assert {stat.S_IMODE(each.stat().st_mode) for each in (*files, tmp_path / "new")} == {0o600, 0o700}
+    assert {replay(file, Echo).room.events[1] for file in files} == {"moved", "closed"}
+
+
+def test_a_recording_waits_while_no_descriptor_is_free(tmp_path, monkeypatch):
+    tries, append = [], Folder.append
+
+    def at_second_try(*args, **options):
+        tries.append(args)
+        if len(tries) == 1:
+            raise OSError(24, "Too many open files")
+        append(*args, **options)
+
+    monkeypatch.setattr(Folder, "append", at_second_try)
+    monkeypatch.setattr(_writer, "SHORTEST_REST", 0.01)
+    with RecordedSim(Chat, tmp_path) as sim:
+        sim.connect("ann").send("hi")
+        sim.advance(1)
+        wait_until(lambda: tries)
+    assert lines(replay(sim.file, Chat), "ann") == ["<ann> hi"]
+
+
+async def test_a_folder_that_cannot_be_written_is_refused_at_the_start(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(ValueError, match=r"record must be a folder to write in; .*file: it is a file"):
+        async with Server(port=0, record=tmp_path / "file"):
+            pass
