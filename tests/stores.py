@@ -15,8 +15,7 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from jobserver.saved import Change
-from jobserver.saved.store import Commit
+from jobserver.saved.store import Change, Commit, TakenPost
 from tests.support import free_port, wait_until
 
 PASSWORD = "hunter2"
@@ -24,7 +23,7 @@ FULL_DISK = 64 * 1024  # no file can be written past this; a log still fits
 
 
 def commit(room, old, new, save=b"save", wake_date=None, posts=(), taken=()):
-    return Commit(room, old, new, Change(save, 1, 0, wake_date, False, list(posts), list(taken)))
+    return Commit(room, old, new, Change(save, 1, 0, wake_date, False, [*posts, *map(TakenPost, taken)]))
 
 
 class SQLiteFile:

@@ -15,34 +15,36 @@ SURFACE = {
     "child(name=None); clear(); close(); cron(spec, fn, *args, tz, key=None); "
     "every(interval, fn, *args, first=None, times=None, condition=None, missed='skip', key=None); jobs(); name; now; "
     "pause(); paused; pending; push(fn, *args, after=0.0); remaining(key); resume(); scale; "
-    "script(generator, *, key=None); sleep(delay); stats(); utcnow",
+    "script(generator, *, key=None); sleep(delay); stats(); utcnow; wakes",
     jobserver.JobTimer: "__init__(on_error=None); after(delay, fn=None, *args, key=None); close(); flush(); instance()",
     jobserver.ManualTimer: "__init__(on_error=None, *, start=None); advance(seconds); flush(); jump(seconds)",
     jobserver.Job: "active; args; cancel(); fn; key; remaining; reschedule(delay); timer",
     jobserver.FrameLoop: "__init__(timer, fps=30, update=None, render=None); after_frames(n, fn, *args); fps; "
     "frame_time; lag; measured_fps; stats(); stop()",
     jobserver.Room: "__init__(name); broadcast(text, *, sender=None, skip=None); broadcast_packet(packet_id, payload); "
-    "call(fn, *args); call_room(target, method, *args, create=True); close(reason=''); empty_timeout; flush_interval; "
+    "call(fn, *args); call_room(target, method, *args, create=True, request_id=None); close(reason=''); "
+    "empty_timeout; flush_interval; "
     "help; max_rate; max_sessions; name; on_admit(session); on_close(); on_connection_lost(session); "
     "on_connection_restored(session, fresh); on_flush(); on_join(session); on_leave(session, reason); "
     "on_message(session, text); on_name_changed(session, old_name); on_packet(session, packet_id, payload); "
     "open_on_join; push(fn, *args); quick_match; resume_timeout; rng; sessions; spawn(awaitable, then=None); "
     "start_matching(); stop_matching(); timer",
     jobserver.SavedRoom: "__init__(name); delete(); empty_timeout; max_rate; on_create(); on_load(); "
-    "on_migrate(old_version); open_on_join; post(target, method, *args); spawn(awaitable, then=None); version; "
-    "while_asleep",
+    "on_migrate(old_version); on_post_failed(target, method, args, code); open_on_join; "
+    "post(target, method, *args, create=True); run_task(fn, *args); spawn(awaitable, then=None); version; while_asleep",
     jobserver.User: "__init__(id, name, data=<factory>)",
     jobserver.CallError: "__init__(code, text='')",
     jobserver.Session: "address; afford(text); connected; data; id; kick(reason=''); move(target); name; send(text); "
     "send_packet(packet_id, payload); user_id",
-    jobserver.Server: "__init__(rooms=None, **settings); call_room(target, method, *args, create=True); metrics_port; "
-    "packet_port; port; rooms; serve_forever(); web_port",
+    jobserver.Server: "__init__(rooms=None, **settings); "
+    "call_room(target, method, *args, create=True, request_id=None); metrics_port; packet_port; port; "
+    "post(target, method, *args, create=True, request_id=None); rooms; saved_rooms(kind); serve_forever(); web_port",
     testing.Sim: "__init__(rooms, *, flush_interval=0.25, start=None, seed=0, authenticate=None, require_login=False); "
     "advance(seconds); "
-    "call_room(target, method, *args, create=True); "
+    "call_room(target, method, *args, create=True, request_id=None); "
     "connect(name=None, room='r1', *, user_id=None, data=None, packets=False); "
-    "now; "
-    "restart(down=0, rooms=None); rooms; settle()",
+    "now; post(target, method, *args, create=True, request_id=None); "
+    "restart(down=0, rooms=None); rooms; saved_rooms(kind); settle()",
     testing.SimClient: "close(); closed; disconnect(); read(); read_packets(); reconnect(); "
     "send(text); send_packet(packet_id, payload)",
 }
@@ -115,5 +117,5 @@ def test_settings_and_their_defaults():
 def test_importing_loads_no_heavy_library():
     program = "import sys, jobserver, jobserver.testing; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    heavy = "click prometheus_client redis msgpack uvloop structlog sqlite3 psycopg websockets proxyprotocol"
+    heavy = "click prometheus_client redis msgpack uvloop structlog sqlite3 psycopg websockets proxyprotocol pydantic"
     assert not set(heavy.split()) & set(loaded)

@@ -12,7 +12,18 @@ from typing import Any
 import click
 
 from jobserver.clients import names
-from jobserver.saved import Refused, Save, Store, StoreError, check_location, open_store, unpack_post, unseal
+from jobserver.saved import (
+    Refused,
+    ReturnedPost,
+    Save,
+    Store,
+    StoreError,
+    Unfinished,
+    check_location,
+    open_store,
+    unpack_post,
+    unseal,
+)
 from jobserver.server import Settings
 from jobserver.timer import from_utc, run_dates
 
@@ -52,10 +63,10 @@ def _padded(room: str) -> str:
 
 
 def _show(store: Store, room: str) -> None:
-    (found,) = store.load([room])
-    if found.save is None:
+    packed, posts, tasks = store.contents(room)
+    if packed is None:
         raise click.ClickException(f"there is no save of {room}; list them with jobserver saves")
-    save = unseal(found.save)
+    save = unseal(packed)
     document = {
         "room": room,
         "version": save.version,
@@ -71,16 +82,27 @@ def _show(store: Store, room: str) -> None:
             }
             for member in save.members
         ],
-        "posts": [dict(zip(("method", "args"), unpack_post(body), strict=True)) for _, body in found.posts],
+        "posts": list(map(_unfinished, posts)),
+        "tasks": list(map(_unfinished, tasks)),
     }
     text = json.dumps(_as_json(document), indent=2, ensure_ascii=False)
     click.echo(text.encode(errors="backslashreplace"))  # which is also how JSON writes a lone surrogate
+
+
+def _unfinished(row: Unfinished) -> dict[str, Any]:
+    body = unpack_post(row.body)
+    shown = {"method": body.method, "args": body.args}
+    if isinstance(body, ReturnedPost):
+        shown |= {"returned_by": body.target, "code": body.code}
+    return shown | ({"tries": row.tries, "error": row.error} if row.tries else {})
 
 
 def _timer_tree(save: Save) -> dict[str, Any]:
     timers: list[dict[str, Any]] = []
     for fields in save.clock["timers"]:
         timers.append({"paused": fields["paused"], "scale": fields["scale"], "jobs": [], "children": {}})
+        if not fields.get("wakes", True):
+            timers[-1]["wakes"] = False
         if fields["parent"] is not None:
             timers[fields["parent"]]["children"][fields["name"]] = timers[-1]
     for job, due in sorted(run_dates(save.clock), key=lambda each: math.inf if each[1] is None else each[1]):
@@ -89,6 +111,8 @@ def _timer_tree(save: Save) -> dict[str, Any]:
             shown |= {"every": job["interval"] / 1e6, "times": job["left"], "condition": job["condition"]}
         elif job["kind"] == "cron":
             shown |= {"cron": job["spec"], "tz": job["zone"]}
+        if "failure" in job:
+            shown |= {"tries": job["failure"]["tries"], "error": job["failure"]["error"]}
         timers[job["timer"]]["jobs"].append(shown)
     return timers[0]
 

@@ -21,20 +21,32 @@ Finder: TypeAlias = Callable[[str, MayOpen], Awaitable[Place | Problem]]
 
 # What a join would be told, as a call's code. Any other is "unavailable".
 _CODES = {"no_room": "no_room", "bad_room": "no_room", "internal_error": "failed"}
+NO_REQUEST_IDS = Ending(code="bad_arguments", text="only a saved room takes a request_id")
 
 
 async def deliver(request: Request, find_room: Finder) -> Ending:
-    may_open = MayOpen.ALWAYS if request.create and _names.has_kind(request.target) else MayOpen.NEVER
     for _ in range(ATTEMPTS):
-        place = await find_room(request.target, may_open)
+        place = await find(request, find_room)
         if isinstance(place, Problem):
             return refusal(place)
-        reply = await place.ask(records.Call, *request)
-        if reply.problem == UNREACHABLE:
-            return Ending(code="unavailable", text="the room's node was lost before it answered; the call may have run")
-        if reply.problem != records.ROOM_GONE:  # else it had closed, and has run nothing
-            return refusal(reply.problem) if reply.problem else Ending(*reply.value)
+        if (ending := await ask(place, request)) is not None:
+            return ending
     return refusal(UNREACHABLE)
+
+
+async def find(request: Request, find_room: Finder) -> Place | Problem:
+    may_open = MayOpen.ALWAYS if request.create and _names.has_kind(request.target) else MayOpen.NEVER
+    return await find_room(request.target, may_open)
+
+
+async def ask(place: Place, request: Request) -> Ending | None:
+    """None if the room had closed, and has run nothing."""
+    reply = await place.ask(records.Call, *request)
+    if reply.problem == UNREACHABLE:
+        return Ending(code="unavailable", text="the room's node was lost before it answered; the call may have run")
+    if reply.problem == records.ROOM_GONE:
+        return None
+    return refusal(reply.problem) if reply.problem else Ending(*reply.value)
 
 
 def refusal(problem: Problem) -> Ending:

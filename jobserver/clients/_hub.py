@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import secrets
 import traceback
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Generator, Iterator, Mapping
 from contextvars import copy_context
 from functools import partial
 from itertools import count
@@ -33,6 +33,7 @@ from jobserver.rooms import (
     Scheduler,
     Session,
     attempt,
+    calls,
     grouped,
     new_phases,
     open_room,
@@ -64,7 +65,11 @@ class SavedRooms(Protocol):
     def uncounted(self) -> int: ...
     @property
     def closed(self) -> bool: ...
+    @property
+    def has_running_tasks(self) -> bool: ...
     def saved_kind(self, kind: str, name: str) -> str | None: ...
+    def plain_arguments(self, target: str, method: str, args: tuple[Any, ...]) -> list[Any]: ...
+    async def call_once(self, request: Request) -> Ending: ...
     async def find(self, kind: str, name: str, may_open: MayOpen) -> Place | Problem: ...
     async def rooms_of(self, user_id: str) -> list[str]: ...
     def arrival(self, room: str) -> Answer[Place | Problem] | None: ...
@@ -222,13 +227,23 @@ class Hub:
 
     # Calls
 
+    def plain_arguments(self, target: str, method: str, args: tuple[Any, ...]) -> list[Any]:
+        return calls.copy_arguments(args) if self.saved is None else self.saved.plain_arguments(target, method, args)
+
     def call(self, request: Request) -> Answer[Ending]:
+        if request.request_id is None:
+            return self.start_request(_calls.deliver(request, self.find_room))
+        if self.saved is None:
+            return Answer.of(_calls.NO_REQUEST_IDS)
+        return self.start_request(self.saved.call_once(request))
+
+    def start_request(self, steps: Coroutine[Any, None, Ending]) -> Answer[Ending]:
         def fail(error: BaseException) -> Ending:
             self.report_fault(error)
             return _calls.refusal(records.INTERNAL_ERROR)
 
         # The call's turn also runs other players' lines, and those must not see the caller's context variables.
-        return self._context.copy().run(start, _calls.deliver(request, self.find_room), fail)
+        return self._context.copy().run(start, steps, fail)
 
     async def call_room(self, request: Request) -> Any:
         return await _calls.wait_for(partial(self.call, request), self.on_own_thread)

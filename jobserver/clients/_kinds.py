@@ -51,13 +51,3 @@ def is_closed_to_joins(factory: RoomFactory) -> bool:
 
 def saved_kinds(kinds: Mapping[str, RoomFactory]) -> dict[str, type]:
     return {kind: cls for kind, factory in kinds.items() if (cls := saved_class(factory))}
-
-
-def post_address(saved: Mapping[str, type | None], target: str) -> tuple[str, type | None]:
-    """The room that a post is for, and its class."""
-    kind, name = _names.split_target(target)
-    if kind not in saved:
-        raise ValueError(f"target must be KIND:NAME of a saved kind ({', '.join(saved)}), not {target!r}")
-    if (room := _names.saved_key(kind, name)) is None:
-        raise ValueError(f"a saved room's name is {_names.SAVED_RULE}, not {name!r}")
-    return room, saved[kind]

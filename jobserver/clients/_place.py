@@ -119,7 +119,9 @@ class Place:
                     yield from outbox.flush()
                 case records.Reply():
                     replies.append(record)
-                case records.Spawn() | records.Outcome() | records.Posted() | records.Vacancy() | records.Closed():
+                case records.Spawn() | records.Outcome() | records.Vacancy() | records.Closed():
+                    pass
+                case records.Posted() | records.TaskQueued():
                     pass
                 case _ if seat := seats.get(record.seat):
                     if self._note(seat, record):

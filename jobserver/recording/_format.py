@@ -33,12 +33,12 @@ class Heading(NamedTuple):
     start_date: int = 0
     missed_since: int = 0
     members_may_return: bool = False
-    refuses_posts: bool = False
+    process: int = 0  # 0 in format 1, whose saved rooms undid no job
 
 
-HEADING: Shape = (str, str, str, int, int, int, float, float, bool, list | None, bytes | None, *[int] * 3, bool, bool)
+HEADING: Shape = (str, str, str, int, int, int, float, float, bool, list | None, bytes | None, *[int] * 3, bool, int)
 
-# The records that are written field by field.
+# The records that are written field by field. A call's `request_id` is left out, as a repeat reaches no room.
 VERBATIM: dict[str, tuple[Any, Shape]] = {
     "admit": (records.Admit, (int, int, int, str, dict, str | None, str, bool, bool)),
     "enter": (records.Enter, (int, int, str, dict, str, list | None, str, bool)),
@@ -59,7 +59,9 @@ VERBATIM: dict[str, tuple[Any, Shape]] = {
     "charge": (records.Charge, (int, int)),
     "close": (records.Close, (str,)),
     "matching": (records.Matching, (bool,)),
-    "deliver": (records.Deliver, (int, bytes)),
+    "deliver": (records.Deliver, (int, bytes)),  # only in format 1
+    "post": (records.Deliver, (int, bytes, str, int, int | None, bool)),
+    "hold": (records.Hold, (int, int)),
     "stop": (records.Stop, (str, bool)),
     "flush": (records.Flush, ()),
     "catch_up": (records.CatchUp, ()),
@@ -100,6 +102,7 @@ OUTPUTS: dict[str, Shape] = {
     "result": (object,),
     "call_error": (str, str),
     "post": (str, str, list),  # room, method, arguments
+    "task": (str, list),  # method, arguments
     "spawn": (),
     "closed": (),
     # These are notes on the others.
@@ -154,6 +157,8 @@ def output_entry(record: records.Output) -> Entry | None:
             return ["evicted", record.seat, f"{record.reason}", record.data]
         case records.Posted():
             return ["post", *record]
+        case records.TaskQueued():
+            return ["task", *record]
         case records.Spawn():
             return ["spawn"]
         case records.Closed():

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 from zlib import crc32
 
-FORMAT = 1  # of what is in the frames, too
+FORMAT = 2  # of what is in the frames, too
 FIRST_LINE = b"jobserver recording %d\n" % FORMAT
 MAX_FRAME = 64 * 1024 * 1024
 

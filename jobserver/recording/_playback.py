@@ -18,12 +18,16 @@ from jobserver.recording._job_limit import JobLimit
 from jobserver.recording._reader import Recording, Unreadable
 from jobserver.recording._stage import IdleLoop, idle_loop, open_replayed
 from jobserver.recording._story import harmless, timestamp
-from jobserver.rooms import Room, RoomFactory, discard, records, saved_class
+from jobserver.rooms import Host, Room, RoomFactory, Tap, discard, records, saved_class
 from jobserver.saved import SavedRunner
 from jobserver.timer import Timer
 
 CUT_SHORT = "the file is cut short there"
 UNFINISHED = "the room was still open: its server is running or was killed, or --max-record or the disk was full"
+BEFORE_ROLLBACKS = (
+    "It was recorded by jobserver 0.2.0, where a saved room kept what a failed job had done and didn't try it again, "
+    "and where what on_load scheduled counted from the save."
+)
 
 _BEFORE_A_TURN = ("jump", "away", "date_step")  # no timer runs ahead of these
 
@@ -80,6 +84,17 @@ def _blaming_the_code(*except_for: type[Exception]) -> Iterator[None]:
         raise Unreadable(f"the recording doesn't fit this code: {cause}") from error
 
 
+class _ActTimes(Tap):
+    """When each output was made. That of jobs which share a transaction is only seen once it is kept."""
+
+    def __init__(self, host: Host) -> None:
+        self._clock = host.clock
+        self.times: dict[int, tuple[float, records.Act]] = {}  # by id
+
+    def note_act(self, record: records.Act) -> None:
+        self.times[id(record)] = self._clock.time, record
+
+
 class _Playback:
     def __init__(
         self, heading: Heading, kinds: Mapping[str, RoomFactory], watcher: Watcher, loop: IdleLoop, check: bool
@@ -87,12 +102,15 @@ class _Playback:
         self._began, self._watcher, self._cast = heading.began, watcher, Cast(watcher.member_changed)
         self._check, self._stops_at_a_difference = Check(self._cast, heading.began), check
         self._host = open_replayed(heading, kinds, self._note_error)
+        self._acts = self._host.jobs.tap = _ActTimes(self._host)
         self._inputs = Inputs(self._host, loop)
         self._limit = JobLimit(self._host, heading.began, heading.flush_interval)
         self._core, self._room = self._host.core, self._host.core.room
         self._core.before_shut, self._check.last_input = self._finishing, self._seconds
         if (given := class_name(type(self._room))) != heading.class_name:
             self._check.notes.append(f"It was recorded with {heading.class_name}, and is replayed with {given}.")
+        if heading.saved_kinds is not None and not heading.process:
+            self._check.notes.append(BEFORE_ROLLBACKS)
 
     def run(self, recording: Recording, until: float) -> Played:
         try:
@@ -105,7 +123,10 @@ class _Playback:
 
     @property
     def _seconds(self) -> float:
-        return round(self._host.clock.time - self._began) / 1e6
+        return self._seconds_at(self._host.clock.time)
+
+    def _seconds_at(self, time: float) -> float:
+        return round(time - self._began) / 1e6
 
     def _finishing(self) -> None:
         self._watcher.finishing(self._seconds, self._host.clock.timer)
@@ -126,7 +147,7 @@ class _Playback:
             self._check.end_turn(self._seconds)
             self._stop_if_different()
             if isinstance(self._host, SavedRunner):
-                self._host.core.posts, self._host.core.taken = [], []
+                self._host.core.rows = []
         if recording.is_cut_short:
             return Played(self._room, self._seconds, CUT_SHORT, is_cut_short=True)
         return Played(self._room, self._seconds, None if self._core.closed else UNFINISHED)
@@ -160,15 +181,19 @@ class _Playback:
 
     def _take_output(self) -> None:
         self._stop_if_different()
+        if self._host.jobs.may_undo:
+            return
         output, self._core.output = self._core.output, []
+        times, self._acts.times = self._acts.times, {}
         for record in output:  # first, so that no coroutine is left unclosed by a difference
             if type(record) is records.Spawn:
                 self._inputs.note_spawn(record)
         for record in output:
             if entry := output_entry(record):
-                self._check.gave(self._seconds, entry)
+                seconds = self._seconds_at(times[id(record)][0]) if id(record) in times else self._seconds
+                self._check.gave(seconds, entry)
                 self._stop_if_different()
-                self._watcher.gave(self._seconds, entry, self._cast)
+                self._watcher.gave(seconds, entry, self._cast)
             self._cast.note_output(record)
 
     def _stop_if_different(self) -> None:

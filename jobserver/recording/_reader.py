@@ -71,6 +71,8 @@ def _heading(body: bytes) -> Heading:
     if not fits_in_memory(body, len(body) + MIB):  # all but its save is small
         raise _malformed("heading")
     fields = unpack(body)
+    if isinstance(fields, dict) and fields.pop("refuses_posts", None) is not None:  # format 1
+        fields["process"] = 0
     if not (isinstance(fields, dict) and [*fields] == [*Heading.__annotations__] and _fit([*fields.values()], HEADING)):
         raise _malformed("heading")
     heading = Heading(**fields)
@@ -120,7 +122,7 @@ def _check_contents(entry: Entry) -> None:
     tag = entry[0]
     if tag in _NAME_FIELDS and len(entry[_NAME_FIELDS[tag]]) > MAX_NAME:
         raise _malformed("name")
-    if tag == "deliver":
+    if tag in ("deliver", "post") and isinstance(entry[2], bytes):
         _check_size("one of its posts", entry[2])
     if tag == "help" and len(entry[2]) > SMALL:  # the list of the server's commands
         raise _malformed("turn")

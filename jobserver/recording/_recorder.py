@@ -10,10 +10,10 @@ from typing import Any
 
 from jobserver._log import LimitedLog, describe
 from jobserver.recording._folder import file_name
-from jobserver.recording._format import TAGS, Entry, Heading, class_name, message_entry, output_entry
+from jobserver.recording._format import TAGS, VERBATIM, Entry, Heading, class_name, message_entry, output_entry
 from jobserver.recording._reach import name_of
 from jobserver.recording._writer import RecordingFile, RecordingWriter
-from jobserver.rooms import CallError, Host, records
+from jobserver.rooms import CallError, Host, Tap, records
 from jobserver.saved import SavedRunner, raise_error
 from jobserver.timer import to_utc
 from jobserver.wire import Text, pack, plain_copy
@@ -32,7 +32,7 @@ class Recorders:
     def begin(self, kind: str, host: Host) -> None:
         if host.core.is_lobby:
             return
-        date, seed, _ = host.opening
+        date, seed = host.opening.date, host.opening.seed
         assert date is not None and seed is not None
         file = RecordingFile(file_name(f"{kind}-{host.jobs.room_name}", date))
         heading = pack(self._heading(kind, host, to_utc(date), seed)._asdict())
@@ -47,20 +47,20 @@ class Recorders:
         heading = Heading(*title, seed, date, host.clock.start, 0.0, self._flush_interval, host.core.matching.applies)
         if not isinstance(host, SavedRunner):
             return heading
-        vault = host.vault
+        origin = host.origin
         return heading._replace(
-            began=0.0 if vault.loaded_bytes is None else host.clock.present(),
+            began=0.0 if origin.save is None else host.clock.present(),
             saved_kinds=self._saved_kinds,
-            save=vault.loaded_bytes,
-            max_state=vault.max_bytes,
-            start_date=vault.start_date,
-            missed_since=vault.missed_since,
-            members_may_return=vault.members_may_return,
-            refuses_posts=host.core.refuses_posts,
+            save=origin.save,
+            max_state=origin.max_bytes,
+            start_date=origin.start_date,
+            missed_since=origin.missed_since,
+            members_may_return=origin.members_may_return,
+            process=origin.process,
         )
 
 
-class Recorder:
+class Recorder(Tap):
     """It is the room's `Tap`, until it ends."""
 
     def __init__(self, host: Host, writer: RecordingWriter, file: RecordingFile, log: LimitedLog) -> None:
@@ -164,7 +164,7 @@ class Recorder:
             case records.Leave():
                 return ["leave", record.question, record.seat, f"{record.reason}"]
             case _ if tag := TAGS.get(type(record)):
-                return [tag, *record]
+                return [tag, *record[: len(VERBATIM[tag][1])]]
             case records.Send() | records.Broadcast():
                 return message_entry(record)
             case records.Push(fn, args, result) if result is None or not result.cancelled():

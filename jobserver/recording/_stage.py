@@ -9,10 +9,9 @@ from contextlib import closing, contextmanager
 from math import inf
 from typing import Any
 
-from jobserver.clients import post_address
 from jobserver.recording._format import Heading
 from jobserver.rooms import Host, Request, RoomFactory, Scheduler, open_room, records, saved_class
-from jobserver.saved import Change, SavedRunner, unseal
+from jobserver.saved import Origin, SavedKinds
 from jobserver.timer import ManualTimer, SteadyTime, Timer, from_utc
 
 
@@ -20,22 +19,29 @@ def open_replayed(
     heading: Heading, kinds: Mapping[str, RoomFactory], on_error: Callable[[BaseException], None]
 ) -> Host:
     """The room as it was before its first turn. Its clock stays awake, so `timer` shows the replay's time."""
-    world = _World(heading, on_error)
-    vault = None if heading.saved_kinds is None else _Vault(heading, kinds, world.timer)
-    host = open_room(kinds[heading.kind], heading.name, world, is_lobby=False, origin=vault)
+    world, origin = _World(heading, kinds, on_error), None
+    if heading.saved_kinds is not None:
+        process = SteadyTime(world.timer, inf), heading.process, heading.start_date
+        absent = heading.missed_since, heading.members_may_return
+        origin = Origin(
+            f"{heading.kind}:{heading.name}", heading.save, world.kinds, heading.max_state, *process, *absent
+        )
+    host = open_room(kinds[heading.kind], heading.name, world, is_lobby=False, origin=origin)
     host.clock.wake()
     if host.clock.start != heading.start:
         host.core.apply(records.DateStep(heading.start))
     host.core.matching.applies = heading.matched
-    if isinstance(host, SavedRunner):
-        host.core.refuses_posts = heading.refuses_posts
     return host
 
 
 class _World:
     stopping = False
 
-    def __init__(self, heading: Heading, on_error: Callable[[BaseException], None]) -> None:
+    def __init__(
+        self, heading: Heading, kinds: Mapping[str, RoomFactory], on_error: Callable[[BaseException], None]
+    ) -> None:
+        classes = {kind: saved_class(kinds.get(kind)) for kind in heading.saved_kinds or ()}
+        self.kinds = SavedKinds(classes, next(iter(kinds)))
         self._seed, self._on_error, self.flush_interval = heading.seed, on_error, heading.flush_interval
         self.timer: Timer = ManualTimer(start=from_utc(heading.date))  # which never moves, so there are no turns
         self.scheduler = Scheduler(self.timer, inf, on_error)
@@ -47,6 +53,9 @@ class _World:
     def new_seed(self, room_name: str) -> int:
         return self._seed
 
+    def plain_arguments(self, target: str, method: str, args: tuple[Any, ...]) -> list[Any]:
+        return self.kinds.plain_arguments(target, method, args)
+
     async def call_room(self, request: Request) -> Any:
         raise RuntimeError("a replayed room can't call another")
 
@@ -55,33 +64,6 @@ class _World:
 
     def report_slow(self, room: str, fn: object, seconds: float, cpu_seconds: float) -> None:
         """It may be at a breakpoint."""
-
-
-class _Vault:
-    may_be_taken = False
-
-    def __init__(self, heading: Heading, kinds: Mapping[str, RoomFactory], timer: Timer) -> None:
-        self._classes = {kind: saved_class(kinds.get(kind)) for kind in heading.saved_kinds or ()}
-        self.room, self.max_bytes = f"{heading.kind}:{heading.name}", heading.max_state
-        self.steady = SteadyTime(timer, inf)
-        self.loaded_bytes, self.loaded = heading.save, None if heading.save is None else unseal(heading.save)
-        self.start_date, self.missed_since = heading.start_date, heading.missed_since
-        self.members_may_return = heading.members_may_return
-
-    def address(self, target: str) -> tuple[str, type | None]:
-        return post_address(self._classes, target)
-
-    def commit(self, change: Change) -> None:
-        """Never called, as that takes a turn."""
-
-    def check(self) -> None:
-        """Likewise."""
-
-    def report(self, error: BaseException) -> None:
-        """Likewise."""
-
-    def report_jump(self, seconds: float) -> None:
-        """The server has logged it."""
 
 
 class IdleLoop(asyncio.BaseEventLoop):

@@ -10,7 +10,7 @@ from math import ceil
 from jobserver.recording._cast import Cast
 from jobserver.recording._format import Entry, is_message, message_record
 from jobserver.rooms import records
-from jobserver.saved import unpack_post
+from jobserver.saved import PostBody, unpack_post
 from jobserver.wire import Text
 
 _JOINERS = "\u200c\u200d"
@@ -62,8 +62,14 @@ def tell_input(entry: Entry, cast: Cast) -> str | None:
             return f"call {_call(method, args)}"
         case ["push", method, args, _]:
             return f"push {_call(method, args)}"
-        case ["deliver", _, body]:
-            return f"post {_call(*unpack_post(body))}"
+        case ["deliver" | "post", _, body, *_]:
+            post = unpack_post(body)
+            call = _call(post.method, post.args)
+            return (
+                f"post {call}"
+                if isinstance(post, PostBody)
+                else f"the post {call} to {post.target} is back: {post.code}"
+            )
         case ["work_returned", _, result]:
             return f"spawned work returns {result!r}"
         case ["work_raised", _, code, text]:
@@ -101,6 +107,8 @@ def tell_output(entry: Entry, cast: Cast) -> str:
             return f"the call raises CallError: {code}" + f": {text}" * bool(text)
         case ["post", room, method, args]:
             return f"post to {room}: {_call(method, args)}"
+        case ["task", method, args]:
+            return f"task {_call(method, args)}"
         case ["spawn"]:
             return "work is spawned"
     return "the room closes"

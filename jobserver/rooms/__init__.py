@@ -6,7 +6,7 @@ The names on the first line of `__all__` are public, as `jobserver` exports them
 from jobserver.rooms import _calls as calls
 from jobserver.rooms import _records as records
 from jobserver.rooms._allowance import BURST_SECONDS, Allowance
-from jobserver.rooms._calls import CallError, Ending, Request, checked_request, find_method
+from jobserver.rooms._calls import CallError, Ending, Request, checked_request, checked_request_id, find_method
 from jobserver.rooms._core import MAX_LISTED, Core, closed_error, listing
 from jobserver.rooms._data import travelling_copy
 from jobserver.rooms._grid import grouped, new_phases
@@ -24,4 +24,4 @@ __all__ += ["BURST_SECONDS", "CLOSED", "MAX_LISTED", "MEMBER", "NEW", "OPEN", "S
 __all__ += ["Ending", "Host", "Jobs", "Request", "RoomFactory", "Scheduler", "Stay", "Stopwatch", "Tap", "World"]
 __all__ += ["attempt", "calls", "checked_request", "checked_text", "closed_error", "discard", "facts_of", "find_method"]
 __all__ += ["grouped", "listing", "longest_wait", "new_phases", "open_room", "opens_on_join", "records", "saved_class"]
-__all__ += ["takes_matches", "travelling_copy"]
+__all__ += ["checked_request_id", "takes_matches", "travelling_copy"]

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partialmethod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jobserver.rooms._jobs import Jobs
 from jobserver.rooms._session import checked_text
 from jobserver.wire import plain_copy
 
+if TYPE_CHECKING:
+    from jobserver.rooms._host import World
+
+MAX_REQUEST_ID_BYTES = 128
 FIRST_HOOKS = ("on_admit", "on_join", "on_message", "on_packet", "on_leave", "on_flush", "on_close")
 _LIBRARY = ("jobserver.rooms.", "jobserver.saved.")
 _UNREACHABLE = {*FIRST_HOOKS, "on_name_changed", "on_connection_lost", "on_connection_restored"}
@@ -19,7 +23,7 @@ _UNREACHABLE = {*FIRST_HOOKS, "on_name_changed", "on_connection_lost", "on_conne
 class CallError(Exception):
     """Why a `call_room` failed. A called method may raise one, and its caller gets the same `code` and `text`.
 
-    The server's own codes are "failed", "no_room" and "unavailable".
+    The server's own codes are "failed", "no_room", "unavailable", "bad_arguments" and "id_reused".
     """
 
     def __init__(self, code: str, text: str = "") -> None:
@@ -35,6 +39,7 @@ class Request(NamedTuple):
     method: str
     args: list[Any]
     create: bool
+    request_id: str | None = None
 
 
 class Ending(NamedTuple):
@@ -54,11 +59,35 @@ class Ending(NamedTuple):
         return self.value
 
 
-def checked_request(target: str, method: str, args: tuple[Any, ...], create: bool) -> Request:
+def checked_request(
+    world: World | None, target: str, method: str, args: tuple[Any, ...], create: bool, request_id: str | None
+) -> Request:
+    check_address(target, method)
+    copies = copy_arguments(args) if world is None else world.plain_arguments(target, method, args)
+    return Request(target, method, copies, bool(create), checked_request_id(request_id))
+
+
+def check_address(target: str, method: str) -> None:
     if callable(method):
         raise TypeError(f"method must be the method's name, as in {getattr(method, '__name__', 'upgrade')!r}")
-    copies = [plain_copy(f"args[{at}]", arg) for at, arg in enumerate(args)]
-    return Request(checked_text("target", target), checked_text("method", method), copies, bool(create))
+    checked_text("target", target)
+    checked_text("method", method)
+
+
+def checked_request_id(request_id: str | None) -> str | None:
+    if request_id is not None:
+        size = len(checked_text("request_id", request_id).encode(errors="surrogatepass"))
+        if not 0 < size <= MAX_REQUEST_ID_BYTES:
+            raise ValueError(f"request_id must have from 1 to {MAX_REQUEST_ID_BYTES} bytes, not {size}")
+    return request_id
+
+
+def copy_arguments(args: Iterable[Any]) -> list[Any]:
+    return [plain_copy(f"args[{at}]", arg) for at, arg in enumerate(args)]
+
+
+def copy_result(value: object) -> Any:
+    return plain_copy("the result", value)
 
 
 def member_method(cls: type, name: str) -> Any:
@@ -87,14 +116,12 @@ def no_such_method(cls: type, name: str) -> AttributeError:
     return AttributeError(f"{cls.__name__} defines no public method {name!r} that is not a hook")
 
 
-def run_method(jobs: Jobs, method: Callable[..., object], args: list[Any]) -> Ending:
-    # A second copy, so that the method can't change the record that it was called by.
-    value, error = jobs.call(method, tuple(plain_copy("an argument", arg) for arg in args))
+def run_method(
+    jobs: Jobs, method: Callable[..., object], args: list[Any], convert: Callable[[object], object] = copy_result
+) -> Ending:
+    value, error = jobs.call(method, tuple(args), convert)
     if error is None:
-        try:
-            return Ending(plain_copy("the result", value))
-        except TypeError as not_plain:
-            error = not_plain
+        return Ending(value)
     if isinstance(error, CallError):
         return Ending(code=error.code, text=error.text)
     jobs.report(error, method)

@@ -93,7 +93,7 @@ class Core:
                 self._end_turn(record)
             case records.Admit() | records.Enter() | records.Settle() | records.Leave():
                 self._reply(record)
-            case records.Call() | records.Recall():
+            case records.Call() | records.Hold() | records.Recall():
                 self._reply(record)
             case records.Rename() | records.Dropped() | records.Returned():
                 self._take_news(record)
@@ -226,7 +226,7 @@ class Core:
             return self._admit(record)
         if isinstance(record, records.Call):
             return self._call(record)
-        if (stay := self.stays.get(record.seat)) is None:
+        if isinstance(record, records.Hold) or (stay := self.stays.get(record.seat)) is None:
             return ROOM_GONE
         match record:
             case records.Enter():
@@ -242,8 +242,12 @@ class Core:
             return ROOM_GONE
         if (method := _calls.find_method(self.room, record.method)) is None:
             return _calls.Ending.of_failure(_calls.no_such_method(type(self.room), record.method))
+        return self._run_call(method, record)
+
+    def _run_call(self, method: Callable[..., object], record: records.Call) -> _calls.Ending:
         self._change("visited")
-        return _calls.run_method(self.jobs, method, record.args)
+        # A second copy, so that the method can't change the record that it was called by.
+        return _calls.run_method(self.jobs, method, _calls.copy_arguments(record.args))
 
     # Coming and going
 

@@ -51,6 +51,7 @@ class Opening(NamedTuple):
 
     date: datetime | None = None
     seed: int | None = None
+    world: World | None = None
     origin: Any = None  # what a saved room is loaded from
 
 
@@ -70,6 +71,7 @@ class World(Reporter, Protocol):
 
     def new_grid_shift(self, interval: float) -> float: ...
     def new_seed(self, room_name: str) -> int: ...
+    def plain_arguments(self, target: str, method: str, args: tuple[Any, ...]) -> list[Any]: ...
     async def call_room(self, request: Request) -> Any: ...
 
 
@@ -78,13 +80,14 @@ class Host:
     _grid: Grid
     _pace: Pace
     _core_type: type[Core] = Core
+    _jobs_type: type[Jobs] = Jobs
     _spawns_at_once = True
     meter: Meter | None = None
 
     def __init__(self, room: Room, name: str) -> None:
         self.opening = OPENING.get()
         on_change = partial(self.post, records.TimerChanged())
-        self.jobs = Jobs(name, partial(self._clock_type(room), self.opening.date, self._book, on_change))
+        self.jobs = self._jobs_type(name, partial(self._clock_type(room), self.opening.date, self._book, on_change))
         self.clock, self.core = self.jobs.clock, self._core_type(room, self.jobs, self._post_act)
         self.listeners: list[Listener] = []
         self._inbox: deque[tuple[float, Input]] = deque()
@@ -157,7 +160,7 @@ class Host:
             case records.Flush():
                 self._grid.book(now := self.clock.present(), now)
                 record, prompt = _CATCH_UP, True
-            case records.Call() | records.Recall() | records.Stop() | records.CatchUp():
+            case records.Call() | records.Hold() | records.Recall() | records.Stop() | records.CatchUp():
                 prompt = True
             case records.Send() | records.Broadcast() if self._put_before_farewell(record):
                 return

@@ -38,6 +38,8 @@ def attempt(fn: Callable[..., Any], *args: Any) -> tuple[Any, BaseException | No
 
 
 class Jobs:
+    may_undo = False  # whether jobs that have ended may yet be undone, with their output
+
     def __init__(self, room_name: str, new_clock: Callable[..., SteppedClock]) -> None:
         """`new_clock` is given the last two arguments of a `SteppedClock`."""
         self.room_name = self.full_name = room_name  # a saved room's full name has its kind, and is for logs
@@ -59,14 +61,18 @@ class Jobs:
             session.send(INTERNAL_ERROR.line)
         return FAILED
 
-    def call(self, fn: Callable[..., object], args: tuple[Any, ...]) -> tuple[object, BaseException | None]:
-        """Call the game's code, for its result or its error."""
+    def call(
+        self, fn: Callable[..., object], args: tuple[Any, ...], convert: Callable[[object], object] | None = None
+    ) -> tuple[object, BaseException | None]:
+        """Call the game's code, for its result or its error. `convert` is given the result, and may raise too."""
         started = monotonic()
         value, error = attempt(fn, *args)
         if (ended := monotonic()) > self.stopwatch.due:
             self._measure(fn, ended - started)
         if value is not None:
             error = attempt(checks.plain_result, "a room's job", value)[1]
+            if convert is not None and error is None:
+                return attempt(convert, value)
         return value, error
 
     def interrupt(self, action: Callable[[], object]) -> None:

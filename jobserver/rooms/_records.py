@@ -92,6 +92,14 @@ class Call(NamedTuple):
     method: str
     args: list[Any]
     create: bool
+    request_id: str | None = None
+
+
+class Hold(NamedTuple):
+    """Counts a task in (1) or out (-1) of those that keep a saved room awake."""
+
+    question: int
+    change: int
 
 
 class Recall(NamedTuple):
@@ -220,10 +228,14 @@ class SpawnDone(NamedTuple):
 
 
 class Deliver(NamedTuple):
-    """A post for a saved room."""
+    """A post for a saved room, as the store has it."""
 
     number: int
     body: bytes
+    sender: str = ""
+    tries: int = 0  # that have failed
+    held_until: int | None = None  # the date at which an earlier post from its sender is tried again
+    last: bool = True  # of those that come together; they run once it has come
 
 
 class Stop(NamedTuple):
@@ -326,6 +338,13 @@ class Posted(NamedTuple):
     args: list[Any]
 
 
+class TaskQueued(NamedTuple):
+    """Likewise, of a `room.run_task`."""
+
+    method: str
+    args: list[Any]
+
+
 class Vacancy(NamedTuple):
     """How many seats are taken in a room that /match may fill. None if it may not."""
 
@@ -336,7 +355,7 @@ class Closed(NamedTuple):
     """`on_close` has run."""
 
 
-Question: TypeAlias = Admit | Enter | Settle | Leave | Call | Recall
+Question: TypeAlias = Admit | Enter | Settle | Leave | Call | Hold | Recall
 Said: TypeAlias = Line | GamePacket | Who | Help | Echo
 News: TypeAlias = Rename | Dropped | Returned
 Act: TypeAlias = Send | Broadcast | Kick | Move | Charge | Close | Matching | Push | Spawn
@@ -344,4 +363,4 @@ Timing: TypeAlias = Flush | CatchUp | Jump | Away | DateStep | TimerChanged
 Input: TypeAlias = Question | Said | News | Act | SpawnDone | Deliver | Stop | Timing
 
 ForSeat: TypeAlias = Entered | Stood | Send | Move | Charge | Kept | Evicted | Said
-Output: TypeAlias = ForSeat | Reply | Broadcast | Write | Spawn | Outcome | Posted | Vacancy | Closed
+Output: TypeAlias = ForSeat | Reply | Broadcast | Write | Spawn | Outcome | Posted | TaskQueued | Vacancy | Closed

@@ -153,9 +153,12 @@ class Room:
         self._room_host.push(records.Push(fn, args, result))
         return await asyncio.wrap_future(result)
 
-    def call_room(self, target: str, method: str, *args: Any, create: bool = True) -> Coroutine[Any, Any, Any]:
+    def call_room(
+        self, target: str, method: str, *args: Any, create: bool = True, request_id: str | None = None
+    ) -> Coroutine[Any, Any, Any]:
         """Like `Server.call_room`, to give to `spawn`. The arguments are copied now."""
-        return _call_room(self._room_host, checked_request(target, method, args, create))
+        host = self._room_host
+        return _call_room(host, checked_request(host.opening.world, target, method, args, create, request_id))
 
     def spawn(self, awaitable: Awaitable[T], then: Callable[[asyncio.Task[T]], object] | None = None) -> None:
         """Start async work, such as a save. `then(task)` comes back as a job, unless the room has closed.
@@ -219,7 +222,7 @@ def _is_bundled(cls: type, option: str) -> bool:
 def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool, origin: Any = None) -> Host:
     """Call a game's factory, check what it gives, and start its clock."""
     full_name = name if origin is None else origin.room
-    opening = OPENING.set(Opening(world.timer.utcnow, world.new_seed(full_name), origin))
+    opening = OPENING.set(Opening(world.timer.utcnow, world.new_seed(full_name), world, origin))
     try:
         room = factory(name)
     finally:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Protocol
-
 from jobserver.rooms._records import Act, Input, Output
 
 
-class Tap(Protocol):
-    """None of these raises."""
+class Tap:
+    """Here they do nothing. None of them may raise."""
 
     def note_input(self, time: float, record: Input) -> None:
         """The core is about to apply it."""

@@ -4,13 +4,25 @@
 """
 
 from jobserver.saved._core import raise_error
-from jobserver.saved._format import Save, unpack_post, unseal
+from jobserver.saved._format import PostBody, ReturnedPost, Save, unpack_post, unseal
+from jobserver.saved._kinds import SavedKinds
 from jobserver.saved._loader import RoomLoader
 from jobserver.saved._room import SavedRoom
-from jobserver.saved._runner import SavedRunner
-from jobserver.saved._vault import Change, user_key
-from jobserver.saved.store import MEMORY, Refused, Store, StoreError, ThreadWorker, Worker, check_location, open_store
+from jobserver.saved._runner import Origin, SavedRunner
+from jobserver.saved.store import (
+    MEMORY,
+    Refused,
+    Store,
+    StoreError,
+    ThreadWorker,
+    Unfinished,
+    Worker,
+    check_location,
+    open_store,
+    user_key,
+)
 
 __all__ = ["SavedRoom"]
-__all__ += ["MEMORY", "Change", "Refused", "RoomLoader", "Save", "SavedRunner", "Store", "StoreError", "ThreadWorker"]
-__all__ += ["Worker", "check_location", "open_store", "raise_error", "unpack_post", "unseal", "user_key"]
+__all__ += ["MEMORY", "Origin", "PostBody", "Refused", "ReturnedPost", "RoomLoader", "Save", "SavedKinds"]
+__all__ += ["SavedRunner", "Store", "StoreError", "ThreadWorker", "Unfinished", "Worker", "check_location"]
+__all__ += ["open_store", "raise_error", "unpack_post", "unseal", "user_key"]

@@ -7,17 +7,21 @@ Output with no change behind it waits for a *check* instead, as another process 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from jobserver.rooms import discard, records
-from jobserver.saved._vault import Change, Vault
+from jobserver.saved.store import Change
 from jobserver.wire import Problem
+
+if TYPE_CHECKING:
+    from jobserver.saved._handle import SaveHandle
 
 NOT_SAVED = Problem("unavailable", "the room stopped before its save was confirmed; this may or may not have happened")
 
 
 class Commits:
-    def __init__(self, vault: Vault) -> None:
-        self._vault = vault
+    def __init__(self, handle: SaveHandle) -> None:
+        self._handle = handle
         self._is_held = False  # from its first change to its last
         self.ready: list[records.Output] = []  # may leave
         self._under_way = False
@@ -39,9 +43,9 @@ class Commits:
         change, self._next = self._next, None
         if self.lost:
             self.ready += self._disowned(output, *self.lost)
-        elif change or (output and self._is_held and self._vault.may_be_taken):
+        elif change or (output and self._is_held and self._handle.may_be_taken):
             self._under_way, self._behind_it = True, output
-            self._vault.commit(change) if change else self._vault.check()
+            self._handle.commit(change) if change else self._handle.check()
         else:
             self.ready += output
 

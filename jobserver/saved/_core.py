@@ -4,41 +4,89 @@ from __future__ import annotations
 
 from asyncio import Task
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from math import inf
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jobserver.rooms import NEW, OPEN, Core, Stay, attempt, discard, find_method, records, travelling_copy
+from jobserver.rooms import (
+    MEMBER,
+    NEW,
+    OPEN,
+    CallError,
+    Core,
+    Ending,
+    Session,
+    Stay,
+    attempt,
+    calls,
+    discard,
+    records,
+    travelling_copy,
+)
 from jobserver.saved._absent import Absent
-from jobserver.saved._format import Member, unpack_post
-from jobserver.saved._methods import check_post
-from jobserver.saved._vault import Post
-from jobserver.timer import SavedClock
+from jobserver.saved._checkpoint import Checkpoint
+from jobserver.saved._format import Member
+from jobserver.saved._kinds import SavedKinds
+from jobserver.saved._mailbox import Mailbox
+from jobserver.saved._requests import result_row
+from jobserver.saved._transactions import Transactions
+from jobserver.saved._values import arguments_of, state_type_of, to_plain
+from jobserver.saved.store import Row
+from jobserver.timer import DeferredJobs, SavedClock
 from jobserver.wire import Problem
+
+if TYPE_CHECKING:
+    from jobserver.saved._room import SavedRoom
 
 MAX_OVERDUE_RUNS = 100_000
 SPAWN_PATIENCE_MICROS = 30e6
 
 
+class Position(NamedTuple):
+    """How far the lists and counts have got that a job may add to."""
+
+    output: int
+    unwritten: bool
+    rows: int
+    next_post: int
+    spawns_out: int
+
+
 class SavedCore(Core):
+    room: SavedRoom[Any]
+    jobs: Transactions
     clock: SavedClock
+    kinds: SavedKinds
+    process: int  # differs after each restart
+    seed: int | None
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
+        self.jobs.attach(self, Checkpoint(self.room, self.clock, self.stays))
         self.exists = False  # a new room is saved only once someone has got in
         self._wanted = False  # by a join or a call
-        self.deleted = self.refuses_posts = False
+        self.deleted = False
         self._absent = Absent()
-        self.posts: list[Post] = []
-        self.taken: list[int] = []
+        self._mailbox = Mailbox(self)
+        self.rows: list[Row] = []  # for the next commit
+        self.deferred: DeferredJobs | None = None  # what `on_load` has scheduled, until the room has caught up
         self._loading = self._suspended = False
         self._away: records.Away | None = None
         self._last_exact_run = 0
         self.on_jump: Callable[[float], None] = lambda seconds: None  # over overdue jobs, as there are too many
-        self._spawns_out = 0
+        self._spawns_out = self._tasks_out = 0
 
     def resume(self, absent: Absent) -> None:
-        self._absent = absent
-        self.exists = self._loading = True
+        self._absent, self._loading = absent, True
+        self.note_visit()
+
+    def note_visit(self) -> None:
         self._change("visited")
+
+    @property
+    def can_commit(self) -> bool:
+        """False while a save would lack something, such as what a job has pushed, or have what may yet be undone."""
+        return not (self.jobs.waiting or self.jobs.may_undo or (self.deferred and not self.ended))
 
     @property
     def is_for_players(self) -> bool:
@@ -56,8 +104,8 @@ class SavedCore(Core):
             case records.Away():
                 self._away, self._last_exact_run = record, self.clock.runs + MAX_OVERDUE_RUNS
                 self.clock.hold_unsaved(True)
-            case records.Deliver():
-                self._deliver(record)
+            case records.Deliver() if not self.ended:  # one that is not taken stays in the store
+                self._mailbox.add(record)
             case records.Stop():
                 self._suspended |= record.halt or not self.ended
         super().apply(record)
@@ -65,57 +113,135 @@ class SavedCore(Core):
             self._spawns_out -= 1
             if not (self._spawns_out or self._wanted):
                 self._close_at = None
+        elif isinstance(record, records.Flush | records.CatchUp):
+            self.jobs.end_turn()
+
+    # What a job does
 
     def act(self, record: records.Act) -> None:
         match record:
             case _ if not self.clock.running:
                 pass
-            case records.Close() if self._loading and not self.deleted:
-                self._absent = Absent()  # it would have slept, and woken again for whatever is loading it now
-                return
             case records.Close():
-                self._absent.forget_all_drops()
+                self.jobs.if_kept(partial(self._close, record))
+                return
+            case records.Push() | records.Matching():
+                self.jobs.if_kept(partial(super().act, record))
+                return
+            case records.Kick() if stay := self._member(record.seat):
+                self.jobs.if_undone(partial(self._seat_again, stay, dict(self.members)))
             case records.Spawn():
                 self._spawns_out += 1
                 record = record._replace(then=record.then or raise_error)
         super().act(record)
 
-    # Catching up
+    def delete(self) -> None:
+        self.deleted = True
+
+    def position(self) -> Position:
+        return Position(len(self.output), self.unwritten, len(self.rows), self._mailbox.next, self._spawns_out)
+
+    def go_back(self, position: Position) -> None:
+        output, self.unwritten, rows, self._mailbox.next, self._spawns_out = position
+        discard(self.output[output:])
+        del self.output[output:], self.rows[rows:]
+
+    def _close(self, record: records.Close) -> None:
+        if self._loading and not self.deleted:
+            self._absent = Absent()  # it would have slept, and woken again for whatever is loading it now
+        else:
+            self._absent.forget_all_drops()
+            super().act(record)
+
+    def _seat_again(self, stay: Stay, members: dict[Session, Stay]) -> None:
+        stay.presence = MEMBER
+        self.members.clear()
+        self.members.update(members)
+
+    def _run_call(self, method: Callable[..., object], record: records.Call) -> Ending:
+        cls = type(self.room)
+        if state_type_of(cls) is None:
+            args = calls.copy_arguments(record.args)
+        else:
+            args, error = attempt(arguments_of(cls, record.method).load, record.args)
+            if isinstance(error, CallError):
+                return Ending(code=error.code, text=error.text)
+            if error is not None:
+                raise error
+        self.note_visit()
+        ending = calls.run_method(self.jobs, method, args, partial(to_plain, cls, "the result"))
+        if record.request_id is not None and ending.code is None:
+            self.rows.append(result_row(self.jobs.full_name, record, ending.value, self.clock.date))
+        return ending
+
+    # Time
 
     @property
     def is_catching_up(self) -> bool:
         return self._away is not None
 
+    def present(self) -> tuple[float, int]:
+        """The time and the date that its clock has reached, or is catching up to."""
+        if self._away is None:
+            return self.clock.time, self.clock.date
+        time = max(self._away.time, self.clock.time)
+        return time, self._away.start + round(time)
+
     def advance(self, until: float, deadline: float) -> bool:
-        clock, away = self.clock, self._away
-        if away is None or self.jobs.waiting or self.ended:
-            return super().advance(until, deadline)
+        """It is True only with no transaction open, so none is shared with the next record."""
+        if self.jobs.waiting or self.ended:
+            return self.jobs.settle() and super().advance(until, deadline) and self.jobs.settle()
+        if self._mailbox.is_ready:
+            self._mailbox.step()
+            return False
+        if self._away is not None:
+            return self._catch_up(self._away, until, deadline)
+        return super().advance(until, deadline) and self.jobs.settle()
+
+    def _catch_up(self, away: records.Away, until: float, deadline: float) -> bool:
+        clock = self.clock
         goal = max(min(until, away.time), clock.time)
         if (moment := clock.unfinished) is None:
             if clock.runs >= self._last_exact_run or self.state is NEW:
-                if self.state is OPEN and (skipped := goal - clock.time + away.start - clock.start) > 0:
-                    self.on_jump(skipped / 1e6)
-                clock.jump(goal)
-                if clock.start != away.start:
-                    clock.set_date(away.start)
+                if not self.jobs.settle():
+                    return False
+                self._jump(away, goal)
             # One moment at a time, so that the runs can be counted.
             moment = clock.time if clock.start != away.start else min(max(clock.next_due(), clock.time), goal)
         if not super().advance(moment, deadline):
             return False
         if clock.start != away.start:
             clock.step_date_towards(away.start)
-        elif moment == goal and until < away.time:
-            return True
-        elif moment == goal:
-            self._away, self._loading = None, False
-            clock.hold_unsaved(False)
+        elif moment == goal and self.jobs.settle():
+            if until < away.time:
+                return True
+            self._reach_the_present()
         return False
+
+    def _jump(self, away: records.Away, goal: float) -> None:
+        clock = self.clock
+        if self.state is OPEN and (skipped := goal - clock.time + away.start - clock.start) > 0:
+            self.on_jump(skipped / 1e6)
+        clock.jump(goal)
+        if clock.start != away.start:
+            clock.set_date(away.start)
+
+    def _reach_the_present(self) -> None:
+        self._away, self._loading = None, False
+        self.jobs.retry_after_restart()
+        if self.deferred is not None:
+            self.deferred.start()
+            self.deferred = None
+        self.clock.hold_unsaved(False)
 
     # Who has come
 
     def _answer(self, record: records.Question) -> Any:
         if isinstance(record, records.Recall):
             return self._recall(record)
+        if isinstance(record, records.Hold) and not self.ended:
+            self._tasks_out, self._close_at = self._tasks_out + record.change, None
+            return None
         if isinstance(record, records.Leave):
             return self._leave(record)
         answer = super()._answer(record)
@@ -166,28 +292,17 @@ class SavedCore(Core):
         self._absent.let_go(stay.session.id, stay.user_id)
         super()._enter(stay, record)
 
-    def _deliver(self, post: records.Deliver) -> None:
-        """One that is not taken stays in the store."""
-        if self.ended or self.refuses_posts:
-            return
-        call, error = attempt(self._read, post.body)
-        if error is not None:
-            self.refuses_posts = True  # the later ones must not overtake it
-            error.add_note(f"post {post.number} is kept, and this room's later posts wait behind it")
-            self.jobs.report(error)
-            return
-        self._change("visited")
-        self.taken.append(post.number)
-        self.jobs.run(*call)
-
-    def _read(self, post: bytes) -> tuple[Any, tuple[Any, ...]]:
-        name, args = unpack_post(post)
-        check_post(type(self.room), name, len(args))
-        return find_method(self.room, name), tuple(args)
-
     # Leaving memory
 
+    def stay_closed(self) -> None:
+        """For an instance that only runs the task of a room that was deleted."""
+        self._change("ended")
+        self._shut()
+        discard(self.output)
+
     def _time_to_stay(self) -> float:
+        if self._tasks_out:
+            return inf
         usual = super()._time_to_stay() if self._wanted else SPAWN_PATIENCE_MICROS * bool(self._spawns_out)
         return max(usual, self._absent.awaited_for(self.clock.date))
 

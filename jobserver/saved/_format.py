@@ -1,4 +1,4 @@
-"""A save's bytes, and a post's. This is a stored format: docs/saves.md gives it, and every release must read it."""
+"""The bytes of a save, a post and a task. They are a stored format, which docs/store.md gives."""
 
 from __future__ import annotations
 
@@ -24,22 +24,52 @@ class Member(NamedTuple):
 class Save(NamedTuple):
     time: float
     version: int
-    state: dict[Any, Any]
+    state: Any
     clock: Image
     members: list[Member]
     matching: bool
     dropped: dict[str, int]  # the users who have dropped out lately, with the dates
+    began: int | None = None  # if its clock stands still while it is away: its holder's steady time at its time 0
 
     @property
     def users(self) -> frozenset[str]:
         """Those whose login should look here."""
         return frozenset(each.user_id for each in self.members if each.user_id is not None).union(self.dropped)
 
-    def body(self) -> bytes:
+    def body(self, packed_state: bytes) -> bytes:
         """All but the time, so that it is the same for as long as nothing happens."""
         members = [member._asdict() for member in self.members]
-        fields = {"version": self.version, "state": self.state, "clock": self.clock, "members": members}
-        return pack(fields | {"matching": self.matching} | ({"dropped": self.dropped} if self.dropped else {}))
+        fields = {"version": self.version, "clock": self.clock, "members": members, "matching": self.matching}
+        if self.dropped:
+            fields["dropped"] = self.dropped
+        if self.began is not None:
+            fields["began"] = self.began
+        # The state is packed already. It goes last, in place of the one byte of a None.
+        return pack(fields | {"state": None})[:-1] + packed_state
+
+
+class PostBody(NamedTuple):
+    """A task has the same form."""
+
+    method: str
+    args: list[Any]
+    create: bool = True
+
+    def pack(self) -> bytes:
+        return pack({"method": self.method, "args": self.args} | ({} if self.create else {"create": False}))
+
+
+class ReturnedPost(NamedTuple):
+    """A post on its way back to its sender, with the `CallError` that it got."""
+
+    target: str
+    method: str
+    args: list[Any]
+    code: str
+    text: str
+
+    def pack(self) -> bytes:
+        return pack({"returned": list(self)})
 
 
 def seal(time: float, body: bytes) -> bytes:
@@ -56,15 +86,18 @@ def unseal(data: bytes) -> Save:
     members = [Member(**fields) for fields in body["members"]]
     time = _TIME.unpack_from(content)[0]
     matching, dropped = body.get("matching", True), body.get("dropped", {})
-    return Save(time, body["version"], body["state"], body["clock"], members, matching, dropped)
+    return Save(time, body["version"], body["state"], body["clock"], members, matching, dropped, body.get("began"))
 
 
-def pack_post(method: str, args: list[Any]) -> bytes:
-    return pack({"method": method, "args": args})
-
-
-def unpack_post(data: bytes) -> tuple[str, list[Any]]:
+def unpack_post(data: bytes) -> PostBody | ReturnedPost:
     match unpack(data):
-        case {"method": str(method), "args": list(args)}:
-            return method, args
+        case {"method": str(method), "args": list(args), **options}:
+            return PostBody(method, args, options.get("create") is not False)
+        case {"returned": [str(target), str(method), list(args), str(code), str(text)]}:
+            return ReturnedPost(target, method, args, code, text)
     raise ValueError("the post is corrupt: it names no method")
+
+
+def check_size(what: str, body: bytes, max_bytes: int) -> None:
+    if len(body) > max_bytes:
+        raise ValueError(f"{what} is {len(body)} bytes, which is over --max-state ({max_bytes})")

@@ -5,97 +5,67 @@ from __future__ import annotations
 import secrets
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-from jobserver.clients import Hub
 from jobserver.rooms import records
-from jobserver.saved._format import unseal
 from jobserver.saved._runner import SavedRunner
-from jobserver.saved._store_client import StoreClient
-from jobserver.saved._vault import Change
-from jobserver.saved.store import Check, Commit, Conflict, Found, StoreError
-from jobserver.timer import SteadyTime, to_utc
+from jobserver.saved.store import Change, Check, Commit, Conflict, HeldPost, TakenPost, WaitingPost
+
+if TYPE_CHECKING:
+    from jobserver.saved._loader import RoomLoader
 
 USE_A_CLUSTER = "processes that share a store should be a cluster; give each the same --cluster"
 
 
-class Landlord(Protocol):
-    hub: Hub
-    desk: StoreClient
-    steady: SteadyTime
-    max_bytes: int
-    start_date: int
-
-    def address(self, target: str) -> tuple[str, type | None]: ...
-    def posts_have_moved(self) -> None: ...
-
-
 class SaveHandle:
-    """It is the room's `Vault`."""
-
-    host: SavedRunner
-
-    def __init__(self, landlord: Landlord, room: str, found: Found) -> None:
-        self._landlord, self.room, self._revision = landlord, room, found.revision
-        self.steady, self.max_bytes = landlord.steady, landlord.max_bytes
-        self.members_may_return = landlord.hub.directory.has_other_nodes
-        self.may_be_taken = landlord.hub.is_real
-        self.start_date = landlord.start_date
-        self.missed_since = max(landlord.start_date, found.date)
-        if self.members_may_return and found.holder is not None:  # when that node died is not known
-            self.missed_since = to_utc(landlord.hub.timer.utcnow)
-        self.loaded_bytes = None if found.revision is None else found.save or b""
-        self.loaded = None if self.loaded_bytes is None else unseal(self.loaded_bytes)
-        self.in_hand: set[int] = set()  # the posts that it was given, until their taking is committed
+    def __init__(self, loader: RoomLoader, host: SavedRunner, revision: int | None) -> None:
+        self._loader, self.host, self.room, self._revision = loader, host, host.origin.room, revision
+        self.may_be_taken = loader.hub.is_real  # by another process
+        self.in_hand: set[int] = set()  # the posts that it was given, until what became of them is committed
         self.wake_date: int | None = None  # as last committed
         self.held_at: list[int] = []  # the revisions at which its row may name this process as the holder
-        self.choked = False  # it could not be saved with the posts that it ran as it was loaded
         self.has_taken_posts = False
         self.failed = self._has_committed = self._fetching = False
-
-    def address(self, target: str) -> tuple[str, type | None]:
-        return self._landlord.address(target)
+        host.commit_to(self)
 
     def commit(self, change: Change) -> None:
+        """Answered, later, by the runner's `committed` or `abandon`."""
         commit = Commit(self.room, self._revision, secrets.randbits(62), change)
         self.held_at.append(commit.revision)
-        self._landlord.desk.ask(commit).then(partial(self._answered, commit))
+        self._loader.store.ask(commit).then(partial(self._answered, commit))
 
     def check(self) -> None:
-        self._landlord.desk.ask(Check(self.room)).then(self._checked)
+        """See that no other process has taken the room. It is answered as a commit is."""
+        self._loader.store.ask(Check(self.room)).then(self._checked)
 
     def report(self, error: BaseException) -> None:
+        """The room can't be saved, and stops."""
         self.failed = True
-        if self.in_hand and not isinstance(error, StoreError):
-            self.choked = not self._has_committed
-            error.add_note(f"the room had {len(self.in_hand)} posts, from number {min(self.in_hand)}; they are kept")
-        self._landlord.hub.report_unsaved(error, self.room)
+        self._loader.hub.report_unsaved(error, self.room)
 
     def report_jump(self, seconds: float) -> None:
         effect = 'a cron, and a repeat without missed="burst", runs once for all that time'
         event = "a saved room has too many overdue jobs, and its clock jumps"
-        self._landlord.hub.log("warning", event, room=self.room, seconds=round(seconds), effect=effect)
+        self._loader.hub.log("warning", event, room=self.room, seconds=round(seconds), effect=effect)
 
     def taken_over(self, revision: int | None) -> None:
         if revision == self._revision and not self.failed:
             self.failed = True
             if self._has_committed:  # else two have loaded it at once, and nobody has seen the loser
-                advice = {} if self.members_may_return else {"mend": USE_A_CLUSTER}
-                self._landlord.hub.log(
-                    "warning", "another process has taken a saved room over", room=self.room, **advice
-                )
+                advice = {} if self.host.origin.members_may_return else {"mend": USE_A_CLUSTER}
+                self._loader.hub.log("warning", "another process has taken a saved room over", room=self.room, **advice)
             self.host.abandon(records.TAKEN)
 
     def fetch_posts(self) -> None:
         if self.host.takes_posts and not (self._fetching or self.in_hand):
             self._fetching = True
-            self._landlord.desk.ask(lambda store: store.posts(self.room)).then(self._fetched)
+            self._loader.store.ask(lambda store: store.posts.waiting(self.room)).then(self._fetched)
 
-    def deliver(self, posts: Sequence[tuple[int, bytes]]) -> None:
+    def deliver(self, posts: Sequence[WaitingPost]) -> None:
         """They wait for the room's next turn."""
-        for number, body in posts:
-            self.in_hand.add(number)
-            self.host.post(records.Deliver(number, body))
+        for post in posts:
+            self.in_hand.add(post.number)
+            self.host.post(records.Deliver(*post, last=post is posts[-1]))
 
     def _fetched(self, posts: Any) -> None:
         self._fetching = False
@@ -124,8 +94,8 @@ class SaveHandle:
         else:
             self._revision, self.wake_date, self._has_committed = commit.revision, change.wake_date, True
             self.held_at = [] if change.last else [commit.revision]
-            self.has_taken_posts |= bool(change.taken)
-            self.in_hand.difference_update(change.taken)
-            if change.posts or change.taken:
-                self._landlord.posts_have_moved()
+            if done := [row.number for row in change.rows if isinstance(row, TakenPost | HeldPost)]:
+                self.has_taken_posts = True
+                self.in_hand.difference_update(done)
+            self._loader.note_rows(change.rows)
             self.host.committed()

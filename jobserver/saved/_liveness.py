@@ -10,8 +10,8 @@ MAX_POLLS = 60  # a silent one is taken for dead in half that time, unless its r
 
 
 class Liveness:
-    def __init__(self, hub: Hub, desk: StoreClient) -> None:
-        self._hub, self._desk = hub, desk
+    def __init__(self, hub: Hub, store_client: StoreClient) -> None:
+        self._hub, self._store_client = hub, store_client
         self._asked: dict[int, Answer[None]] = {}  # the rooms of one holder share a wait
 
     def settle(self, holder: int) -> Answer[None]:
@@ -24,7 +24,7 @@ class Liveness:
     async def _watch(self, holder: int) -> None:
         first = None
         for _ in range(MAX_POLLS):
-            beat = await self._desk.ask(lambda store: store.holders.count_of(holder))
+            beat = await self._store_client.ask(lambda store: store.holders.count_of(holder))
             if not isinstance(beat, int) or first not in (None, beat) or self._hub.stopping:
                 return
             first = beat

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 
@@ -20,24 +20,39 @@ from jobserver.clients import (
     is_public,
     names,
     no_saved_room,
-    post_address,
     saved_kinds,
     start,
 )
-from jobserver.rooms import STALL_MICROS, attempt, open_room, records
+from jobserver.rooms import STALL_MICROS, Ending, Request, attempt, open_room, records
 from jobserver.saved._format import unseal
 from jobserver.saved._handle import USE_A_CLUSTER, SaveHandle
+from jobserver.saved._kinds import SavedKinds
 from jobserver.saved._liveness import Liveness
-from jobserver.saved._store_client import StoreClient
-from jobserver.saved._vault import user_key
+from jobserver.saved._mailbox import Refusals, refused_by_no_room
+from jobserver.saved._requests import Requests
+from jobserver.saved._runner import Origin, SavedRunner
+from jobserver.saved._store_client import NO_STORE, StoreClient
+from jobserver.saved._task_runner import TaskRunner
 from jobserver.saved._wake_poller import WakePoller
-from jobserver.saved.store import Found, StoreError, Worker
+from jobserver.saved.store import (
+    Change,
+    Commit,
+    Conflict,
+    Found,
+    HeldPost,
+    Post,
+    Row,
+    StoreError,
+    TakenPost,
+    Task,
+    Worker,
+    kind_of,
+    user_key,
+)
 from jobserver.timer import SteadyTime, to_utc
 from jobserver.wire import Problem
 
 TICK_SECONDS = 0.25
-
-NO_STORE = Problem("unavailable", "the store can't be reached; try again shortly")
 
 
 @dataclass
@@ -46,24 +61,27 @@ class _Load:
 
     may_create: bool
     wanted: bool  # by a join or a call
+    for_task: bool = False
     answer: Answer[Place | Problem] = field(default_factory=Answer)
 
 
 class RoomLoader:
     def __init__(self, hub: Hub, worker: Worker, max_bytes: int) -> None:
         self.hub, self.max_bytes, self._worker = hub, max_bytes, worker
-        self.start_date = to_utc(hub.timer.utcnow)
-        self._classes = saved_kinds(hub.kinds)
+        self._start_date = to_utc(hub.timer.utcnow)
+        self.kinds = SavedKinds(saved_kinds(hub.kinds), next(iter(hub.kinds)))
         self._timer = hub.timer.child()
-        self.steady = SteadyTime(hub.timer, STALL_MICROS if hub.is_real else inf)
-        self.desk = StoreClient(hub, worker, self.steady, self._taken_over)
-        self._waker = WakePoller(hub, self.desk, list(self._classes), self._wake)
-        self._liveness = Liveness(hub, self.desk)
-        self._tenancies: dict[str, SaveHandle] = {}
+        self._steady = SteadyTime(hub.timer, STALL_MICROS if hub.is_real else inf)
+        self.store = StoreClient(hub, worker, self._steady, self._taken_over)
+        self._poller = WakePoller(hub, self.store, list(self.kinds.classes), self._wake)
+        self._liveness = Liveness(hub, self.store)
+        self.tasks, self.requests = TaskRunner(self), Requests(self)
+        self._handles: dict[str, SaveHandle] = {}
         self._loads: dict[str, _Load] = {}
-        self._choked: set[str] = set()  # the rooms that a post has made unsaveable
+        self._unwanted: set[str] = set()  # the rooms that are in memory only for a job, a post or a task
         self._started = False
-        self.holder, self.trouble, self.posts_have_moved = worker.holder, worker.trouble, self._waker.book_for_posts
+        self.holder, self.trouble = worker.holder, worker.trouble
+        self.saved_kind, self.plain_arguments = self.kinds.saved_kind, self.kinds.plain_arguments
         worker.start()
         if hub.is_real:
             self._timer.every(TICK_SECONDS, self._tick)
@@ -71,11 +89,12 @@ class RoomLoader:
     def start(self) -> None:
         """Begin to wake rooms."""
         self._started = True
-        self._waker.look()
+        self._poller.look()
 
     def close(self) -> None:
         self._timer.clear()
-        self._waker.stop()
+        self._poller.stop()
+        self.tasks.stop()
         self._worker.close()
 
     @property
@@ -84,80 +103,103 @@ class RoomLoader:
 
     @property
     def uncounted(self) -> int:
-        """How many of the hub's rooms are awake only for a job or a post."""
-        return len(self._waker.woken & self._tenancies.keys())
+        """How many of the hub's rooms don't count toward its limit."""
+        return len(self._unwanted)
+
+    @property
+    def has_running_tasks(self) -> bool:
+        return bool(self.tasks.attempts)
 
     def knows(self, holder: int) -> Answer[object]:
         """True if that process uses the same store."""
-        return self.desk.ask(lambda store: store.holders.knows(holder))
+        return self.store.ask(lambda store: store.holders.knows(holder))
 
     async def rooms_of(self, user_id: str) -> list[str]:
         """Those whose saves have this user as a member, the latest first."""
-        rooms = await self.desk.ask(lambda store: store.rooms_of(user_key(user_id)))
-        return (
-            [] if isinstance(rooms, Exception) else [room for room in rooms if room.partition(":")[0] in self._classes]
-        )
+        rooms = await self.store.ask(lambda store: store.rooms_of(user_key(user_id)))
+        return [] if isinstance(rooms, Exception) else [room for room in rooms if kind_of(room) in self.kinds.classes]
 
     def arrival(self, room: str) -> Answer[Place | Problem] | None:
         return load.answer if (load := self._loads.get(room)) else None
 
+    async def call_once(self, request: Request) -> Ending:
+        return await self.requests.call(request)
+
+    def note_rows(self, rows: Sequence[Row]) -> None:
+        """They have been committed."""
+        if any(isinstance(row, Post | TakenPost | HeldPost) for row in rows):
+            self._poller.book_for_posts()
+        if self.hub.is_real and any(isinstance(row, Task) for row in rows):  # a `Sim` runs them when it is told to
+            self.tasks.look()
+
     def _tick(self) -> None:
-        self.desk.give_up_on_the_late()
-        for room in list(self._waker.woken):
-            if (tenancy := self._tenancies.get(room)) and tenancy.host.core.is_for_players:  # of other nodes
-                self._waker.release(room)
+        self._worker.note_time(self._steady.now())
+        self.store.give_up_on_the_late()
+        for room in [room for room in self._unwanted if self._handles[room].host.core.is_for_players]:
+            self._note_wanted(room)  # by those of other nodes
         if self._started:
-            self._waker.look()
+            self._poller.look()
+            self.tasks.look()
 
-    # Names
-
-    def saved_kind(self, kind: str, name: str) -> str | None:
-        """The saved kind that a target means, if any."""
-        if not kind and names.key(name) != names.LOBBY:
-            kind = next(iter(self.hub.kinds))
-        return kind if kind in self._classes else None
-
-    def address(self, target: str) -> tuple[str, type | None]:
-        return post_address(self._classes, target)
+    def _note_wanted(self, room: str) -> None:
+        self._unwanted.discard(room)
+        self._poller.release(room)
 
     # Into memory
 
     async def find(self, kind: str, name: str, may_open: MayOpen) -> Place | Problem:
         if (room := names.saved_key(kind, name)) is None:
             return Problem("bad_room", f"a saved room's name is {names.SAVED_RULE}, as in /join {kind}:42")
-        self._waker.release(room)
+        self._note_wanted(room)
         if room in self.hub.rooms:
             return self.hub.rooms[room].place
         public = is_public(self.hub.kinds[kind], name)
         return await self._load(room, may_open is MayOpen.ALWAYS or (may_open is MayOpen.IF_PUBLIC and public), True)
 
+    async def find_for_task(self, room: str) -> SavedRunner | Problem:
+        """If the room has been deleted, this gives a new instance that is closed already."""
+        self._poller.release(room)
+        outcome = None if room in self._handles else await self._load(room, False, wanted=False, for_task=True)
+        if room in self._handles:
+            return self._handles[room].host
+        if outcome == no_saved_room(room):
+            return self._open_room(replace(self._origin(room, Found()), is_deleted=True))
+        return outcome if isinstance(outcome, Problem) else UNREACHABLE
+
     def _wake(self, room: str, has_post: bool, may_load: bool) -> None:
-        if tenancy := self._tenancies.get(room):
+        if handle := self._handles.get(room):
             if has_post:
-                tenancy.fetch_posts()
-        elif may_load and room not in self._loads and room.partition(":")[0] in self._classes:
-            self._waker.woken.add(room)
+                handle.fetch_posts()
+        elif may_load and room not in self._loads and kind_of(room) in self.kinds.classes:
+            self._poller.woken.add(room)
             self._load(room, may_create=False, wanted=False)
 
-    def _load(self, room: str, may_create: bool, wanted: bool) -> Answer[Place | Problem]:
+    def _load(self, room: str, may_create: bool, wanted: bool, for_task: bool = False) -> Answer[Place | Problem]:
         if load := self._loads.get(room):
             load.may_create, load.wanted = load.may_create or may_create, load.wanted or wanted
+            load.for_task |= for_task
         else:
-            load = self._loads[room] = _Load(may_create, wanted)
+            load = self._loads[room] = _Load(may_create, wanted, for_task)
             start(self._bring(room, load), self._fault).then(partial(self._brought, room, load))
         return load.answer
 
     async def _bring(self, room: str, load: _Load) -> Place | Problem:
-        hub, directory, kind = self.hub, self.hub.directory, room.partition(":")[0]
+        hub, directory, kind = self.hub, self.hub.directory, kind_of(room)
         if load.wanted and hub.is_full:
             return await directory.locate_room(room) or TOO_MANY_ROOMS
         while not (hub.closed or directory.holds(room)):
             if elsewhere := await directory.claim_room(room, room, kind, listed=is_public(hub.kinds[kind], room)):
                 return elsewhere
-        found = None if hub.closed else await self.desk.ask(room)
+        found = None if hub.closed else await self.store.ask(room)
         if load.wanted and (holder := self._busy_holder(found)):
             await self._liveness.settle(holder)
-            found = None if hub.closed else await self.desk.ask(room)
+            found = None if hub.closed else await self.store.ask(room)
+        while (
+            isinstance(found, Found) and found.revision is None and (refused := refused_by_no_room(room, found.posts))
+        ):
+            if not await self._send_back(room, refused):
+                return NO_STORE
+            found = None if hub.closed else await self.store.ask(room)
         if found is None or hub.closed:
             return SHUTTING_DOWN
         if isinstance(found, StoreError):
@@ -180,27 +222,49 @@ class RoomLoader:
         save, _ = attempt(unseal, found.save)
         return found.holder if save and any(member.absent_since is None for member in save.members) else None
 
-    def _open(self, room: str, found: Found, wanted: bool) -> Place | Problem:
-        hub, (kind, _, name) = self.hub, room.partition(":")
-        tenancy, error = attempt(SaveHandle, self, room, found)
+    async def _send_back(self, room: str, refused: Refusals) -> bool:
+        """False if the store has failed. After a conflict, the room exists, or another process has done this."""
+        error = await self.store.ask(Commit(room, None, 0, Change.of_no_room(refused.rows)))
         if error is None:
-            host, error = attempt(partial(open_room, hub.kinds[kind], name, hub, is_lobby=False, origin=tenancy))
+            self.note_rows(refused.rows)
+            for unheard in refused.unheard:
+                self.hub.report(unheard, room, None, None)
+        return error is None or isinstance(error, Conflict)
+
+    def _origin(self, room: str, found: Found) -> Origin:
+        may_return, missed_since = self.hub.directory.has_other_nodes, max(self._start_date, found.date)
+        if may_return and found.holder is not None:  # when that node died is not known
+            missed_since = to_utc(self.hub.timer.utcnow)
+        save = None if found.revision is None else found.save or b""
+        about_us = self.kinds, self.max_bytes, self._steady, self.holder, self._start_date
+        return Origin(room, save, *about_us, missed_since, may_return, found.holders_clock)
+
+    def _open_room(self, origin: Origin) -> SavedRunner:
+        kind, _, name = origin.room.partition(":")
+        host = open_room(self.hub.kinds[kind], name, self.hub, is_lobby=False, origin=origin)
+        assert isinstance(host, SavedRunner)
+        return host
+
+    def _open(self, room: str, found: Found, wanted: bool) -> Place | Problem:
+        hub, origin = self.hub, self._origin(room, found)
+        host, error = attempt(self._open_room, origin)
         if error is not None and found.revision is not None:
             return self._unloadable(room, error)
         if error is not None:
-            self._waker.put_off(room, longer=True)
-            hub.report(error, room, hub.kinds[kind], None)
+            self._poller.put_off(room, longer=True)
+            hub.report(error, room, hub.kinds[kind_of(room)], None)
             return records.INTERNAL_ERROR
-        tenancy.host, self._tenancies[room] = host, tenancy
-        host.core.refuses_posts = wanted and room in self._choked  # so that players can get in, and make space
-        place = hub.adopt(room, room, kind, host)
-        tenancy.loaded_bytes = None
-        host.listeners.insert(1, partial(self._notice_leaving, tenancy))
-        tenancy.deliver(found.posts)
+        handle = self._handles[room] = SaveHandle(self, host, found.revision)
+        if not wanted:
+            self._unwanted.add(room)
+        place = hub.adopt(room, room, kind_of(room), host)
+        origin.save = None
+        host.listeners.insert(1, partial(self._notice_leaving, handle))
+        handle.deliver(found.posts)
         return place
 
     def _unloadable(self, room: str, error: BaseException) -> Problem:
-        self._waker.put_off(room, longer=True)
+        self._poller.put_off(room, longer=True)
         self.hub.report_unloadable(error, room)
         return UNLOADABLE
 
@@ -210,40 +274,37 @@ class RoomLoader:
 
     def _brought(self, room: str, load: _Load, outcome: Place | Problem) -> None:
         del self._loads[room]
-        if (tenancy := self._tenancies.get(room)) is None:
+        if (handle := self._handles.get(room)) is None:
             self.hub.directory.release_room(room)
-            if not load.wanted and outcome not in (UNLOADABLE, records.INTERNAL_ERROR):
-                self._waker.put_off(room, longer=False)
-            self._waker.release(room)
-        elif not load.wanted:
-            tenancy.host.post(records.CatchUp())
+            if not load.wanted and outcome not in (UNLOADABLE, records.INTERNAL_ERROR, no_saved_room(room)):
+                self._poller.put_off(room, longer=False)
+            self._poller.release(room)
+        elif not (load.wanted or load.for_task):  # so nobody else will give it a turn
+            handle.host.post(records.CatchUp())
         load.answer.give(outcome)
 
     # Out of it
 
     def _taken_over(self, room: str, revision: int) -> None:
-        if tenancy := self._tenancies.get(room):
-            tenancy.taken_over(revision)
+        if handle := self._handles.get(room):
+            handle.taken_over(revision)
 
-    def _notice_leaving(self, tenancy: SaveHandle, output: list[records.Output]) -> Iterator[None]:
+    def _notice_leaving(self, handle: SaveHandle, output: list[records.Output]) -> Iterator[None]:
         if any(type(record) is records.Closed for record in output):
-            self._see_off(self._tenancies.pop(tenancy.room))
+            self._see_off(self._handles.pop(handle.room))
         return iter(())
 
-    def _see_off(self, tenancy: SaveHandle) -> None:
-        room, waker = tenancy.room, self._waker
-        if tenancy.held_at:
-            self._worker.let_go(room, tenancy.held_at)
-        if tenancy.choked:
-            self._choked.add(room)
-        elif tenancy.has_taken_posts:
-            self._choked.discard(room)
-        if tenancy.failed or tenancy.host.core.refuses_posts or (tenancy.in_hand and not tenancy.has_taken_posts):
-            waker.put_off(room, longer=True)
+    def _see_off(self, handle: SaveHandle) -> None:
+        room, poller = handle.room, self._poller
+        self._unwanted.discard(room)
+        if handle.held_at:
+            self._worker.let_go(room, handle.held_at)
+        if handle.failed or (handle.in_hand and not handle.has_taken_posts):
+            poller.put_off(room, longer=True)
         else:
-            waker.forgive(room)
-        if tenancy.in_hand:
-            waker.book_for_posts()
-        if tenancy.wake_date is not None:
-            waker.book(tenancy.wake_date)
-        waker.release(room)
+            poller.forgive(room)
+        if handle.in_hand:
+            poller.book_for_posts()
+        if handle.wake_date is not None:
+            poller.book(handle.wake_date)
+        poller.release(room)

@@ -1,69 +1,67 @@
-"""Turns a saved job's function into a name, and back, and sees that stored arguments still fit it."""
+"""Turns a saved job's function into a name, and back. It is the `Owner` of a saved room's timer."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Hashable
 from itertools import chain
 from types import FunctionType, MethodType
 from typing import Any
 
-from jobserver.rooms import calls
+from jobserver.rooms import CallError, calls
+from jobserver.saved._values import arguments_of, to_plain
 from jobserver.timer import checks
-from jobserver.wire import plain_copy
 
 
 class Methods:
     def __init__(self, room: object) -> None:
-        self._room = room
+        self._room, self._cls = room, type(room)
         self._names: dict[object, str] = {}
-        self.ready = False
+        self.ready = self.reuses_repeats = False
 
     def name_of(self, fn: object) -> str | None:
         if not isinstance(fn, MethodType | FunctionType):
             return None
         if fn not in self._names:
             # Its own name is not the attribute's if it is mangled, or if a decorator has replaced it.
-            names = chain([getattr(fn, "__name__", "")], *map(vars, type(self._room).__mro__))
-            if (name := next((name for name in names if self._bound(name) == fn), None)) is None:
+            names = chain([getattr(fn, "__name__", "")], *map(vars, self._cls.__mro__))
+            if (name := next((name for name in names if self.find(name) == fn), None)) is None:
                 return None
             self._names[fn] = name
         return self._names[fn]
 
+    def find(self, name: str) -> Callable[..., Any] | None:
+        return calls.bound(calls.member_method(self._cls, name), self._room)
+
     def method(self, name: str) -> Callable[..., object] | None:
-        if self.name_of(method := self._bound(name)) is None:
+        """One that can be a job."""
+        if self.name_of(method := self.find(name)) is None:
             return None
-        checks.body(f"{type(self._room).__name__}.{name}", method)
+        checks.body(f"{self._cls.__name__}.{name}", method)
         return method
 
-    def check_fit(self, name: str, count: int) -> None:
-        _check_fit(type(self._room), name, count)
+    def check_stored(self, name: str, stored: list[Any]) -> None:
+        load_stored(self._cls, name, stored)
 
-    def copy(self, name: str, value: object) -> Any:
-        return plain_copy(name, value)
+    def store_arguments(self, name: str, args: tuple[Any, ...]) -> list[Any]:
+        return arguments_of(self._cls, name).store(args)
 
-    def _bound(self, name: str) -> Callable[..., object] | None:
-        return calls.bound(calls.member_method(type(self._room), name), self._room)
+    def job_arguments(self, name: str, stored: list[Any]) -> list[Any]:
+        """As they are stored if they no longer fit, so that `on_migrate` can read them."""
+        try:
+            return load_stored(self._cls, name, stored)
+        except (AttributeError, TypeError):
+            return calls.copy_arguments(stored)
 
-
-def check_post(cls: type, name: str, count: int) -> None:
-    """Raises unless rooms of this class can run such a post."""
-    if calls.public_method(cls, name) is None:
-        raise calls.no_such_method(cls, name)
-    _check_fit(cls, name, count)
-
-
-def _check_fit(cls: type, name: str, count: int) -> None:
-    member = calls.member_method(cls, name)
-    if isinstance(member, FunctionType) and (complaint := _misfit(member, count)):
-        raise TypeError(f"{cls.__name__}.{name} can't take {count} argument{'s' * (count != 1)} ({complaint})")
+    def store_key(self, key: Hashable) -> Hashable:
+        stored: Hashable = to_plain(self._cls, "key", key)
+        return stored
 
 
-@lru_cache(4096)
-def _misfit(method: FunctionType, count: int) -> str | None:
+def load_stored(cls: type, name: str, stored: list[Any]) -> list[Any]:
+    """Arguments that fitted when they were stored. A misfit now is the new code's fault, so it is no `CallError`."""
+    if calls.member_method(cls, name) is None:
+        raise AttributeError(f"{cls.__name__} has no method {name!r}")
     try:
-        inspect.signature(method, follow_wrapped=False).bind("self", *range(count))
-    except TypeError as error:
-        return f"{error}"
-    return None
+        return arguments_of(cls, name).load(stored)
+    except CallError as error:
+        raise TypeError(error.text) from None

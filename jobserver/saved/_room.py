@@ -5,21 +5,31 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, get_args, get_origin
 
-from jobserver.rooms import CLOSED, Room, checked_request, closed_error, records
-from jobserver.saved._methods import check_post
+from jobserver.rooms import CLOSED, Room, closed_error, records
+from jobserver.saved._format import PostBody
 from jobserver.saved._runner import SavedRunner, check_options
+from jobserver.saved._snapshot import is_model
+from jobserver.saved.store import Post, Task
 from jobserver.timer import Seconds, checks
 
 T = TypeVar("T")
 
+if TYPE_CHECKING:
+    import typing_extensions
 
-class SavedRoom(Room):
+    State = typing_extensions.TypeVar("State", default=dict[Any, Any])
+else:
+    State = TypeVar("State")
+
+
+class SavedRoom(Room, Generic[State]):
     """A room whose `state` and timers survive a crash, a deploy and a dead node. It is known as `kind:name`.
 
-    Nothing leaves it before the change behind that is committed. The jobs on `timer` and its named children are saved,
-    so they must be methods of the room, with plain keys and arguments. `__init__` runs at every load.
+    `state` is a dict of plain values or, in a `SavedRoom[Save]`, an instance of that dataclass or pydantic model.
+    A job that raises is undone, and nothing leaves the room before the change behind it is committed. The jobs on
+    `timer` and its named children are saved, so they must be methods of the room. `__init__` runs at every load.
     """
 
     version: int = 1
@@ -34,48 +44,76 @@ class SavedRoom(Room):
 
     _room_host_type = SavedRunner
     _room_host: SavedRunner
+    _room_state_type: Any = None
+    _room_state_parameter: Any = None  # the type variable that stands for it, until a subclass gives the type
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         check_options(cls, cls.__name__)
-        for name in ("on_create", "on_migrate", "on_load"):
+        for name in ("on_create", "on_migrate", "on_load", "on_post_failed"):
             checks.body(f"{cls.__name__}.{name}", getattr(cls, name))
+        for base in vars(cls).get("__orig_bases__", ()):
+            generic = get_origin(base)
+            if generic is SavedRoom:
+                cls._use_state_type(*get_args(base))
+            elif isinstance(generic, type) and issubclass(generic, SavedRoom):
+                given = dict(zip(vars(generic)["__parameters__"], get_args(base), strict=False))
+                cls._use_state_type(given.get(generic._room_state_parameter, Any))
+
+    @classmethod
+    def _use_state_type(cls, given: Any) -> None:
+        kind = get_origin(given) or given
+        if isinstance(given, TypeVar):
+            cls._room_state_parameter = given
+        elif isinstance(kind, type) and is_model(kind) and not getattr(kind, "__pydantic_root_model__", False):
+            cls._room_state_type = given
+        elif kind not in (dict, Any):
+            raise TypeError(f"the state of {cls.__name__} must be a dataclass or a pydantic model, not {given!r}")
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.state: dict[Any, Any] = {}
+        self.state: State = self._room_host.jobs.checkpoint.codec.new()
 
     def on_create(self) -> None:
         """Runs once in the room's life. Fill `state` here, and start its lasting jobs."""
 
     def on_migrate(self, old_version: int) -> None:
-        """The save is of an older `version`. Bring `state` and the jobs up to date."""
+        """The save is of an older `version`. Bring the jobs and `state`, which is the stored dict here, up to date."""
 
     def on_load(self) -> None:
-        """Runs each time that it comes into memory, after those two, and before the jobs that are overdue."""
+        """Runs each time that it comes into memory, before the overdue jobs. What it schedules counts from now."""
 
-    def post(self, target: str, method: str, *args: Any) -> None:
-        """Have the saved room `kind:name` run a public method exactly once. That room is made if need be.
+    def on_post_failed(self, target: str, method: str, args: list[Any], code: str) -> None:
+        """One of this room's posts has raised a `CallError` with this code, or has found no room. Undo it here."""
 
-        The post is committed with this room's state. Its arguments are plain, and are copied now.
+    def post(self, target: str, method: str, *args: Any, create: bool = True) -> None:
+        """Have the saved room `kind:name` run a public method exactly once, or else hear of it in `on_post_failed`.
+
+        That room is made if need be, unless `create` is false. The post is committed with this room's state.
         """
-        host, request = self._room_host, checked_request(target, method, args, create=True)
-        if host.is_loading:
-            raise TypeError("__init__ runs at every load, so it can't post; do that in on_create")
-        if host.core.state is CLOSED:
-            raise closed_error(host.jobs.full_name)
-        host.clock.check_thread()
-        room, cls = host.vault.address(target)
-        if cls is not None:
-            check_post(cls, method, len(args))
-        host.send_post(records.Posted(room, method, request.args))
+        host = _ready_to_commit(self._room_host, "post")
+        room, body = host.origin.kinds.new_post(target, method, args, create)
+        host.add_row(Post(room, body.pack(), host.origin.room), records.Posted(room, method, body.args))
+
+    def run_task(self, fn: Callable[..., Awaitable[object]], *args: Any) -> None:
+        """Once this job is committed, run an `async def` method until it returns, even across crashes and `delete`.
+
+        An attempt gets 60 s, and one that fails is made again after a pause. A `CallError` ends the task.
+        """
+        host = _ready_to_commit(self._room_host, "run a task")
+        if (name := host.methods.name_of(fn)) is None or not inspect.iscoroutinefunction(fn):
+            if inspect.iscoroutine(fn):
+                fn.close()
+            raise TypeError("fn must be an async def method of this room, as in run_task(self.notify, 'done')")
+        body = PostBody(name, host.methods.store_arguments(name, args))
+        host.add_row(Task(host.origin.room, body.pack()), records.TaskQueued(name, body.args))
 
     def delete(self) -> None:
-        """Close the room, and remove its save. What it has posted is still delivered."""
+        """Close the room, and remove its save. Its posts are still delivered, and its tasks still run."""
         host = self._room_host
         if host.core.state is CLOSED and not host.core.deleted:
             raise closed_error(host.jobs.full_name)
-        host.core.deleted = True  # at once, as an earlier `close()` may be waiting for its turn
+        host.jobs.if_kept(host.core.delete)  # not in its turn, as an earlier `close()` may be waiting for that
         Room.close(self)
 
     def spawn(self, awaitable: Awaitable[T], then: Callable[[asyncio.Task[T]], object] | None = None) -> None:
@@ -88,3 +126,12 @@ class SavedRoom(Room):
                 "give a fresh coroutine, not a task or a future"
             )
         super().spawn(awaitable, then)
+
+
+def _ready_to_commit(host: SavedRunner, action: str) -> SavedRunner:
+    if not host.methods.ready:
+        raise TypeError(f"__init__ runs at every load, so it can't {action}; do that in on_create")
+    if host.core.state is CLOSED:
+        raise closed_error(host.jobs.full_name)
+    host.clock.check_thread()
+    return host

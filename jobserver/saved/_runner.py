@@ -1,25 +1,30 @@
-"""A saved room's gate. It loads the room as it opens, and each turn ends with a look at what has changed."""
+"""Runs a saved room's turns. It loads the room as it opens, and each turn ends with a look at what has changed."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from jobserver.rooms import CLOSED, STALL_MICROS, Host, World, attempt, discard, records
+from jobserver.rooms import CLOSED, STALL_MICROS, Host, Room, World, attempt, discard, records
 from jobserver.saved._absent import Absent, as_absent
-from jobserver.saved._changes import Changes, check_size
+from jobserver.saved._changes import Changes
 from jobserver.saved._commits import NOT_SAVED, Commits
 from jobserver.saved._core import SavedCore
-from jobserver.saved._format import Save, pack_post
+from jobserver.saved._format import Save, check_size, unseal
+from jobserver.saved._kinds import SavedKinds
 from jobserver.saved._methods import Methods
-from jobserver.saved._vault import Post, Vault
-from jobserver.timer import SavedClock, checks
+from jobserver.saved._snapshot import copy_into
+from jobserver.saved._transactions import Transactions
+from jobserver.saved._values import state_type_of
+from jobserver.saved.store import Post, Task
+from jobserver.timer import DeferredJobs, SavedClock, SteadyTime, checks
 from jobserver.wire import Problem
 
 if TYPE_CHECKING:
-    from jobserver.rooms import Room
+    from jobserver.saved._handle import SaveHandle
     from jobserver.saved._room import SavedRoom
 
 WAYS_TO_SLEEP = ("wake", "catch_up", "pause")
@@ -28,93 +33,145 @@ DESERTED = Problem("refused", "nobody in that match is connected")
 CATCHING_UP = Problem("unavailable", "that room is still running the jobs that it has missed; try again shortly")
 
 
-def check_options(room: SavedRoom | type[SavedRoom], title: str) -> None:
+def check_options(room: SavedRoom[Any] | type[SavedRoom[Any]], title: str) -> None:
     if checks.count(f"{title}.version", room.version) >= 2**63:
         raise ValueError(f"{title}.version must be below 2**63")
     if room.while_asleep not in WAYS_TO_SLEEP:
         raise ValueError(f"{title}.while_asleep must be 'wake', 'catch_up' or 'pause', not {room.while_asleep!r}")
 
 
+@dataclass
+class Origin:
+    """What a saved room is opened with, by a server or by a replay. Dates are microseconds since 1970."""
+
+    room: str  # kind:name
+    save: bytes | None  # dropped once the hub has the room
+    kinds: SavedKinds
+    max_bytes: int
+    steady: SteadyTime
+    process: int
+    start_date: int  # of this process
+    missed_since: int = 0  # the date from which those whom the save has as present are absent
+    members_may_return: bool = False  # from other nodes, having lost it with its last one
+    holders_clock: int | None = None  # the latest steady time of a process that has not given the room up
+    is_deleted: bool = False  # it is opened only to run a task
+
+
 class SavedRunner(Host):
     clock: SavedClock
     core: SavedCore
-    vault: Vault
+    jobs: Transactions
+    origin: Origin
+    _handle: SaveHandle
+    _commits: Commits
     _changes: Changes
     _core_type = SavedCore
+    _jobs_type = Transactions
     _spawns_at_once = False
 
-    def __init__(self, room: SavedRoom, name: str) -> None:
-        self._room, self._methods = room, Methods(room)
+    def __init__(self, room: SavedRoom[Any], name: str) -> None:
+        self._room, self.methods = room, Methods(room)
         super().__init__(room, name)
+        self._loaded: Save | None = None  # until it opens
         self._loaded_at: float | None = None  # until its first turn
         self._releasing, self._turn_began = False, 0.0
-        if (vault := self.opening.origin) is not None:
-            self.vault, self._commits = vault, Commits(vault)
-            self.core.before_shut = partial(self._note_change, last=True)
-            self.core.on_jump = vault.report_jump
-            if vault.loaded is not None:
-                self.clock.resume(vault.loaded.time, vault.loaded.clock)
+        if (origin := self.opening.origin) is not None:
+            self.origin, self.jobs.checkpoint.max_bytes = origin, origin.max_bytes
+            self.core.kinds, self.core.process, self.core.seed = origin.kinds, origin.process, self.opening.seed
+            if origin.save is not None:
+                self._loaded = unseal(origin.save)
+                self.clock.resume(self._loaded.time, self._loaded.clock)
 
     def _clock_type(self, room: Room) -> Callable[..., SavedClock]:
-        return partial(SavedClock, self._methods)
+        return partial(SavedClock, self.methods)
+
+    def commit_to(self, handle: SaveHandle) -> None:
+        """Before its first turn. A replay runs no turns, and so commits nothing."""
+        self._handle, self._commits = handle, Commits(handle)
+        self.core.before_shut = partial(self._note_change, last=True)
+        self.core.on_jump = handle.report_jump
 
     # Coming into memory
 
     def open(self, world: World, interval: float) -> None:
         """Raises if it can't be loaded. Nothing has left it then."""
-        loaded, self.vault.loaded = self.vault.loaded, None
-        self._methods.ready = True
+        loaded, self._loaded, self.methods.ready = self._loaded, None, True
+        if self.origin.is_deleted:
+            self.world = self.jobs.reporter = world
+            self.core.stay_closed()
+            discard(self.queued)
+            return
         self.clock.wake()
         try:
             check_options(self._room, type(self._room).__name__)
             version, while_asleep = int(self._room.version), self._room.while_asleep
-            if loaded is None:
-                self._run_hook(self._room.on_create)
-            else:
-                self._restore(loaded, version)
-            self._run_hook(self._room.on_load)
+            self._run_hook(self._room.on_create) if loaded is None else self._restore(loaded, version)
+            self._run_on_load(is_new=loaded is None)
         except BaseException:
             discard([*self.core.output, *self.queued])
             raise
         finally:
             self.clock.rest()
-        self._changes = Changes(self.core, version, while_asleep, self.vault.max_bytes, loaded)
-        self.clock.steady = self.vault.steady if while_asleep == "pause" else None
+        self._changes = Changes(self.core, version, while_asleep, loaded)
+        self.clock.steady = self.origin.steady if while_asleep == "pause" else None
+        if loaded is not None and loaded.began is not None and self.origin.holders_clock is not None:
+            self.clock.ran_until = self.origin.holders_clock - loaded.began
         super().open(world, interval)
         self._loaded_at = None if loaded is None else self.clock.present()
         self._want_flush()  # so that it commits or closes, even if whoever wanted it has gone
 
     def _restore(self, save: Save, version: int) -> None:
-        room, title = self._room, type(self._room).__name__
+        room, origin, title = self._room, self.origin, type(self._room).__name__
         if save.version > version:
             raise ValueError(f"the save is of version {save.version}, which is newer than {title}'s {version}")
-        room.state.clear()  # in place, as `__init__` may have given it to others
-        room.state.update(save.state)
         self.clock.restore(save.clock)
+        self.jobs.checkpoint.start_from(save.state)
         self.core.matching.wanted = save.matching
-        members = [as_absent(each, self.vault.missed_since, self.vault.start_date) for each in save.members]
-        self.core.resume(Absent(members, save.dropped, may_return=self.vault.members_may_return))
-        if save.version < version:
-            self._run_hook(room.on_migrate, save.version)
+        members = [as_absent(each, origin.missed_since, origin.start_date) for each in save.members]
+        self.core.resume(Absent(members, save.dropped, may_return=origin.members_may_return))
+        self._restore_state(save, migrate=save.version < version)
         try:
             self.clock.check_jobs()
         except (AttributeError, TypeError) as error:
             raise type(error)(
-                f"{title} can't run the save's jobs: {error}; "
+                f"{type(room).__name__} can't run the save's jobs: {error}; "
                 "put the old method back, or raise version and replace those jobs in on_migrate"
             ) from None
 
+    def _restore_state(self, save: Save, *, migrate: bool) -> None:
+        """Into the object that `__init__` has made, as it may have given that to others."""
+        room, first = self._room, self._room.state
+        if state_type_of(type(room)) is None:
+            copy_into(first, save.state)
+        else:
+            room.state = save.state
+        if migrate:
+            self._run_hook(room.on_migrate, save.version)
+        if (loaded := self.jobs.checkpoint.codec.load(room.state)) is not room.state:
+            copy_into(first, loaded)
+            room.state = first
+
+    def _run_on_load(self, *, is_new: bool) -> None:
+        before, self.methods.reuses_repeats = self.clock.snapshot(), True
+        self._run_hook(self._room.on_load)
+        self.methods.reuses_repeats = False
+        self.jobs.checkpoint.advance()
+        if not is_new:
+            self.core.deferred = DeferredJobs(before, self.clock.snapshot())
+
     def _run_hook(self, hook: Callable[..., object], *args: object) -> None:
         checks.plain_result("a hook", result := hook(*args))
-        if isinstance(result, dict) and result is not self._room.state:
-            raise TypeError("a hook has returned a dict, which nothing reads; assign it to self.state")
+        if result is not self._room.state and isinstance(result, dict | type(self._room.state)):
+            raise TypeError(
+                f"a hook has returned a {type(result).__name__}, which nothing reads; assign it to self.state"
+            )
 
     def _set_clock(self, now: float, *, stalled: bool) -> None:
         clock, loaded_at, self._loaded_at = self.clock, self._loaded_at, None
         self._turn_began = monotonic()
         start = clock.date_step(now) if clock.steady else None
         if start is not None and (loaded_at is not None or start - clock.start > STALL_MICROS):
-            self._apply(clock.time, records.Away(start, clock.time))
+            self._apply(clock.time, records.Away(start, clock.time if loaded_at is None else loaded_at))
             return
         super()._set_clock(now, stalled=False)
         if loaded_at is not None or (stalled and not self._pace.behind):
@@ -150,24 +207,18 @@ class SavedRunner(Host):
                 self._want_flush()
         super().post(record)
 
-    def send_post(self, posted: records.Posted) -> None:
+    def add_row(self, row: Post | Task, notice: records.Posted | records.TaskQueued) -> None:
         """Not through the inbox, as it must be in the same commit as whatever was changed with it."""
-        post = Post(posted.room, pack_post(posted.method, posted.args))
-        check_size("the post", post.body, self.vault.max_bytes)
-        self.core.posts.append(post)
+        check_size("the post" if isinstance(row, Post) else "the task", row.body, self.origin.max_bytes)
+        self.core.rows.append(row)
         if self.clock.running:
-            self.core.output.append(posted)
+            self.core.output.append(notice)
         else:
             self._want_flush()
 
     @property
     def takes_posts(self) -> bool:
-        return not (self.core.ended or self.core.refuses_posts or self._commits.lost)
-
-    @property
-    def is_loading(self) -> bool:
-        """Whether its `__init__` is running."""
-        return not self._methods.ready
+        return not (self.core.ended or self._commits.lost)
 
     def _ring(self) -> None:
         if self.clock.present() < self._grid.flush_at - 1.5:  # its clock has stood still, so the alarm is spent early
@@ -188,7 +239,7 @@ class SavedRunner(Host):
         super().post(records.Stop("", halt=True))
 
     def _drain_output(self, flushed: bool) -> Iterator[None]:
-        if not self.jobs.waiting:  # what a job has pushed can't be saved, so it must run before the commit
+        if self.core.can_commit:
             if self.core.state is not CLOSED:
                 self._note_change(last=False)
             self._hand_on(self._take_output(flushed))
@@ -213,10 +264,10 @@ class SavedRunner(Host):
 
     def _note_change(self, *, last: bool) -> None:
         if self.core.exists and not self._commits.lost:
-            change, error = attempt(lambda: self._changes.take(self._room.state, last))
+            change, error = attempt(self._changes.take, last)
             if error is not None:
                 self._commits.stop(records.UNSAVED)
-                self.vault.report(error)
+                self._handle.report(error)
                 if not last:
                     super().post(records.Stop("", halt=True))
             elif change is not None:

@@ -12,8 +12,11 @@ from jobserver.clients import Answer, Hub
 from jobserver.rooms import attempt
 from jobserver.saved.store import Check, Commit, Request, Results, Store, StoreError, Worker
 from jobserver.timer import SteadyTime
+from jobserver.wire import Problem
 
 COMMIT_PATIENCE, READ_PATIENCE = 10, 5  # seconds
+
+NO_STORE = Problem("unavailable", "the store can't be reached; try again shortly")
 
 
 class StoreClient:

@@ -21,10 +21,10 @@ FIRST_PAUSE_MICROS, LONGEST_PAUSE_MICROS = 10**6, 60 * 10**6
 
 class WakePoller:
     def __init__(
-        self, hub: Hub, desk: StoreClient, kinds: Sequence[str], wake: Callable[[str, bool, bool], None]
+        self, hub: Hub, store: StoreClient, kinds: Sequence[str], wake: Callable[[str, bool, bool], None]
     ) -> None:
         """`wake(room, has_post, may_load)` is to add the room to `woken` if it loads it."""
-        self._hub, self._desk, self._kinds, self._wake = hub, desk, kinds, wake
+        self._hub, self._store, self._kinds, self._wake = hub, store, kinds, wake
         self._timer = hub.timer.child()
         self._polled = hub.is_real  # `look` is then called regularly, so it need not ask when the next job is due
         self.woken: set[str] = set()  # on their way into memory or in it, and wanted by no join or call
@@ -32,14 +32,16 @@ class WakePoller:
         self._pauses: dict[str, tuple[int, int]] = {}  # for the rooms that have failed: how long, and until when
         self._booked = LAST_DATE
         # Posts have some space of their own, so that they don't wait for a crowd of jobs.
-        self._due = _Sweep(partial(self._sweep, self._next_due, False, MAX_WOKEN), hub.report_fault)
-        self._posts = _Sweep(partial(self._sweep, self._next_addressed, True, MAX_WOKEN + PAGE), hub.report_fault)
+        self._due = Sweep(partial(self._sweep, self._next_due, False, MAX_WOKEN), hub.report_fault)
+        self._posts = Sweep(partial(self._sweep, self._next_addressed, True, MAX_WOKEN + PAGE), hub.report_fault)
         ours = partial(self._next_addressed, only_ours=True)
-        self._posts_for_the_awake = _Sweep(partial(self._sweep, ours, True, inf), hub.report_fault)
+        self._posts_for_the_awake = Sweep(partial(self._sweep, ours, True, inf), hub.report_fault)
+        self._tidying = Sweep(self._tidy, hub.report_fault)
 
     def look(self) -> None:
         if self._posts.running:  # it may have a long way to go
             self._posts_for_the_awake.start()
+        self._tidying.start()
         self._due.start()
         self._posts.start()
 
@@ -84,17 +86,21 @@ class WakePoller:
         self._pauses = {room: each for room, each in self._pauses.items() if each[1] > now - LONGEST_PAUSE_MICROS}
         self.look()
 
+    async def _tidy(self) -> None:
+        """It is asked for ahead of the other sweeps, which so find the posts that it has released."""
+        next_retry = await self._store.ask(partial(Store.tidy, now=self._now()))
+        if isinstance(next_retry, int) and not self._polled:
+            self.book(next_retry)
+
     def _next_due(self, cursor: Any) -> Answer[Any]:
-        return self._desk.ask(
+        return self._store.ask(
             partial(
                 Store.due, kinds=self._kinds, now=self._now(), cursor=cursor, most=PAGE, look_ahead=not self._polled
             )
         )
 
     def _next_addressed(self, cursor: Any, only_ours: bool = False) -> Answer[Any]:
-        return self._desk.ask(
-            partial(Store.addressed, kinds=self._kinds, cursor=cursor, most=PAGE, only_ours=only_ours)
-        )
+        return self._store.ask(lambda store: store.posts.addressed(self._kinds, cursor, PAGE, only_ours=only_ours))
 
     async def _sweep(self, next_page: Callable[[Any], Answer[Any]], posts: bool, most_woken: float) -> None:
         cursor = None
@@ -117,7 +123,7 @@ class WakePoller:
                 return
 
 
-class _Sweep:
+class Sweep:
     """Runs once at a time. Being started meanwhile makes it run once more."""
 
     def __init__(self, run: Callable[[], Awaitable[None]], on_error: Callable[[BaseException], None]) -> None:

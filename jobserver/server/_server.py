@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import socket
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from jobserver import _log
 from jobserver._tasks import run_to_the_end
-from jobserver.clients import Directory, Hub, OpenRooms, QuietLobby, checked_kinds, saved_kinds
+from jobserver.clients import Directory, Hub, OpenRooms, QuietLobby, calls, checked_kinds, saved_kinds
 from jobserver.recording import Folder, Recorders, RecordingWriter
 from jobserver.rooms import CallError, Room, RoomFactory, Stopwatch, checked_request
 from jobserver.saved import RoomLoader, ThreadWorker, open_store
@@ -81,16 +82,46 @@ class Server:
         """This process's open rooms, by name. A saved room is `kind:name`, and is here only while it is awake."""
         return OpenRooms(self._shared.hub.rooms if self._shared else {})
 
-    async def call_room(self, target: str, method: str, *args: Any, create: bool = True) -> Any:
+    async def call_room(
+        self, target: str, method: str, *args: Any, create: bool = True, request_id: str | None = None
+    ) -> Any:
         """Run a public method of the room `name` or `kind:name` as one of its jobs, on any node, for the result.
 
         `kind:name` opens the room if need be, unless `create` is false. Arguments and result are plain values, and are
-        copied. Raises `CallError`, after 10 s at the latest. Any thread's event loop may await it.
+        copied. A saved room runs a call with a `request_id` once, and for 24 hours gives each repeat the first result.
+        Raises `CallError`, after 10 s at the latest. Any thread's event loop may await it.
         """
-        request = checked_request(target, method, args, create)
+        hub = self._running_hub()
+        return await hub.call_room(checked_request(hub, target, method, args, create, request_id))
+
+    async def post(
+        self, target: str, method: str, *args: Any, create: bool = True, request_id: str | None = None
+    ) -> None:
+        """Have the saved room `kind:name` run a public method exactly once. This returns once the post is committed.
+
+        A repeat with the same `request_id` within 24 hours does nothing. Raises `CallError` if the store fails.
+        """
+        hub, loader = self._running_hub(), self._saved_rooms()
+        await calls.wait_for(loader.requests.checked_post(target, method, args, create, request_id), hub.on_own_thread)
+
+    async def saved_rooms(self, kind: str) -> AsyncIterator[str]:
+        """Each room of this kind that has a save, as `kind:name`. It wakes none, and reads a few at a time."""
+        hub, loader = self._running_hub(), self._saved_rooms()
+        kind, after = loader.kinds.checked_kind(kind), ""
+        while after is not None:
+            rooms, after = await calls.wait_for(partial(loader.requests.list_rooms, kind, after), hub.on_own_thread)
+            for room in rooms:
+                yield room
+
+    def _running_hub(self) -> Hub:
         if self._parts is None or self._shared is None:
             raise CallError("unavailable", "the server is not running; call this inside `async with server`")
-        return await self._shared.hub.call_room(request)
+        return self._shared.hub
+
+    def _saved_rooms(self) -> RoomLoader:
+        if not isinstance(loader := self._running_hub().saved, RoomLoader):
+            raise ValueError("this server has no saved kind")
+        return loader
 
     async def serve_forever(self) -> None:
         """Serve until cancelled. Outside `async with`, it starts the server and shuts it down itself."""
@@ -148,12 +179,13 @@ class Server:
         first_rate = QuietLobby.max_rate if settings.max_rate is None else settings.max_rate
         gate, rate = Gate(settings, directory.count_relayed), AddressRateLimit(first_rate, settings.max_byte_rate)
         shared = self._shared = Shared(settings, hub, gate, backlogs, Valve(hub), rate)
-        keeper = None
+        loader = None
         if saved_kinds(kinds):
             store = await asyncio.to_thread(open_store, settings.store)
+            await asyncio.to_thread(store.retry_everything)
             _log.log("info", "store opened", store=store.description)
-            keeper = hub.saved = RoomLoader(hub, ThreadWorker(store), settings.max_state)
-            parts.callback(keeper.close)
+            loader = hub.saved = RoomLoader(hub, ThreadWorker(store), settings.max_state)
+            parts.callback(loader.close)
         if settings.record is not None:
             writer = shared.recordings = RecordingWriter(await _open_folder(Path(settings.record), settings.max_record))
             parts.callback(writer.close)
@@ -169,8 +201,8 @@ class Server:
             await cluster.start(hub)
         parts.push_async_callback(shut_down, shared)
         hub.open_lobby()
-        if keeper:
-            keeper.start()
+        if loader:
+            loader.start()
         ports = {sock: stream_port(shared, packets=sock in packets, tls=bool(tls)) for sock in lines + packets}
         if web:
             ports |= dict.fromkeys(web, web_port(shared, parts, tls=bool(tls)))

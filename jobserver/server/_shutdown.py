@@ -5,7 +5,8 @@
 3. Close the rooms that are left, and give the work that `on_close` spawned a head start.
 4. Tell each client, and close its connection. That takes longer than the hooks, and matters less, so it comes last.
 5. Wait for spawned work, for the last bytes to leave, and for other nodes to take back the input that came too late.
-   Then close the store, and wait for the recordings.
+   Give saved rooms' tasks a while; the next process runs those that are cut short. Then close the store, and wait
+   for the recordings.
 
 A saved room runs no hooks in 2 and 3. It commits, with its members, and leaves memory.
 
@@ -51,7 +52,7 @@ async def shut_down(shared: Shared) -> None:
             shared.valve.stop()
             await _for_each(hub.clients.values(), lambda client: client.leave(records.LeaveReason.CLOSED))
             await _until(lambda: _is_at_rest(hub), timeout / 3)
-            await _until(lambda: not hub.tasks, timeout / 10)
+            await _until(lambda: not (hub.tasks or (hub.saved and hub.saved.has_running_tasks)), timeout / 10)
             hub.close_rooms(ROOM_NOTICE)
             await _until(lambda: not hub.rooms)
             if shared.recordings:
@@ -61,9 +62,10 @@ async def shut_down(shared: Shared) -> None:
             await _for_each(shared.connections, _turn_away)
             await _until(lambda: not (hub.tasks or shared.connections))
             await _until(lambda: not hub.directory.has_remote_members, timeout / 5)
-            if (keeper := hub.saved) is not None:
-                keeper.close()
-                await _until(lambda: keeper.closed)
+            if (saved := hub.saved) is not None:
+                await _until(lambda: not saved.has_running_tasks, timeout / 3)
+                saved.close()
+                await _until(lambda: saved.closed)
             await _until(lambda: shared.recordings is None or shared.recordings.closed)
     except TimeoutError:
         log("warning", "shutdown timed out", connections=len(shared.connections), tasks=len(hub.tasks))

@@ -20,10 +20,10 @@ from jobserver.wire import plain_copy
 
 
 class Sim:
-    """A server on a manual clock. A job's error is raised from the call that ran it.
+    """A server on a manual clock. A job's error is raised from the call that ran it, after any rollback.
 
     `start` is the date at which it begins, by default 2000-01-01 in UTC. Each room's `rng` follows from `seed`.
-    Saved rooms are kept in memory, by the server's own code. A save that fails raises.
+    Saved rooms are kept in memory, by the server's own code. Their tasks run at `await sim.settle()`.
     `authenticate` and `require_login` are as for a `Server`, and a login is checked at `await sim.settle()`.
     """
 
@@ -54,8 +54,9 @@ class Sim:
             if self._store is None:
                 self._store = open_store(MEMORY)
                 weakref.finalize(self, self._store.close)
-            keeper = self._hub.saved = RoomLoader(self._hub, Worker(self._store), DEFAULTS.max_state)
-            keeper.start()
+            self._store.retry_everything()
+            loader = self._hub.saved = RoomLoader(self._hub, Worker(self._store), DEFAULTS.max_state)
+            loader.start()
 
     @property
     def now(self) -> float:
@@ -92,12 +93,41 @@ class Sim:
         self._hub.raise_errors()
         return client
 
-    def call_room(self, target: str, method: str, *args: Any, create: bool = True) -> Any:
+    def call_room(
+        self, target: str, method: str, *args: Any, create: bool = True, request_id: str | None = None
+    ) -> Any:
         """Like `Server.call_room`, with nothing to await. What a method or a load raised is the error's cause."""
-        hub, request = self._hub, checked_request(target, method, args, create)
-        if not hub.scheduler.idle:
-            raise RuntimeError("a job can't wait for a call; use room.spawn(room.call_room(...))")
-        ending = hub.call(request).value
+        request = checked_request(self._hub, target, method, args, create, request_id)
+        self._check_outside_job("a job can't wait for a call; use room.spawn(room.call_room(...))")
+        return self._result_of(self._hub.call(request).value)
+
+    def post(self, target: str, method: str, *args: Any, create: bool = True, request_id: str | None = None) -> None:
+        """Like `Server.post`, with nothing to await. The method runs once time has moved on, or its room is called."""
+        make_post = self._saved_rooms().requests.checked_post(target, method, args, create, request_id)
+        self._check_outside_job("a job can't use the Sim to post; use room.post")
+        self._result_of(make_post().value)
+
+    def saved_rooms(self, kind: str) -> list[str]:
+        """Like `Server.saved_rooms`, as a list."""
+        loader, found = self._saved_rooms(), []
+        kind, after = loader.kinds.checked_kind(kind), ""
+        self._check_outside_job("a job can't list the saved rooms")
+        while after is not None:
+            rooms, after = loader.requests.list_rooms(kind, after).value.result()
+            found += rooms
+        return found
+
+    def _saved_rooms(self) -> RoomLoader:
+        if not isinstance(self._hub.saved, RoomLoader):
+            raise ValueError("this Sim has no saved kind")
+        return self._hub.saved
+
+    def _check_outside_job(self, complaint: str) -> None:
+        if not self._hub.scheduler.idle:
+            raise RuntimeError(complaint)
+
+    def _result_of(self, ending: Ending) -> Any:
+        hub = self._hub
         try:
             return ending.result()
         except CallError as error:
@@ -114,7 +144,7 @@ class Sim:
         self._hub.raise_errors()
 
     async def settle(self) -> None:
-        """Finish logins and the work that rooms have spawned, and run each `then`. Time stands still meanwhile."""
+        """Finish logins and spawned work, run each `then`, and try each due task once. Time stands still meanwhile."""
         hub = self._hub
         while True:
             self._timer.flush()
@@ -125,7 +155,12 @@ class Sim:
                 Hub.spawn(hub, *hub.unstarted.pop(0))
             while hub.unstarted_logins:
                 hub.unstarted_logins.pop(0)()
-            if not (tasks := hub.tasks | (hub.authenticator.tasks if hub.authenticator else set())):
+            tasks = hub.tasks | (hub.authenticator.tasks if hub.authenticator else set())
+            if isinstance(hub.saved, RoomLoader):
+                hub.saved.tasks.look()
+                tasks |= hub.saved.tasks.attempts | hub.tasks
+            if not tasks:
+                hub.raise_errors()
                 return
             await asyncio.wait(tasks)
 
@@ -139,8 +174,7 @@ class Sim:
             kinds = checked_kinds(dict.fromkeys(self._kinds, rooms))
         if not 0 <= checks.seconds("down", down) < inf:
             raise ValueError(f"down must be finite and not negative, not {down}")
-        if not hub.scheduler.idle:
-            raise RuntimeError("a job can't restart its own Sim")
+        self._check_outside_job("a job can't restart its own Sim")
         self._shut_down()
         for task in hub.tasks:
             task.cancel()

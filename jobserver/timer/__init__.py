@@ -15,9 +15,11 @@ from jobserver.timer._outline import JobRow, Outline, outline
 from jobserver.timer._realtime import JobTimer
 from jobserver.timer._stepped import EndlessChain
 from jobserver.timer._timer import Timer
-from jobserver.timer.saved._clock import SavedClock, SteadyTime
-from jobserver.timer.saved._image import LAST_DATE, Image, run_dates
+from jobserver.timer.saved._clock import JobError, SavedClock, SteadyTime
+from jobserver.timer.saved._deferred import DeferredJobs
+from jobserver.timer.saved._image import LAST_DATE, Image, TimerSnapshot, run_dates
 
 __all__ = ["FrameLoop", "Job", "JobTimer", "ManualTimer", "Timer"]
 __all__ += ["FATAL", "LAST_DATE", "SLICE_SECONDS", "EndlessChain", "Image", "JobRow", "Outline", "SavedClock"]
 __all__ += ["Seconds", "SteadyTime", "SteppedClock", "checks", "from_utc", "outline", "run_dates", "to_utc"]
+__all__ += ["DeferredJobs", "JobError", "TimerSnapshot"]

@@ -98,10 +98,15 @@ class Branch(Queue):
         self._strays = strays
         self._gather_some()
 
+    def finish_gathering(self) -> None:
+        for job in list(self._strays or ()):
+            job._go_home()
+        self._strays = None
+        self.arm()
+
     def _gather_some(self) -> None:
         def move() -> None:
-            assert self._strays is not None
-            jobs = list(islice(self._strays, MOVED_PER_TURN))
+            jobs = list(islice(self._strays or (), MOVED_PER_TURN))
             for job in jobs:
                 job._go_home()
             if jobs:

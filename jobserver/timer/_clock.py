@@ -9,7 +9,7 @@ from threading import get_ident
 from typing import Protocol
 
 from jobserver.timer._calendar import Calendar, to_utc
-from jobserver.timer._driver import Driver
+from jobserver.timer._driver import Driver, Run
 from jobserver.timer._queue import BaseQueue, whole
 from jobserver.timer._script import Script
 from jobserver.timer._stepped import SteppedQueue
@@ -44,7 +44,8 @@ class SteppedClock:
     ) -> None:
         self.running = False
         self._queue = queue = _TrailingQueue(self, to_utc(start or datetime.now(UTC)), on_sooner)
-        self._driver = _TrailingDriver(lambda error, run: on_error(error, run.fn, run.names()))
+        self._driver = _TrailingDriver(self._report)
+        self._on_error = on_error
         queue.on_long_job = on_long_job
         queue.on_change = self._on_change = on_change
         self._calendar = Calendar(queue)
@@ -73,6 +74,9 @@ class SteppedClock:
         if (start := self.date_step(self.present())) is not None:
             self.set_date(start)
         self.rest()
+
+    def _report(self, error: BaseException, run: Run) -> None:
+        self._on_error(error, run.fn, run.names())
 
     def wake(self) -> None:
         self.running, self._queue.on_change = True, None

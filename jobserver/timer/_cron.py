@@ -81,7 +81,13 @@ def _checked_zone(tz: object) -> ZoneInfo | timezone:
         return tz
     if not isinstance(tz, str):
         raise TypeError(f"tz must be a zone's name, as in 'Asia/Seoul', or a ZoneInfo, not {type(tz).__name__}")
+    if (zone := zone_named(tz)) is None:
+        raise ValueError(f"tz {tz!r} is not a known time zone; give a name such as 'Asia/Seoul' or 'UTC'")
+    return zone
+
+
+def zone_named(key: str) -> ZoneInfo | None:
     try:
-        return ZoneInfo(tz)
+        return ZoneInfo(key)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"tz {tz!r} is not a known time zone; give a name such as 'Asia/Seoul' or 'UTC'") from None
+        return None

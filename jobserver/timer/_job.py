@@ -57,7 +57,7 @@ class Job:
     @property
     def args(self) -> tuple[Any, ...]:
         """The arguments for `fn`. Empty once it has ended."""
-        return self._args or ()
+        return tuple(self._args or ())
 
     @property
     def timer(self) -> Any:

@@ -7,6 +7,7 @@ from contextvars import Context
 from heapq import heappop
 from math import floor, inf, nextafter
 from time import monotonic
+from typing import Any
 
 from jobserver.timer._branch import resolved
 from jobserver.timer._queue import CONTENT, NUDGE, TICK, WHOLE, BaseQueue, Entry
@@ -24,6 +25,7 @@ class SteppedQueue(BaseQueue):
         super().__init__(on_sooner)
         self.start = start  # `utc()` at time 0
         self.on_long_job: Callable[[object, float], object] = lambda fn, seconds: None
+        self.run_job: Callable[[Any], object] | None = None  # if set, it is given each due job to run
         self.unfinished: float | None = None  # the goal of a flush that its deadline has cut short
         self._limit = -inf  # the last tick that the flush under way may run
         self._deadline = inf
@@ -96,7 +98,7 @@ class SteppedQueue(BaseQueue):
                     job = job._timer._queue.file(job)  # it has come up early
                 if job is not None:
                     self._fn = job._fn
-                    job._run()
+                    job._run() if self.run_job is None else self.run_job(job)
             ended = monotonic()
             if ended > deadline:  # which a slow job is sure to pass
                 if job is not None:

@@ -55,6 +55,9 @@ class Timer(Node):
     Times are seconds, as a number or a `timedelta`. Only `push` may be called from another thread.
     """
 
+    wakes = True
+    """If False, a sleeping saved room is not woken for the jobs here and below. Other timers ignore it."""
+
     _paused = False
     _scale = 1.0
 

@@ -6,7 +6,7 @@ from jobserver.wire._codec import fits_in_memory, pack, split_list, unpack
 from jobserver.wire._lines import ENCODINGS, LineFormat, line_format
 from jobserver.wire._messages import Decoder, Event, Format, FramedFormat, Heard, Message, Packet, Problem, Signal, Text
 from jobserver.wire._packets import CUT_SHORT, PACKET_FORMAT, PacketDecoder, game_packet, read_output, text_packet
-from jobserver.wire._plain import check_plain, plain_copy
+from jobserver.wire._plain import ATOMS, MAX_DEPTH, check_plain, plain_copy
 from jobserver.wire._telnet import DO_BINARY, LineDecoder
 from jobserver.wire._text import composed
 
@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from jobserver.wire._websocket import WEB_FORMAT, WEB_PING, WebDecoder
 
 __all__ = [
+    "ATOMS",
     "CUT_SHORT",
     "DO_BINARY",
     "ENCODINGS",
+    "MAX_DEPTH",
     "PACKET_FORMAT",
     "WEB_FORMAT",
     "WEB_PING",

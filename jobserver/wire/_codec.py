@@ -160,7 +160,7 @@ def _restore(code: int, fields: Any) -> object:
 def _zone(key: str | None, offset: timedelta, name: str | None) -> tzinfo:
     """A zone that this machine lacks, or of another library, becomes its offset at that moment."""
     if key is not None:
-        with suppress(KeyError):
+        with suppress(KeyError, ValueError, OSError):  # the last two for a key that is a path
             return ZoneInfo(key)
     return timezone(offset) if name is None else timezone(offset, name)
 

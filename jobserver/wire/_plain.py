@@ -9,11 +9,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from enum import Enum
-from typing import Any
+from itertools import chain
+from typing import Any, TypeAlias
+
+Convert: TypeAlias = Callable[[Any], object]
 
 MAX_DEPTH = 32
 
-_ATOMS = frozenset({type(None), bool, int, float, str, bytes, date, datetime, timedelta})
+ATOMS = frozenset({type(None), bool, int, float, str, bytes, date, datetime, timedelta})
+_SAFE_ATOMS = ATOMS - {datetime}  # which need no closer look
 _CONTAINERS = (list, tuple, set, frozenset)
 _RULE = "use None, bool, int, float, str, bytes, date, datetime, timedelta, or lists, tuples, sets and dicts of them"
 
@@ -33,13 +37,14 @@ class _NotPlain(Exception):
     path = ""
 
 
-def plain_copy(name: str, value: object, *, subclasses: bool = False) -> Any:
+def plain_copy(name: str, value: object, *, subclasses: bool = False, convert: Convert | None = None) -> Any:
     """A deep copy. Raises `TypeError` with the path, from `name`, to a part that isn't plain.
 
-    With `subclasses`, those become their base type, and an int or str enum stays itself.
+    With `subclasses`, those become their base type, and an int or str enum stays itself. `convert` gives what to copy
+    in place of a part that isn't plain, or raises `TypeError` with the reason.
     """
     try:
-        return _copy(value, subclasses, MAX_DEPTH)
+        return _copy(value, _to_base if subclasses else convert, MAX_DEPTH)
     except _NotPlain as error:
         path = error.path if len(error.path) < 200 else f"{error.path[:200]}..."
         raise TypeError(f"{name}{path} {error}") from None
@@ -70,34 +75,51 @@ def _check_zone(moment: datetime) -> None:
 def _is_plain(value: Any, depth_left: int) -> bool:
     kind = type(value)
     if kind is not dict and kind not in _CONTAINERS:
-        return kind in _ATOMS
+        return kind in ATOMS
     return depth_left > 0 and all(
-        _ATOMS.issuperset(map(type, part)) or all(_is_plain(item, depth_left - 1) for item in part)
+        ATOMS.issuperset(map(type, part)) or all(_is_plain(item, depth_left - 1) for item in part)
         for part in ((value, value.values()) if kind is dict else (value,))
     )
 
 
-def _copy(value: Any, subclasses: bool, depth_left: int) -> Any:
+def _to_base(value: object) -> object:
+    if is_plain_enum(value):
+        return value
+    if (atom := base_value(value)) is not None:
+        return atom
+    for base in (dict, *_CONTAINERS):
+        if isinstance(value, base):
+            return base(value.items() if isinstance(value, dict) else value)
+    raise TypeError(_complaint(value))
+
+
+def _complaint(value: object) -> str:
+    return f"is of the type {type(value).__name__}, which is not plain; {_RULE}"
+
+
+def _copy(value: Any, convert: Convert | None, depth_left: int) -> Any:
     kind: Any = type(value)
-    if kind in _ATOMS:
+    if kind in ATOMS:
         if kind is datetime and value.tzinfo is not None:
             _check_zone(value)
         return value
     if kind is not dict and kind not in _CONTAINERS:
-        if subclasses and is_plain_enum(value):
-            return value
-        if subclasses and (atom := base_value(value)) is not None:
-            return _copy(atom, subclasses, depth_left)
-        kind = next((base for base in (dict, *_CONTAINERS) if subclasses and isinstance(value, base)), None)
-        if kind is None:
-            raise _NotPlain(f"is of the type {type(value).__name__}, which is not plain; {_RULE}")
+        if convert is None:
+            raise _NotPlain(_complaint(value))
+        try:
+            converted = convert(value)
+        except TypeError as error:
+            raise _NotPlain(f"{error}") from None
+        return value if converted is value else _copy(converted, convert, depth_left)
     if not depth_left:
         raise _NotPlain(f"is nested over {MAX_DEPTH} deep, or contains itself")
+    if _SAFE_ATOMS.issuperset(map(type, chain(value, value.values()) if kind is dict else value)):
+        return dict(value) if kind is dict else kind(iter(value))  # a set gets the order that it would by the loop
     items = []
     for at, item in value.items() if kind is dict else enumerate(value):
         try:
-            item = _copy(item, subclasses, depth_left - 1)
-            items.append((_copy(at, subclasses, depth_left - 1), item) if kind is dict else item)
+            item = _copy(item, convert, depth_left - 1)
+            items.append((_copy(at, convert, depth_left - 1), item) if kind is dict else item)
         except _NotPlain as error:
             error.path = f"[{at!r}]{error.path}"
             raise

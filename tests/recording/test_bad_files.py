@@ -61,7 +61,7 @@ def test_a_change_to_any_byte_is_noticed(chat):
     [
         (lambda data: NASTY.encode(errors="replace") * 9, 2, "this is not a recording made by --record"),
         (lambda data: b"", 2, "the recording is cut short before its start, so there is nothing to replay"),
-        (lambda data: data.replace(b" 1\n", b" 2\n", 1), 2, "of format 2, and needs a newer jobserver to read it"),
+        (lambda data: data.replace(b" 2\n", b" 3\n", 1), 2, "of format 3, and needs a newer jobserver to read it"),
         (lambda data: data.replace(b"one", b"uno"), 2, r"corrupt: the checksum of the part at byte \d+ doesn't match"),
         (lambda data: data[:-5], 0, r"the recording ends at \d.\d+ s: the file is cut short there"),
     ],
@@ -154,5 +154,8 @@ def test_the_format_has_a_place_for_every_record_and_field():
     """If this fails, a record has changed. Keep reading the old entries, and raise `FORMAT`."""
     by_hand = {records.Send, records.Broadcast, records.Push, records.Spawn, records.SpawnDone, records.TimerChanged}
     assert {*TAGS, *by_hand} == set(get_args(records.Input))
-    assert [tag for tag, (record, shape) in VERBATIM.items() if len(record._fields) != len(shape)] == []
+    assert [tag for tag, (record, shape) in VERBATIM.items() if len(record._fields) != len(shape)] == [
+        "call",  # without its request id
+        "deliver",  # of format 1
+    ]
     assert len(Heading._fields) == len(HEADING)

@@ -6,8 +6,8 @@ import pytest
 
 from jobserver.recording._format import INPUTS, OUTPUTS
 from jobserver.recording._frames import FORMAT
-from jobserver.testing import replay
-from tests.recording.formats.gallery import Hall, Vault
+from jobserver.testing import Diverged, replay
+from tests.recording.formats.gallery import Hall, Till, Vault
 from tests.recording.studio import contents, lines
 
 FOLDER = Path(__file__).parent / "formats"
@@ -16,11 +16,11 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 def test_the_current_format_has_its_files():
-    assert (FOLDER / f"{FORMAT}.hall.rec").exists()
+    assert list(FOLDER.glob(f"{FORMAT}.*.rec"))
 
 
 def test_the_files_use_every_tag_but_four_whose_fields_are_pinned_here():
-    turns = [turn for file in FOLDER.glob(f"{FORMAT}.*.rec") for turn in contents(file)[1:]]
+    turns = [turn for file in FOLDER.glob("*.rec") for turn in contents(file)[1:]]
     assert {entry[0] for _, outputs in turns for entry in outputs} == set(OUTPUTS)
     used = {entry[1] for inputs, _ in turns for entry in inputs}
     unused = {tag: shape for tag, shape in INPUTS.items() if tag not in used}
@@ -52,3 +52,16 @@ def test_a_saved_room_of_format_1():
     assert [line.split()[0] for line in lines(run, "ann") if isinstance(line, str) and "똑딱" not in line] == [
         *("coin", "from", "pushed", "no_room:")
     ]
+
+
+def test_a_recording_of_format_1_says_where_a_rollback_makes_it_differ():
+    with pytest.raises(Diverged, match=r"(?s)at 1.000 s.*recorded  to ann: sale 2.*recorded by jobserver 0.2.0"):
+        replay(FOLDER / "1.till.rec", Till)
+    with pytest.warns(RuntimeWarning, match="a job fails: KeyError"):
+        assert replay(FOLDER / "1.till.rec", Till, check=False).room.state == {"sales": 2}
+
+
+def test_a_saved_room_of_format_2():
+    with pytest.warns(RuntimeWarning, match="a job fails: KeyError"):
+        run = replay(FOLDER / "2.till.rec", Till)
+    assert [line[:16] for line in lines(run, "ann")] == ["sale 1", "! internal_error", "sale 2", "3 more", "5 more"]

@@ -16,6 +16,7 @@ from jobserver.rooms import _jobs
 from jobserver.testing import Diverged, replay
 from jobserver.testing._hub import SimHub
 from tests.recording.studio import RecordedSim, lines
+from tests.saved.kit import refusing_commits
 
 
 class Duel(Room):
@@ -506,14 +507,15 @@ async def test_a_replay_stops_at_what_could_not_be_recorded_and_says_why(tmp_pat
     assert lines(replay(file, PlainErrands, until=1.5), "ann") == received[:1]
 
 
-def test_a_room_whose_save_failed_replays_up_to_the_job_that_did_it(tmp_path):
-    class Sloppy(SavedRoom):
+def test_a_room_whose_commit_failed_replays_up_to_there(tmp_path):
+    class Notebook(SavedRoom):
         def on_message(self, session, text):
-            self.state["who"] = session
+            self.state["last"] = text
 
-    with pytest.raises(TypeError, match="not plain"), RecordedSim(Sloppy, tmp_path) as sim:
+    with RecordedSim(Notebook, tmp_path) as sim:
         sim.connect("ann").send("hi")
-        sim.advance(1)
-    assert replay(sim.files[0], Sloppy).room.state["who"].name == "ann"
+        with refusing_commits(sim), pytest.raises(Exception, match="the disk is full"):
+            sim.advance(1)
+    assert replay(sim.files[0], Notebook).room.state == {"last": "hi"}
     with pytest.warns(RuntimeWarning, match="ends at 0.250 s: the room was stopped, as its save failed"):
-        replay(sim.files[0], Sloppy, until=5)
+        replay(sim.files[0], Notebook, until=5)

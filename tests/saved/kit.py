@@ -1,6 +1,8 @@
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from jobserver import SavedRoom
+from jobserver import CallError, SavedRoom  # noqa: F401, as the code that a stage runs uses it
+from jobserver.saved import Refused
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 HOUR, DAY = 3600, 86400
@@ -52,5 +54,31 @@ def stage(**members):
 
 def stored(sim, room):
     """The row's bytes, and the number of posts that wait for it."""
-    (found,) = getattr(sim, "home", sim)._store.load([room])
-    return found.save, len(found.posts)
+    save, posts, _ = getattr(sim, "home", sim)._store.contents(room)
+    return save, len(posts)
+
+
+def crash(sim, down=0, rooms=None):
+    """Nothing more reaches the store, so there is no last commit."""
+    sim._hub.saved._worker.submit = lambda request: None
+    sim.restart(down, rooms)
+
+
+@contextmanager
+def refusing_commits(sim):
+    def refuse(*args, **options):
+        raise Refused("the disk is full")
+
+    store = getattr(sim, "home", sim)._store
+    store.write = refuse
+    yield
+    del store.write
+
+
+def errors_of(action, *args, **options):
+    """What a `Sim` raises from it, if anything, as a list."""
+    try:
+        action(*args, **options)
+    except Exception as error:
+        return [error]
+    return []

@@ -13,7 +13,7 @@ from jobserver import CallError, Room, SavedRoom
 from jobserver.games import Chat
 from jobserver.saved import unseal
 from jobserver.testing import Sim
-from tests.saved.kit import DAY, START, Stage, stage, stored
+from tests.saved.kit import DAY, START, Stage, refusing_commits, stage, stored
 from tests.two_nodes import RemoteSim, loose_ends
 
 
@@ -199,7 +199,7 @@ def test_a_bare_name_is_a_saved_room_if_the_default_kind_is_saved(new_sim):
 
 def test_hooks_and_the_librarys_own_methods_cant_be_called():
     with Sim({"s": Stage}) as sim:
-        for method in ("on_create", "on_load", "on_migrate", "delete", "post"):
+        for method in ("on_create", "on_load", "on_migrate", "on_post_failed", "delete", "post", "run_task"):
             with pytest.raises(CallError, match="no public method"):
                 sim.call_room("s:1", method)
     with Sim({"r": type("R", (Room,), {"on_load": lambda room: "an ordinary room's own"})}) as sim:
@@ -221,25 +221,15 @@ def test_mistakes_in_a_class_are_named():
             async def on_load(self): ...
 
 
-@pytest.mark.parametrize(
-    ("code", "error", "message"),
-    [
-        ("room.state['a'] = [{'b': room}]", TypeError, r"state\['a'\]\[0\]\['b'\] is of the type Stage"),
-        ("room.state['a'] = bytearray()", TypeError, "bytearray"),
-        ("room.state['a'] = room.state", TypeError, "contains itself"),
-        ("room.state = []", TypeError, "state must be a dict"),
-        ("room.state['a'] = bytes(2**20)", ValueError, r"over --max-state \(1048576\)"),
-    ],
-)
 @pytest.mark.parametrize("ending", ["", "; room.close()"])
-def test_a_room_that_cant_be_saved_stops_and_its_last_save_stands(new_sim, code, error, message, ending):
+def test_a_room_whose_commit_fails_stops_and_its_last_save_stands(new_sim, ending):
     with new_sim({"s": Stage}) as sim:
         ann = sim.connect("ann", "s:1")
         ann.send("me.data['gold'] = 1")
         sim.advance(1)
         before = stored(sim, "s:1")
-        ann.send(f"me.send('never'); me.data['gold'] = 2; room.post('s:2', 'note', 1); {code}{ending}")
-        with pytest.raises(error, match=message):
+        ann.send(f"me.send('never'); me.data['gold'] = 2; room.post('s:2', 'note', 1){ending}")
+        with refusing_commits(sim), pytest.raises(Exception, match="the disk is full"):
             sim.advance(1)
         assert [line[:32] for line in ann.read()] == ["! room_lost: your room could not", "* You joined lobby."]
         assert (stored(sim, "s:1"), stored(sim, "s:2"), loose_ends(sim)) == (before, (None, 0), {})
@@ -250,8 +240,8 @@ def test_a_room_that_has_stopped_is_still_woken_for_its_committed_jobs():
     kinds, events = stage()
     with Sim(kinds) as sim:
         sim.call_room("s:1", "run", "timer.after(100, room.event, 'due')")
-        with pytest.raises(TypeError):
-            sim.call_room("s:1", "run", "room.state = None")
+        with refusing_commits(sim), pytest.raises(Exception, match="the disk is full"):
+            sim.call_room("s:1", "note", 1)
         sim.advance(101)
         assert "due" in events
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from jobserver import SavedRoom
 from jobserver.testing import Sim
-from tests.saved.kit import START
+from tests.saved.kit import START, crash
 
 paths = st.sampled_from(["", "a", "b", "ac"])
 keys = st.sampled_from([None, "k", 7, ("k", 1)])
@@ -80,12 +80,6 @@ class Game(SavedRoom):
         timers = [self.timer_at(path) for path in ("", "a", "b", "ac")]
         jobs = [(job.timer.name, job.key, job.args, job.remaining) for job in self.timer.jobs()]
         return self.state, jobs, [(timer.now, timer.paused, timer.scale) for timer in timers]
-
-
-def crash(sim, down):
-    """Nothing more reaches the store, so there is no last commit."""
-    sim._hub.saved._worker.submit = lambda request: None
-    sim.restart(down)
 
 
 def play(script, *, stops, **options):

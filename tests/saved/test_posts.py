@@ -43,15 +43,6 @@ def test_a_post_runs_after_the_receivers_overdue_jobs_and_before_the_call_that_w
         assert noted(sim, "s:2") == ["job", "post"]
 
 
-def test_a_post_that_raises_is_spent():
-    with Sim({"s": Stage}) as sim:
-        sim.call_room("s:1", "run", "room.post('s:1', 'run', '1 / 0'); room.post('s:1', 'note', 'next')")
-        with pytest.raises(ZeroDivisionError):
-            sim.advance(1)
-        sim.restart(down=1)
-        assert noted(sim, "s:1") == ["next"]
-
-
 def test_posts_that_each_close_their_receiver_all_arrive():
     with Sim({"s": Stage}) as sim:
         sim.call_room("s:1", "run", "for n in range(10): room.post('s:2', 'run', f'room.note({n}); room.close()')")
@@ -99,7 +90,7 @@ def test_a_post_that_overfills_its_receiver_waits_and_locks_nobody_out():
         sim.call_room("s:1", "run", "room.post('s:2', 'note', bytes(600_000))")
         with pytest.raises(ValueError, match="over --max-state") as caught:
             sim.advance(0.5)
-        assert "1 posts, from number 1; they are kept" in caught.value.__notes__[0]
+        assert "post 1 is kept" in caught.value.__notes__[0]
         sim.call_room("s:2", "run", "room.notes().clear()")
         sim.advance(60)
         assert [len(what) for what in noted(sim, "s:2")] == [600_000]

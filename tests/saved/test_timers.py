@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 from functools import partial
+from importlib import resources
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -239,14 +241,51 @@ def test_arguments_that_dont_fit_are_refused_at_the_call_so_that_the_save_stays_
         assert sim.call_room("s:1", "read", "timer.pending") == 0
 
 
-def test_a_job_that_raises_is_spent():
-    with Sim({"s": Stage}) as sim:
-        sim.call_room("s:1", "run", "timer.after(100, room.run, 'room.note(1); 1 / 0'); room.close()")
-        with pytest.raises(ZeroDivisionError):
-            sim.advance(200)
-        sim.restart(down=200)
-        assert len(sim.call_room("s:1", "notes")) == 1
-        with pytest.raises(CallError, match="no_gold"):
-            sim.call_room("s:1", "run", "room.note(2); from jobserver import CallError; raise CallError('no_gold')")
+def test_a_child_that_doesnt_wake_its_room_catches_up_when_another_job_does():
+    kinds, events = stage()
+    with Sim(kinds, start=START) as sim:
+        sim.call_room("s:1", "run", "timer.child('chores').wakes = False; timer.after(5 * HOUR, room.note, 'bell')")
+        sim.call_room("s:1", "run", "timer.child('chores').child('below').every(2 * HOUR, room.note, 'chore')")
         sim.restart()
-        assert len(sim.call_room("s:1", "notes")) == 2
+        sim.advance(DAY)
+        assert events.count("load") == 2
+        assert [what for what, *_ in sim.call_room("s:1", "notes")] == ["chore"] * 2 + ["bell"] + ["chore"] * 10
+        assert sim.call_room("s:1", "read", "timer.wakes, timer.child('chores').wakes") == (True, False)
+        with pytest.raises(CallError, match="wakes must be True or False, not 'no'"):
+            sim.call_room("s:1", "run", "timer.child('chores').wakes = 'no'")
+
+
+def zone_with_key(key):
+    with resources.files("tzdata.zoneinfo").joinpath("Asia", "Seoul").open("rb") as file:
+        return ZoneInfo.from_file(file, key)
+
+
+@pytest.mark.parametrize("key", ["local", "/etc/localtime", "", None])
+def test_a_zone_that_cant_be_found_by_its_key_locks_no_room(key):
+    zone = zone_with_key(key)
+    kinds, _ = stage(
+        daily=lambda room: room.timer.cron("0 5 * * *", room.notes, tz=zone).active,
+        keep=lambda room: room.state.update(date=START.astimezone(zone)),
+    )
+    with Sim(kinds, start=START) as sim:
+        with pytest.raises(CallError, match="tz can't be found again by its key"):
+            sim.call_room("s:1", "daily")
+        sim.call_room("s:1", "keep")
+        sim.restart()
+        assert sim.call_room("s:1", "read", "room.state['date'].isoformat()") == "2030-01-01T09:00:00+09:00"
+
+
+def test_a_stored_cron_whose_zone_is_unknown_can_be_replaced_in_a_migration(monkeypatch):
+    def daily(room, old_version=None, zone="Asia/Seoul"):
+        room.timer.cron("0 5 * * *", room.note, 1, tz=zone, key="day")
+
+    with Sim(stage(start=lambda room: daily(room, zone=zone_with_key("local")), while_asleep="catch_up")[0]) as sim:
+        with monkeypatch.context() as as_0_2_0_did:
+            as_0_2_0_did.setattr("jobserver.timer.saved._timer.zone_named", str)
+            sim.call_room("s:1", "start")
+        sim.restart(down=DAY)
+        with pytest.raises(CallError, match="unavailable") as caught:
+            sim.call_room("s:1", "notes")
+        assert "a cron has the unknown zone 'local'" in f"{caught.value.__cause__}"
+        sim.restart(rooms=stage(version=2, on_migrate=daily)[0])
+        assert len(sim.call_room("s:1", "notes")) == 1

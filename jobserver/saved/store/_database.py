@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+ROWS_PER_STATEMENT = 1000
+
 
 class StoreError(OSError):
     """The store can't do that at the moment. If it was a commit, that may have happened all the same."""
@@ -28,6 +30,12 @@ class Result(NamedTuple):
     changed: int
 
 
+class Page(NamedTuple):
+    rooms: list[str]
+    cursor: Any  # for the next page; None after the last
+    next_date: int | None = None  # when to look again
+
+
 class Database:
     description: str  # where it is, with no password
     blob: str  # the type of a column of bytes
@@ -38,6 +46,18 @@ class Database:
     def run(self, statement: str, parameters: Sequence[object] = ()) -> Result:
         """Raises only `StoreError` and `Refused`."""
         raise NotImplementedError
+
+    def change(self, rows: int, statement: str, parameters: Sequence[object]) -> None:
+        """Raises `Conflict` unless it changes so many rows."""
+        if self.run(statement, parameters).changed != rows:
+            raise Conflict
+
+    def change_in_steps(self, statement: str, parameters: Sequence[object]) -> None:
+        """Repeat a statement that changes up to `ROWS_PER_STATEMENT` rows, in short transactions, until it is done."""
+        changed = ROWS_PER_STATEMENT
+        while changed == ROWS_PER_STATEMENT:
+            with self.transaction():
+                changed = self.run(statement, parameters).changed
 
     def has_table(self, name: str) -> bool:
         raise NotImplementedError
@@ -73,6 +93,10 @@ class Database:
 
     def _roll_back(self) -> None:
         raise NotImplementedError
+
+
+def chunks(items: list[Any]) -> Iterator[list[Any]]:
+    return (items[at : at + ROWS_PER_STATEMENT] for at in range(0, len(items), ROWS_PER_STATEMENT))
 
 
 def marks(count: int) -> str:

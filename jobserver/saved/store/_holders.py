@@ -17,6 +17,9 @@ from jobserver.saved.store._database import Database
 
 SILENT_BEATS = 3  # of our own, so that a store which was out of everyone's reach buries nobody
 
+# Of the row `s` of jobserver_saves. Its parameter is our own id.
+HELD_BY_ANOTHER = "EXISTS (SELECT 1 FROM jobserver_holders h WHERE h.id = s.holder AND h.alive AND h.id <> ?)"
+
 
 class Receipt(NamedTuple):
     """What a transaction has written to a holder's row."""
@@ -31,6 +34,7 @@ class Holders:
         self.me = secrets.randbits(62)
         self._spare = secrets.randbits(62)
         self._beat = 0
+        self.clock = 0  # the process's steady time, by which others know how far its rooms' clocks had got
         self._others: dict[int, tuple[int, int]] = {}  # each one's beat, and how often we have seen that again
 
     def beat(self, unread: Container[int]) -> Receipt:
@@ -43,37 +47,43 @@ class Holders:
             row = self._spare = secrets.randbits(62)
         else:
             row = self.me
-        self._database.run("INSERT INTO jobserver_holders VALUES (?, ?, ?)", [row, self._beat, row == self.me])
+        fields = [row, self._beat, row == self.me, self.clock]
+        self._database.run("INSERT INTO jobserver_holders VALUES (?, ?, ?, ?)", fields)
         return Receipt(row, self._beat)
 
     def _count_in(self, row: int) -> bool:
         """False if it is locked, or not there."""
         statement = (
-            "UPDATE jobserver_holders SET beat = ?, alive = ? WHERE id IN "
+            "UPDATE jobserver_holders SET beat = ?, alive = ?, clock = ? WHERE id IN "
             f"(SELECT id FROM jobserver_holders WHERE id = ? {self._database.skip_locked})"
         )
-        return self._database.run(statement, [self._beat, row == self.me, row]).changed == 1
+        return self._database.run(statement, [self._beat, row == self.me, self.clock, row]).changed == 1
 
     def was_committed(self, receipt: Receipt) -> bool:
         """In a transaction. It writes the row first, which raises `Locked` until the earlier transaction has ended."""
         self._database.run(
-            "INSERT INTO jobserver_holders VALUES (?, 0, FALSE) ON CONFLICT (id) DO UPDATE SET alive = ?",
+            "INSERT INTO jobserver_holders VALUES (?, 0, FALSE, NULL) ON CONFLICT (id) DO UPDATE SET alive = ?",
             [receipt.row, receipt.row == self.me],
         )
         return bool(self._database.run("SELECT 1 FROM jobserver_holders WHERE id = ? AND beat = ?", receipt).rows)
 
-    def bury_the_silent(self) -> None:
-        before, self._others = self._others, {}
+    def bury_the_silent(self) -> list[int]:
+        """Gives those that are taken for dead from now on."""
+        before, self._others, buried = self._others, {}, []
         others = self._database.run("SELECT id, beat FROM jobserver_holders WHERE alive AND id <> ?", [self.me])
         for holder, beat in others.rows:
             last_beat, silence = before.get(holder, (None, 0))
             self._others[holder] = beat, (silence := silence + 1 if beat == last_beat else 0)
-            if silence >= SILENT_BEATS:
-                self._database.run(
-                    "UPDATE jobserver_holders SET alive = FALSE WHERE id IN "
-                    f"(SELECT id FROM jobserver_holders WHERE id = ? AND beat = ? {self._database.skip_locked})",
-                    [holder, beat],
-                )
+            if silence >= SILENT_BEATS and self._bury(holder, beat):
+                buried.append(holder)
+        return buried
+
+    def _bury(self, holder: int, beat: int) -> bool:
+        statement = (
+            "UPDATE jobserver_holders SET alive = FALSE WHERE id IN "
+            f"(SELECT id FROM jobserver_holders WHERE id = ? AND beat = ? {self._database.skip_locked})"
+        )
+        return self._database.run(statement, [holder, beat]).changed == 1
 
     def count_of(self, holder: int) -> int | None:
         """None if it is taken for dead, or has stopped."""
@@ -84,5 +94,6 @@ class Holders:
         return bool(self._database.run("SELECT 1 FROM jobserver_holders WHERE id = ?", [holder]).rows)
 
     def retire(self) -> None:
-        """Our rooms are free at once."""
+        """Our rooms are free at once. Whatever is written next is written by a new holder."""
         self._database.run("DELETE FROM jobserver_holders WHERE id IN (?, ?)", [self.me, self._spare])
+        self.me, self._spare = secrets.randbits(62), secrets.randbits(62)

@@ -27,6 +27,27 @@ INSERT INTO jobserver_format VALUES (1)
 CREATE TABLE jobserver_members (room TEXT NOT NULL, member TEXT NOT NULL, PRIMARY KEY (room, member));
 CREATE INDEX jobserver_members_member ON jobserver_members (member)
 """,
+    """
+ALTER TABLE jobserver_holders ADD COLUMN clock BIGINT;
+ALTER TABLE jobserver_posts ADD COLUMN sender TEXT NOT NULL DEFAULT '';
+ALTER TABLE jobserver_posts ADD COLUMN retry_at BIGINT;
+ALTER TABLE jobserver_posts ADD COLUMN tries BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE jobserver_posts ADD COLUMN error TEXT;
+DROP INDEX jobserver_posts_room;
+CREATE INDEX jobserver_posts_room ON jobserver_posts (room, id) WHERE retry_at IS NULL;
+CREATE INDEX jobserver_posts_held ON jobserver_posts (room, sender, id) WHERE retry_at IS NOT NULL;
+CREATE INDEX jobserver_posts_retry ON jobserver_posts (retry_at, id) WHERE retry_at IS NOT NULL;
+CREATE TABLE jobserver_tasks (
+    id {serial}, room TEXT NOT NULL, kind TEXT NOT NULL, task {blob} NOT NULL, due_at BIGINT NOT NULL, holder BIGINT,
+    tries BIGINT NOT NULL DEFAULT 0, error TEXT
+);
+CREATE INDEX jobserver_tasks_due ON jobserver_tasks (due_at, id);
+CREATE TABLE jobserver_requests (
+    room TEXT NOT NULL, id {blob} NOT NULL, digest {blob} NOT NULL, result {blob} NOT NULL, made_at BIGINT NOT NULL,
+    PRIMARY KEY (room, id)
+);
+CREATE INDEX jobserver_requests_age ON jobserver_requests (made_at)
+""",
 )
 FORMAT = len(_STEPS)
 
@@ -41,8 +62,8 @@ def open_store(location: str | os.PathLike[str], *, writing: bool = True) -> Sto
     title = describe_file(location) if address is None else "in PostgreSQL"
     try:
         database = _open_file(location, writing) if address is None else _open_postgres(address, writing)
-        _format_of(database, may_be_empty=writing)
-        store = Store(database)
+        found = _format_of(database, may_be_empty=writing)
+        store = Store(database, FORMAT if writing else found)
         if writing:
             database.prepare()
             _migrate(database)

@@ -1,4 +1,6 @@
-"""Every read and write of saves and posts. Calls block, and one thread makes them.
+"""The saves, and the commits that write them with their posts, tasks and results.
+
+Calls block, and one thread makes them.
 
 A row has a random `revision`, and a commit succeeds only on the revision that its room last saw. So loading changes
 nothing, the first commit after it takes the room over, and a former holder can commit no more.
@@ -12,16 +14,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jobserver.saved._vault import Change
-from jobserver.saved.store._database import Conflict, Database, Locked, Refused, marks, values
-from jobserver.saved.store._holders import Holders, Receipt
+from jobserver.saved.store._change import Change, kind_of
+from jobserver.saved.store._database import (
+    ROWS_PER_STATEMENT,
+    Conflict,
+    Database,
+    Locked,
+    Page,
+    Refused,
+    chunks,
+    marks,
+    values,
+)
+from jobserver.saved.store._holders import HELD_BY_ANOTHER, Holders, Receipt
+from jobserver.saved.store._posts import MAX_POSTS_READ, Posts, WaitingPost
+from jobserver.saved.store._requests import Requests
+from jobserver.saved.store._tasks import Tasks
 from jobserver.timer import LAST_DATE
-
-MAX_POSTS_READ = 500  # for one room at a time
-ROWS_PER_STATEMENT = 1000
-
-_HELD_BY_ANOTHER = "EXISTS (SELECT 1 FROM jobserver_holders h WHERE h.id = s.holder AND h.alive AND h.id <> ?)"
-_FIRST_ADDRESSED = "SELECT p.room FROM jobserver_posts p WHERE p.room {} ORDER BY p.room LIMIT 1"
 
 
 class Commit(NamedTuple):
@@ -41,21 +50,26 @@ class Found(NamedTuple):
     revision: int | None = None
     save: bytes | None = None
     held_by_another: bool = False
-    posts: Sequence[tuple[int, bytes]] = ()  # the oldest, with their numbers
+    posts: Sequence[WaitingPost] = ()
     date: int = 0  # of its last commit
     holder: int | None = None  # alive or not
+    holders_clock: int | None = None
 
 
-class Page(NamedTuple):
-    rooms: list[str]
-    cursor: Any  # for the next page; None after the last
-    next_date: int | None = None  # when to look again
+class Unfinished(NamedTuple):
+    """A post or a task, for showing."""
+
+    body: bytes
+    tries: int = 0
+    error: str | None = None
 
 
 class Store:
-    def __init__(self, database: Database) -> None:
-        self._database, self._run = database, database.run
+    def __init__(self, database: Database, format: int) -> None:
+        self._database, self._run, self._format = database, database.run, format
         self.holders = Holders(database)
+        self.posts, self.tasks = Posts(database, self.holders), Tasks(database, self.holders)
+        self.requests = Requests(database)
         self._held: dict[str, int] = {}  # the revisions of the rows that name us as their holder
         self._let_go: set[tuple[str, int]] = set()
         self._unconfirmed: dict[Receipt, Sequence[Commit]] = {}  # the writes whose COMMIT got no answer
@@ -68,22 +82,16 @@ class Store:
     # Reading
 
     def load(self, rooms: Sequence[str]) -> list[Found]:
-        listed, parameters = values([(room,) for room in rooms])
-        addressed = self._run(
-            f"SELECT column1 FROM ({listed}) AS v WHERE ({_FIRST_ADDRESSED.format('>= v.column1')}) = column1",
-            parameters,
-        ).rows
+        addressed = self.posts.addressed_among(rooms)
         rows = self._run(
-            f"SELECT room, revision, CAST(save AS {self._database.blob}), {_HELD_BY_ANOTHER}, saved_at, holder "
+            f"SELECT room, revision, CAST(save AS {self._database.blob}), {HELD_BY_ANOTHER}, saved_at, holder, "
+            "(SELECT clock FROM jobserver_holders WHERE id = s.holder) "
             f"FROM jobserver_saves s WHERE room IN {marks(len(rooms))}",
             [self.holders.me, *rooms],
         ).rows
-        found = {
-            room: Found(revision, save, bool(held), (), date, holder)
-            for room, revision, save, held, date, holder in rows
-        }
-        for (room,) in addressed:
-            found[room] = found.get(room, Found())._replace(posts=self.posts(room))
+        found = {room: Found(revision, save, bool(held), (), *rest) for room, revision, save, held, *rest in rows}
+        for room in addressed:
+            found[room] = found.get(room, Found())._replace(posts=self.posts.waiting(room))
         return [found.get(room, Found()) for room in rooms]
 
     def revisions(self, checks: Sequence[Check]) -> list[int | None]:
@@ -92,10 +100,6 @@ class Store:
             self._run(f"SELECT room, revision FROM jobserver_saves WHERE room IN {marks(len(rooms))}", rooms).rows
         )
         return [found.get(room) for room in rooms]
-
-    def posts(self, room: str) -> list[tuple[int, bytes]]:
-        statement = f"SELECT id, CAST(post AS {self._database.blob}) FROM jobserver_posts WHERE room = ?"
-        return self._run(f"{statement} ORDER BY id LIMIT {MAX_POSTS_READ}", [room]).rows
 
     def rooms_of(self, user: str) -> list[str]:
         rows = self._run(
@@ -109,7 +113,7 @@ class Store:
         """The rooms with a job that is due, and no other live holder. Looking ahead reads past all the awake rooms."""
         rows = self._run(
             "SELECT wake_at, room FROM jobserver_saves s WHERE wake_at <= ? AND (wake_at, room) > (?, ?) "
-            f"AND kind IN {marks(len(kinds))} AND NOT {_HELD_BY_ANOTHER} ORDER BY wake_at, room LIMIT {most}",
+            f"AND kind IN {marks(len(kinds))} AND NOT {HELD_BY_ANOTHER} ORDER BY wake_at, room LIMIT {most}",
             [now, *(cursor or (-LAST_DATE, "")), *kinds, self.holders.me],
         ).rows
         rooms = [room for _, room in rows]
@@ -124,30 +128,27 @@ class Store:
         ).rows
         return Page(rooms, None, later[0][0] if later else None)
 
-    def addressed(self, kinds: Sequence[str], cursor: Any, most: int, *, only_ours: bool = False) -> Page:
-        """The rooms with a post, and no other live holder. A page may be short, or empty, and still not the last.
+    def rooms_after(self, room: str) -> list[str]:
+        """The next few that have a save, in the database's order."""
+        statement = f"SELECT room FROM jobserver_saves WHERE room > ? ORDER BY room LIMIT {ROWS_PER_STATEMENT}"
+        return [room for (room,) in self._run(statement, [room]).rows]
 
-        Each room costs a few lookups in an index, however many posts wait. Subqueries that give one value keep it so:
-        PostgreSQL turns DISTINCT and EXISTS into joins, which may read a whole table for each page.
-        """
-        if only_ours:  # no more than are in memory, so they are all read at once, and the cursor is the rest
-            rooms = cursor or [room for room in self._our_addressed() if _kind(room) in kinds]
-            return Page(rooms[:most], rooms[most:] or None)
-        rows = self._run(
-            f"WITH RECURSIVE walk (room, step) AS (SELECT ({_FIRST_ADDRESSED.format('> ?')}), 1 UNION ALL "
-            f"SELECT ({_FIRST_ADDRESSED.format('> walk.room')}), step + 1 FROM walk "
-            f"WHERE room IS NOT NULL AND step < {most}) "
-            f"SELECT room, (SELECT {_HELD_BY_ANOTHER} FROM jobserver_saves s WHERE s.room = walk.room) "
-            "FROM walk WHERE room IS NOT NULL ORDER BY step",
-            [cursor or "", self.holders.me],
+    # These two also read a store of an older format, which only a server brings up to date.
+
+    def contents(self, room: str) -> tuple[bytes | None, list[Unfinished], list[Unfinished]]:
+        """A room's save, and its oldest posts and tasks."""
+
+        def read(table: str, columns: str) -> list[Unfinished]:
+            statement = f"SELECT {columns} FROM jobserver_{table} WHERE room = ? ORDER BY id LIMIT {MAX_POSTS_READ}"
+            return [Unfinished(*row) for row in self._run(statement, [room]).rows]
+
+        saves = self._run(
+            f"SELECT CAST(save AS {self._database.blob}) FROM jobserver_saves WHERE room = ?", [room]
         ).rows
-        rooms = [room for room, held_by_another in rows if _kind(room) in kinds and not held_by_another]
-        return Page(rooms, rows[-1][0] if len(rows) == most else None)
-
-    def _our_addressed(self) -> list[str]:
-        has_post = f"({_FIRST_ADDRESSED.format('>= s.room')}) = s.room"
-        rows = self._run(f"SELECT room FROM jobserver_saves s WHERE holder = ? AND {has_post}", [self.holders.me]).rows
-        return sorted(room for (room,) in rows)
+        save = saves[0][0] if saves else None
+        if self._format < 3:
+            return save, read("posts", "post"), []
+        return save, read("posts", "post, tries, error"), read("tasks", "task, tries, error")
 
     def listing(self) -> Iterator[tuple[str, int, int, int, int | None]]:
         """Each save's room, version, size, date and date of waking."""
@@ -173,7 +174,9 @@ class Store:
             self._update([each for each in commits if each.change.save and each.old_revision is not None])
             self._insert([each for each in commits if each.change.save and each.old_revision is None])
             self._delete([each for each in commits if not each.change.save])
-            self._move_posts([each.change for each in commits])
+            if rows := [row for each in commits for row in each.change.rows]:
+                for table in (self.posts, self.tasks, self.requests):
+                    table.write(rows)
             self._list_members([each for each in commits if each.change.users is not None])
             if not still_wanted():  # a room may have given up while this waited for a lock
                 raise Refused("it was withdrawn")
@@ -216,10 +219,11 @@ class Store:
         gone = {room for room, revision in self._let_go if self._held.get(room) == revision}
         with self._database.transaction():
             self._count_transaction()
-            self.holders.bury_the_silent()
+            for holder in self.holders.bury_the_silent():
+                self.tasks.free(holder)
             later = in_doubt | self._lock(list(gone))
             freed = list(gone - later)
-            for rooms in _chunks(freed):
+            for rooms in chunks(freed):
                 statement = f"UPDATE jobserver_saves SET holder = NULL WHERE room IN {marks(len(rooms))} AND holder = ?"
                 self._run(statement, [*rooms, self.holders.me])
         self._let_go = {(room, revision) for room, revision in self._let_go if room in later}
@@ -234,8 +238,22 @@ class Store:
     def retire(self) -> None:
         """End this holder. Whatever is written next is written by a new one."""
         with self._database.transaction():
+            self.tasks.free(self.holders.me)
             self.holders.retire()
-        self.holders, self._held = Holders(self._database), {}
+        self._held = {}
+
+    def retry_everything(self) -> None:
+        """For a server that is starting, as its code may have mended what failed."""
+        self.posts.release(LAST_DATE)
+        self.tasks.retry_all()
+
+    def tidy(self, now: int) -> int | None:
+        """Release the posts whose time has come, and forget old requests. Gives the date of the next release."""
+        self.requests.remove_some_old(now)
+        if (date := self.posts.next_retry()) is None or date > now:
+            return date
+        self.posts.release(now)
+        return self.posts.next_retry()
 
     def close(self) -> None:
         self._database.close()
@@ -246,7 +264,7 @@ class Store:
     def _lock(self, rooms: list[str]) -> set[str]:
         """Lock the rows of these rooms, and give the rooms whose rows another transaction has."""
         busy: set[str] = set()
-        for some in _chunks(rooms):
+        for some in chunks(rooms):
             select = f"SELECT room FROM jobserver_saves WHERE room IN {marks(len(some))}"
             ours = self._run(f"{select} {self._database.skip_locked}", some).rows
             if len(ours) < len(some):
@@ -261,7 +279,7 @@ class Store:
     def _update(self, commits: Sequence[Commit]) -> None:
         if commits:
             rows, parameters = values([(each.room, each.old_revision, *self._fields(each)) for each in commits])
-            self._change(
+            self._database.change(
                 len(commits),
                 "UPDATE jobserver_saves AS s SET revision = v.column3, holder = CAST(v.column4 AS BIGINT), "
                 "wake_at = CAST(v.column5 AS BIGINT), saved_at = v.column6, version = v.column7, save = v.column8 "
@@ -271,34 +289,27 @@ class Store:
 
     def _insert(self, commits: Sequence[Commit]) -> None:
         if commits:
-            rows, parameters = values([(each.room, _kind(each.room), *self._fields(each)) for each in commits])
-            self._change(len(commits), f"INSERT INTO jobserver_saves {rows} ON CONFLICT DO NOTHING", parameters)
+            rows, parameters = values([(each.room, kind_of(each.room), *self._fields(each)) for each in commits])
+            self._database.change(
+                len(commits), f"INSERT INTO jobserver_saves {rows} ON CONFLICT DO NOTHING", parameters
+            )
 
     def _delete(self, commits: Sequence[Commit]) -> None:
         for room, revision, *_ in commits:
             if revision is not None:
-                self._change(1, "DELETE FROM jobserver_saves WHERE room = ? AND revision = ?", [room, revision])
-            elif self._run("SELECT 1 FROM jobserver_saves WHERE room = ?", [room]).rows:
-                raise Conflict
-
-    def _move_posts(self, changes: Sequence[Change]) -> None:
-        for numbers in _chunks([number for change in changes for number in change.taken]):
-            self._change(len(numbers), f"DELETE FROM jobserver_posts WHERE id IN {marks(len(numbers))}", numbers)
-        for posts in _chunks([post for change in changes for post in change.posts]):
-            rows, parameters = values([(room, _kind(room), body) for room, body in posts])
-            self._run(f"INSERT INTO jobserver_posts (room, kind, post) {rows}", parameters)
+                statement = "DELETE FROM jobserver_saves WHERE room = ? AND revision = ?"
+                self._database.change(1, statement, [room, revision])
+        unsaved = list({Check(each.room) for each in commits if each.old_revision is None})
+        if unsaved and any(revision is not None for revision in self.revisions(unsaved)):
+            raise Conflict
 
     def _list_members(self, commits: Sequence[Commit]) -> None:
         if commits:
             rooms = [each.room for each in commits]
             self._run(f"DELETE FROM jobserver_members WHERE room IN {marks(len(rooms))}", rooms)
-        for members in _chunks([(each.room, user) for each in commits for user in each.change.users or ()]):
+        for members in chunks([(each.room, user) for each in commits for user in each.change.users or ()]):
             rows, parameters = values(members)
             self._run(f"INSERT INTO jobserver_members {rows}", parameters)
-
-    def _change(self, rows: int, statement: str, parameters: Sequence[object]) -> None:
-        if self._run(statement, parameters).changed != rows:
-            raise Conflict
 
     def _note_held(self, commits: Sequence[Commit]) -> None:
         for room, _, revision, change in commits:
@@ -306,11 +317,3 @@ class Store:
                 self._held.pop(room, None)
             else:
                 self._held[room] = revision
-
-
-def _kind(room: str) -> str:
-    return room.partition(":")[0]
-
-
-def _chunks(items: list[Any]) -> Iterator[list[Any]]:
-    return (items[at : at + ROWS_PER_STATEMENT] for at in range(0, len(items), ROWS_PER_STATEMENT))

@@ -57,6 +57,10 @@ class Worker:
     def submit(self, request: Request) -> None:
         self._do([request])
 
+    def note_time(self, steady_time: float) -> None:
+        """The next transaction writes it."""
+        self._store.holders.clock = int(steady_time)
+
     def let_go(self, room: str, revisions: list[int]) -> None:
         self._store.let_go(room, revisions)
         self._store.beat()

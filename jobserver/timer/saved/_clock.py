@@ -4,13 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime
+from typing import Any, NamedTuple
 
 from jobserver.timer._clock import Source, SteppedClock
-from jobserver.timer._queue import TICK, whole
+from jobserver.timer._dated import Dated
+from jobserver.timer._driver import Run
+from jobserver.timer._job import Job, OwnedJob, cooldown
+from jobserver.timer._queue import QUEUE, TICK, whole
+from jobserver.timer._repeat import Repeat
 from jobserver.timer._timer import Timer
 from jobserver.timer.saved import _image
-from jobserver.timer.saved._image import Image
-from jobserver.timer.saved._timer import Owner, SavedTimer
+from jobserver.timer.saved._image import Image, TimerSnapshot
+from jobserver.timer.saved._timer import Failure, Owner, SavedTimer
+
+
+class JobError(NamedTuple):
+    error: BaseException
+    fn: object
+    log_fields: dict[str, object]
 
 
 class SteadyTime:
@@ -32,6 +43,7 @@ class SavedClock(SteppedClock):
     """To load one: `resume`, make its owner, `restore`, and `follow`. Its present then includes the time away.
 
     If it is given a `steady` time before `follow`, it stands still instead, while away and in stalls.
+    Each job that falls due is given to `on_due`, which is to `run` it.
     """
 
     timer: SavedTimer
@@ -45,9 +57,24 @@ class SavedClock(SteppedClock):
         on_error: Callable[[BaseException, object, dict[str, object]], object],
         on_long_job: Callable[[object, float], object],
     ) -> None:
-        super().__init__(start, on_sooner, on_change, on_error, on_long_job)
+        def changed_while_resting() -> None:
+            self._forget_snapshot()
+            on_change()
+
+        super().__init__(start, on_sooner, changed_while_resting, on_error, on_long_job)
         self.timer = SavedTimer(self._driver, self._queue, self._calendar, owner, held=False)
         self.steady: SteadyTime | None = None
+        self.ran_until = 0.0  # how far it had got after its save, if it stands still while away
+        self.on_due: Callable[[Job], object] = self.run
+        self._queue.run_job = self._take_due
+        self._snapshot: TimerSnapshot | None = None  # until a timer changes
+        self._running: Job | None = None
+        self._errors: list[JobError] = []
+
+    def wake(self) -> None:
+        self.running, self._queue.on_change = True, self._forget_snapshot
+
+    # Writing, reading and putting back
 
     def resume(self, time: float, image: Image) -> None:
         """The timers come before the owner, as it may make children of them."""
@@ -65,16 +92,100 @@ class SavedClock(SteppedClock):
         _image.check_jobs(self.timer)
 
     def image(self) -> Image:
-        return _image.image_of(self.timer, self.start)
+        return _image.snapshot_of(self.timer, self.start).image
+
+    def snapshot(self) -> TimerSnapshot:
+        """It is the same object for as long as no timer changes."""
+        if self._snapshot is None:
+            self._snapshot = _image.snapshot_of(self.timer, self.start)
+        return self._snapshot
+
+    def put_back(self, snapshot: TimerSnapshot) -> None:
+        if snapshot is not self._snapshot:
+            _image.put_back(snapshot)
+            self._snapshot = snapshot
+
+    def rewind(self, time: float, start: int, runs: int) -> None:
+        """Go back to an earlier `time`, `start` and `runs`, and end the flush that is under way."""
+        self._queue.time, self._driver.fired = time, runs
+        self.set_date(start)
+        self.stop(finish_moment=False)
 
     def wake_date(self, image: Image) -> int | None:
         """When the first job that does something will be due, if the clock is put away now."""
+        wakes = _image.waking_timers(image)
         dates = [
             date
             for job, date in _image.run_dates(image)
-            if date is not None and job["method"] and ("when" in job or self.steady is None)
+            if date is not None and job["method"] and wakes[job["timer"]] and ("when" in job or self.steady is None)
         ]
         return min(dates, default=None)
+
+    def _forget_snapshot(self) -> None:
+        self._snapshot = None
+
+    # Due jobs
+
+    def is_saved(self, job: Job) -> bool:
+        return isinstance(job._timer, SavedTimer)
+
+    def log_fields(self, job: Job) -> Callable[[], dict[str, object]]:
+        """They can be asked for after it has ended."""
+        return Run(job, job._fn, job._timer).names
+
+    def run(self, job: Any) -> list[JobError]:
+        """Gives what it has raised."""
+        if self.is_saved(job):
+            self._snapshot = None
+        self._running, self._errors = job, []
+        try:
+            job._run()
+        finally:
+            self._running = None
+        return self._errors
+
+    def file_again(self, job: Job) -> None:
+        """It was given to `on_due`, and has not run."""
+        if job.active and job._entry is None:
+            job._timer._queue.file(job)
+
+    def repeats(self, job: Job) -> bool:
+        return isinstance(job, OwnedJob) and job._repeats
+
+    def skip_run(self, job: Any) -> None:
+        """Move a repeat that is due to its next beat, as if it had run."""
+        fn, arguments, job._fn, job._args = job._fn, job._args, cooldown, ()
+        if condition := isinstance(job, Repeat) and job._condition:
+            job._condition = None
+        job._entry[QUEUE].unfile(job)
+        job._run()
+        if job.active:
+            job._fn, job._args = fn, arguments
+            if condition:
+                job._condition = condition
+
+    def retry(self, job: Any, time: float, date: int, failure: Any) -> None:
+        """Have a job run again at this time, or if it goes by dates, at this date. `failure` is saved with it."""
+        speed = job._timer._queue.line()[0]
+        job._move(date - self.date if isinstance(job, Dated) else (time - self.time) * speed)
+        job._timer._failures[job] = Failure(job._order, failure)
+
+    def failure_of(self, job: Job) -> Any:
+        return job._timer._failure_of(job)
+
+    def failed_jobs(self) -> list[Job]:
+        return [job for timer in self.timer._saved_family() for job in timer._failures if timer._failure_of(job)]
+
+    def _take_due(self, job: Any) -> None:
+        self.run(job) if job._fn is cooldown else self.on_due(job)
+
+    def _report(self, error: BaseException, run: Run) -> None:
+        if run.job is self._running:
+            self._errors.append(JobError(error, run.fn, run.names()))
+        else:
+            super()._report(error, run)
+
+    # Time away
 
     def hold_unsaved(self, held: bool) -> None:
         for timer in self.timer._saved_family():
@@ -84,6 +195,11 @@ class SavedClock(SteppedClock):
     def date(self) -> int:
         """The date at `time`."""
         return self.start + int(whole(self.time))
+
+    @property
+    def began(self) -> float:
+        """Its source's time when its own was 0."""
+        return self._queue.began
 
     @property
     def runs(self) -> int:
@@ -97,5 +213,6 @@ class SavedClock(SteppedClock):
 
     def _trail(self, source: Source) -> None:
         self._queue.source = source = self.steady or source
-        began = source.now() - self.time  # as if it had not been away; a date in the past can't take it back further
+        began = source.now() - max(self.time, self.ran_until if self.steady else 0.0)
+        # That is as if it had not been away. A date in the past can't take it back further.
         self._queue.began = began if self.steady else min(began, source.base.time_of(self.start))

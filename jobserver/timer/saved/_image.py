@@ -5,36 +5,49 @@ Nothing in an image counts down, so it changes only when a job or a timer does. 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from datetime import timezone
+from collections.abc import Iterator
+from datetime import timedelta, timezone
 from math import ceil, inf
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from zoneinfo import ZoneInfo
 
-from jobserver.timer._cron import Schedule
+from jobserver.timer._cron import Schedule, zone_named
 from jobserver.timer._dated import Cron, Dated
 from jobserver.timer._job import OwnedJob, cooldown
 from jobserver.timer._queue import QUEUE
 from jobserver.timer._repeat import Repeat
-from jobserver.timer.saved._timer import KINDS, SavedTimer
+from jobserver.timer.saved._timer import KINDS, Arguments, Failure, SavedTimer
 
 Image: TypeAlias = dict[str, Any]
 
 LAST_DATE = 253_402_300_800 * 10**6  # the end of the year 9999
+_UNKNOWN_ZONE = "unknown zone "
+
+
+class TimerSnapshot(NamedTuple):
+    """An image, and the objects that it is of, in its order."""
+
+    image: Image
+    timers: list[SavedTimer]
+    jobs: list[OwnedJob]
 
 
 # Writing
 
 
-def image_of(top: SavedTimer, start: int) -> Image:
+def snapshot_of(top: SavedTimer, start: int) -> TimerSnapshot:
     family = top._saved_family()
+    for timer in family:
+        if timer._failures:
+            timer._failures = {job: each for job, each in timer._failures.items() if timer._failure_of(job)}
     numbers = {id(timer): number for number, timer in enumerate(family)}
     jobs = sorted((job for timer in family for job in timer._own_jobs()), key=lambda job: job._order)
-    return {
+    image = {
         "start": start,
         "timers": [_timer_fields(timer, numbers.get(id(timer._parent))) for timer in family],
-        "jobs": [_job_fields(job, numbers[id(job._timer)], top._owner.name_of) for job in jobs],
+        "jobs": [_job_fields(job, numbers[id(job._timer)]) for job in jobs],
     }
+    return TimerSnapshot(image, family, jobs)
 
 
 def _timer_fields(timer: SavedTimer, parent: int | None) -> dict[str, Any]:
@@ -45,18 +58,20 @@ def _timer_fields(timer: SavedTimer, parent: int | None) -> dict[str, Any]:
         "born": timer._born,
         "paused": timer._paused,
         "scale": timer._scale,
-        "offset": None if branch is None else branch._offset,
+        "offset": (branch and branch._offset) or None,
+        "wakes": timer._wakes,
     }
 
 
-def _job_fields(job: OwnedJob, timer: int, name_of: Callable[[object], str | None]) -> dict[str, Any]:
+def _job_fields(job: OwnedJob, timer: int) -> dict[str, Any]:
+    name_of = job._timer._owner.name_of
     fields = {
         "timer": timer,
         "kind": KINDS[type(job)],
         "method": None if job._fn is cooldown else name_of(job._fn),
-        "args": list(job._args),
+        "args": job._args.stored,
         "key": job._key,
-        "due": None if job._entry[QUEUE] is job._timer._calendar else job._due,
+        "due": None if job._entry and job._entry[QUEUE] is job._timer._calendar else job._due,
     }
     if isinstance(job, Repeat):
         fields |= {"origin": job._origin, "interval": job._interval, "left": job._left, "missed": job._missed}
@@ -67,6 +82,8 @@ def _job_fields(job: OwnedJob, timer: int, name_of: Callable[[object], str | Non
         zone = job._schedule.zone
         fields |= {"spec": " ".join(job._schedule.fields), "latest": job._latest}
         fields["zone"] = zone.key if isinstance(zone, ZoneInfo) else zone.utcoffset(None)
+    if job._timer._failures and (failure := job._timer._failure_of(job)):
+        fields["failure"] = failure
     return fields
 
 
@@ -78,61 +95,97 @@ def restore_timers(top: SavedTimer, image: Image) -> list[SavedTimer]:
     family: list[Any] = []
     for fields in image["timers"]:
         timer: Any = top if fields["parent"] is None else family[fields["parent"]].child(fields["name"])
-        timer._born = fields["born"]
+        timer._born, timer._wakes = fields["born"], fields.get("wakes", timer._wakes)
         timer._retime(fields["paused"], fields["scale"])
-        if fields["offset"] is not None:
+        if fields["offset"] is not None or timer._own_branch():
             timer._set_speed(0.0 if timer._paused else timer._scale)
-            timer._queue._offset, timer._queue._since = fields["offset"], -inf
-            timer._queue.arm()
+            timer._queue._offset, timer._queue._since = fields["offset"] or 0.0, -inf
+            timer._queue.finish_gathering()
         family.append(timer)
     return family
 
 
 def restore_jobs(family: list[SavedTimer], image: Image) -> None:
-    """In their order, which settles ties. A method that the owner lacks is left as its name."""
-    owner = family[0]._owner
+    """In their order, which settles ties."""
+    classes = {name: cls for cls, name in KINDS.items()}
+    for fields in image["jobs"]:
+        if (cls := classes.get(fields["kind"])) is None:
+            raise ValueError(f"the save has a job of the unknown kind {fields['kind']!r}")
+        restore_job(family[fields["timer"]], object.__new__(cls), fields)
+
+
+def restore_job(timer: SavedTimer, job: OwnedJob, fields: dict[str, Any]) -> None:
+    """Start a job that is new or has ended. A method that the owner lacks is left as its name."""
 
     def find(name: str | None) -> Any:
-        return name and (owner.method(name) or name)
+        return name and (timer._owner.method(name) or name)
 
-    for fields in image["jobs"]:
-        timer, job = family[fields["timer"]], _new_job(fields, find)
-        timer._start(job, find(fields["method"]) or cooldown, tuple(fields["args"]), fields["key"], inf)
-        if fields["due"] is None:
-            job._entry[QUEUE].unfile(job)
-            timer._calendar.file(job)
-        else:
-            job._move_to(fields["due"])
+    if isinstance(job, Repeat):
+        job._interval, job._origin = fields["interval"], fields["origin"]
+        job._configure(fields["left"], find(fields["condition"]), fields["missed"])
+    if isinstance(job, Dated):
+        job._when = fields["when"]
+    if isinstance(job, Cron):
+        job._schedule, job._latest = Schedule(tuple(fields["spec"].split()), _zone(fields["zone"])), fields["latest"]
+    arguments = Arguments(timer._owner, fields["method"], fields["args"])
+    timer._start(job, find(fields["method"]) or cooldown, arguments, fields["key"], inf)
+    if fields["due"] is None:
+        job._entry[QUEUE].unfile(job)
+        timer._calendar.file(job)
+    else:
+        job._move_to(fields["due"])
+    if "failure" in fields:
+        timer._failures[job] = Failure(job._order, fields["failure"])
 
 
-def _new_job(fields: dict[str, Any], find: Callable[[str | None], Any]) -> OwnedJob:
-    match fields["kind"]:
-        case "after":
-            return OwnedJob()
-        case "every":
-            repeat = Repeat(fields["interval"])
-            repeat._configure(fields["left"], find(fields["condition"]), fields["missed"])
-            repeat._origin = fields["origin"]
-            return repeat
-        case "at":
-            return Dated(fields["when"])
-        case "cron":
-            zone = fields["zone"]
-            schedule = Schedule(tuple(fields["spec"].split()), (ZoneInfo if isinstance(zone, str) else timezone)(zone))
-            return Cron(schedule, fields["when"], fields["latest"])
-    raise ValueError(f"the save has a job of the unknown kind {fields['kind']!r}")
+def _zone(stored: str | timedelta) -> ZoneInfo | timezone:
+    """One that this machine lacks gets a stand-in, so that a migration can replace its job."""
+    if isinstance(stored, timedelta):
+        return timezone(stored)
+    return zone_named(stored) or timezone(timedelta(), f"{_UNKNOWN_ZONE}{stored!r}")
+
+
+def put_back(snapshot: TimerSnapshot) -> None:
+    """Make the tree as it was, out of the same timers and jobs, as a game may be holding them."""
+    image, timers, jobs = snapshot
+    known = {id(timer) for timer in timers}
+    for timer in timers[0]._saved_family():
+        if id(timer) not in known:
+            timer.close()
+        for job in timer._own_jobs():
+            job.cancel()
+    for timer in timers:
+        timer._failures, timer._named_children = {}, {}
+        if timer._closed:
+            timer._closed, timer._unsaved = False, None
+        if timer._parent is not None:
+            timer._attach(timer._parent, timer._child_name)
+    restore_timers(timers[0], image)
+    for job, fields in zip(jobs, image["jobs"], strict=True):
+        restore_job(timers[fields["timer"]], job, fields)
 
 
 def check_jobs(top: SavedTimer) -> None:
-    """Raises if a job could only fail, as its method is gone or takes other arguments now."""
+    """Raises if a job could only fail, as its method is gone or takes other arguments now, or its zone is unknown."""
     jobs = [job for timer in top._saved_family() for job in timer._own_jobs()]
-    calls = [(job._fn, len(job._args)) for job in jobs]
-    calls += [(job._condition, 0) for job in jobs if isinstance(job, Repeat)]
+    calls = [(job._fn, job._args.stored) for job in jobs]
+    calls += [(job._condition, []) for job in jobs if isinstance(job, Repeat)]
     if missing := sorted({fn for fn, _ in calls if isinstance(fn, str)}):
         raise AttributeError(f"there is no method {', '.join(missing)}")
-    for fn, count in calls:
+    for fn, stored in calls:
         if fn is not cooldown and (name := top._owner.name_of(fn)) is not None:
-            top._owner.check_fit(name, count)
+            top._owner.check_stored(name, stored)
+    for zone in (f"{job._schedule.zone}" for job in jobs if isinstance(job, Cron)):
+        if zone.startswith(_UNKNOWN_ZONE):
+            raise TypeError(f"a cron has the {zone}")
+
+
+def waking_timers(image: Image) -> list[bool]:
+    """For each timer, whether its jobs wake a sleeping room."""
+    wakes: list[bool] = []
+    for fields in image["timers"]:
+        wakes.append(fields.get("wakes", True) and (fields["parent"] is None or wakes[fields["parent"]]))
+    return wakes
 
 
 def run_dates(image: Image) -> Iterator[tuple[dict[str, Any], int | None]]:

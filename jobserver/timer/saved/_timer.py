@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from datetime import datetime, timezone
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
 from jobserver.timer import _checks
 from jobserver.timer._calendar import Calendar
 from jobserver.timer._checks import Seconds
+from jobserver.timer._cron import zone_named
 from jobserver.timer._dated import Cron, Dated
 from jobserver.timer._driver import Driver
 from jobserver.timer._job import Job, OwnedJob
@@ -25,11 +26,31 @@ class Owner(Protocol):
     """Whose methods the jobs are."""
 
     ready: bool  # false while it is being made, which happens again at each load
+    reuses_repeats: bool  # a new repeat with no key is the pending one that it equals
 
     def name_of(self, fn: object) -> str | None: ...
     def method(self, name: str) -> Callable[..., object] | None: ...
-    def check_fit(self, name: str, count: int) -> None: ...
-    def copy(self, name: str, value: object) -> Any: ...
+    def check_stored(self, name: str, stored: list[Any]) -> None: ...
+    def store_arguments(self, name: str, args: tuple[Any, ...]) -> list[Any]: ...
+    def job_arguments(self, name: str, stored: list[Any]) -> list[Any]: ...
+    def store_key(self, key: Hashable) -> Hashable: ...
+
+
+class Arguments:
+    """A saved job's. Each use gets new copies, so no run can change what the next one is given."""
+
+    __slots__ = ("_method", "_owner", "stored")
+
+    def __init__(self, owner: Owner, method: str, stored: list[Any]) -> None:
+        self._owner, self._method, self.stored = owner, method, stored
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._owner.job_arguments(self._method, self.stored) if self.stored else ())
+
+
+class Failure(NamedTuple):
+    order: int  # the job's, so that the failure is forgotten if the job is rescheduled
+    details: Any
 
 
 class SavedTimer(Timer):
@@ -37,13 +58,26 @@ class SavedTimer(Timer):
 
     def __init__(self, driver: Driver, queue: Queue, calendar: Calendar, owner: Owner, held: bool) -> None:
         super().__init__(driver, queue, calendar)
-        self._owner, self._held = owner, held
+        self._owner, self._held, self._wakes = owner, held, True
         self._unsaved: Timer | None = None
+        self._failures: dict[Job, Failure] = {}  # of the jobs that wait to be tried again
+
+    @property
+    def wakes(self) -> bool:
+        return self._wakes
+
+    @wakes.setter
+    def wakes(self, wakes: bool) -> None:
+        if not isinstance(wakes, bool):
+            raise TypeError(f"wakes must be True or False, not {wakes!r}")
+        self._wakes = wakes
+        self._note_change()
 
     def after(
         self, delay: Seconds, fn: Callable[..., object] | None = None, *args: Any, key: Hashable | None = None
     ) -> Job:
-        return super().after(delay, fn, *self._vetted(fn, args, key), key=key)
+        arguments = self._vetted(fn, args)
+        return self._given(super().after(delay, fn, key=self._vetted_key(key)), arguments)
 
     def every(
         self,
@@ -56,16 +90,16 @@ class SavedTimer(Timer):
         missed: Missed = "skip",
         key: Hashable | None = None,
     ) -> Job:
-        self._check_method("condition", condition, 0)
-        copies = self._vetted(fn, args, key)
-        return super().every(
-            interval, fn, *copies, first=first, times=times, condition=condition, missed=missed, key=key
-        )
+        self._vetted(condition, (), "condition")
+        arguments, key = self._vetted(fn, args), self._vetted_key(key)
+        job = super().every(interval, fn, first=first, times=times, condition=condition, missed=missed, key=key)
+        return self._or_its_equal(self._given(job, arguments))
 
     def at(
         self, when: datetime, fn: Callable[..., object] | None = None, *args: Any, key: Hashable | None = None
     ) -> Job:
-        return super().at(when, fn, *self._vetted(fn, args, key), key=key)
+        arguments = self._vetted(fn, args)
+        return self._given(super().at(when, fn, key=self._vetted_key(key)), arguments)
 
     def cron(
         self,
@@ -75,12 +109,19 @@ class SavedTimer(Timer):
         tz: str | ZoneInfo | timezone,
         key: Hashable | None = None,
     ) -> Job:
-        if isinstance(tz, ZoneInfo) and tz.key is None:
-            raise _unsaveable("tz has no name")
-        return super().cron(spec, fn, *self._vetted(fn, args, key), tz=tz, key=key)
+        if isinstance(tz, ZoneInfo) and (tz.key is None or zone_named(tz.key) is None):
+            raise _unsaveable(f"tz can't be found again by its key, {tz.key!r}; give a name such as 'Asia/Seoul'")
+        arguments = self._vetted(fn, args)
+        return self._or_its_equal(self._given(super().cron(spec, fn, tz=tz, key=self._vetted_key(key)), arguments))
 
     def push(self, fn: Callable[..., object], *args: Any, after: Seconds = 0.0) -> None:
-        super().push(fn, *self._vetted(fn, args, None), after=after)
+        super().push(fn, *self._vetted(fn, args), after=after)
+
+    def cancel(self, key: Hashable) -> bool:
+        return super().cancel(self._as_stored(key))
+
+    def remaining(self, key: Hashable) -> float:
+        return super().remaining(self._as_stored(key))
 
     def child(self, name: str | None = None) -> Timer:
         self._check_open()
@@ -91,12 +132,38 @@ class SavedTimer(Timer):
             return self._unsaved.child()
         if isinstance(name, str) and name not in self._named_children:
             SavedTimer(self._driver, self._queue, self._calendar, self._owner, self._held)._attach(self, name)
+            self._note_change()
         return super().child(name)
 
-    def _start(self, job: J, fn: Any, args: tuple[Any, ...], key: Hashable | None, delay: float) -> J:
+    def close(self) -> None:
+        self._note_change()
+        super().close()
+
+    def _start(self, job: J, fn: Any, args: Any, key: Hashable | None, delay: float) -> J:
         if type(job) not in KINDS:
             raise _unsaveable("A script or a FrameLoop was started")
         return super()._start(job, fn, args, key, delay)
+
+    def _given(self, job: Job, arguments: Arguments) -> Job:
+        job._args = arguments
+        self._note_change()
+        return job
+
+    def _or_its_equal(self, repeat: Job) -> Job:
+        if repeat._key is None and self._owner.reuses_repeats:
+            for pending in self._unkeyed.values():
+                if pending is not repeat and _schedule_of(pending) == _schedule_of(repeat):
+                    repeat.cancel()
+                    return pending  # type: ignore[no-any-return]
+        return repeat
+
+    def _note_change(self) -> None:
+        if (on_change := self._queue.base.on_change) is not None:
+            on_change()
+
+    def _failure_of(self, job: Job) -> Any:
+        failure = self._failures.get(job)
+        return failure.details if failure and job.active and failure.order == job._order else None
 
     def _hold(self, held: bool) -> None:
         self._held = held
@@ -110,28 +177,41 @@ class SavedTimer(Timer):
             family += timer._named_children.values()
         return family
 
-    def _vetted(self, fn: object, args: tuple[Any, ...], key: Hashable | None) -> list[Any]:
-        """Gives copies of the arguments."""
+    def _vetted(self, fn: object, args: tuple[Any, ...], role: str = "fn") -> Arguments:
         if not self._owner.ready:
             raise TypeError(
                 "__init__ runs at every load, so it can't schedule a saved job; do that in on_create, "
                 "or use an unnamed self.timer.child(), which is not saved"
             )
-        self._check_method("fn", fn, len(args))
-        try:
-            self._owner.copy("key", key)
-            return [self._owner.copy(f"args[{at}]", arg) for at, arg in enumerate(args)]
-        except TypeError as error:
-            raise _unsaveable(f"{error}") from None
-
-    def _check_method(self, role: str, fn: object, count: int) -> None:
-        if fn is None:
-            return
+        if fn is None and not args:
+            return Arguments(self._owner, "", [])
         if (name := self._owner.name_of(fn)) is None:
             _checks.function(role, fn)
             what = getattr(fn, "__qualname__", type(fn).__name__)
             raise _unsaveable(f"{role} is {what}, not a method of this room, as in after(60, self.finish, 'farm')")
-        self._owner.check_fit(name, count)
+        try:
+            return Arguments(self._owner, name, self._owner.store_arguments(name, args))
+        except TypeError as error:
+            raise _unsaveable(f"{error}") from None
+
+    def _vetted_key(self, key: Hashable | None) -> Hashable | None:
+        try:
+            return self._owner.store_key(key)
+        except TypeError as error:
+            raise _unsaveable(f"{error}") from None
+
+    def _as_stored(self, key: Hashable) -> Hashable:
+        try:
+            return self._owner.store_key(key)
+        except TypeError:
+            return key
+
+
+def _schedule_of(job: Job) -> tuple[object, ...]:
+    """All that two calls of `every` or `cron` must agree in to mean the same job."""
+    if isinstance(job, Repeat):
+        return job._fn, job._args.stored, job._interval, job._condition, job._missed, job._left is None
+    return job._fn, job._args.stored, job._schedule if isinstance(job, Cron) else None
 
 
 def _unsaveable(why: str) -> TypeError:

@@ -80,3 +80,20 @@ class Hall(Visits, Room):
 class Vault(Visits, SavedRoom):
     open_on_join = True
     while_asleep = "catch_up"
+
+
+class Till(SavedRoom):
+    def on_message(self, session, text):
+        self.state["sales"] = self.state.get("sales", 0) + 1
+        session.send(f"sale {self.state['sales']}")
+        if text == "jam":
+            raise KeyError(text)
+        if text == "order":
+            self.post(f"till:{self.name}", "stock", 3)
+            self.run_task(self.phone, "supplier")
+
+    def stock(self, count):
+        self.broadcast(f"{count} more")
+
+    async def phone(self, whom):
+        await self.call_room(f"till:{self.name}", "stock", 5, request_id=whom)

@@ -9,8 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from jobserver.saved._vault import Post
-from jobserver.saved.store import open_store
+from jobserver.saved.store import Post, open_store
 from tests.stores import SQLiteFile, commit
 from tests.support import PATIENCE, ROOT, ServerProcess, wait_until
 

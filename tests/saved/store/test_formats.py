@@ -1,5 +1,6 @@
 """Stores that earlier releases wrote. The files in `formats` are never changed, and every release must open them."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -12,6 +13,7 @@ from jobserver.saved import unseal
 from jobserver.saved.store import open_store
 from jobserver.testing import Sim
 from tests.saved.store.formats.museum import START, VALUES, Museum
+from tests.saved.store.formats.workshop import Workshop
 from tests.support import run
 
 
@@ -20,13 +22,18 @@ def opened_copy(store, format):
     if "://" not in store.url:
         shutil.copy(original, store.url)
     else:
-        tables = [("saves", "*"), ("posts (room, kind, post)", "room, kind, post"), ("members", "*")]
+        store.sql((original.parent / f"{format}.postgres.sql").read_text())
         with closing(sqlite3.connect(f"{original.as_uri()}?immutable=1", uri=True)) as source:
-            store.sql((original.parent / f"{format}.postgres.sql").read_text())
-            for table, columns in tables[: 1 + format]:
-                for row in source.execute(f"SELECT {columns} FROM jobserver_{table.split()[0]}"):
-                    store.sql(f"INSERT INTO jobserver_{table} VALUES ({', '.join(['%s'] * len(row))})", row)
-    assert "museum:하늘" in run("saves", "--store", store.url).stdout  # which migrates nothing
+            for table in ["saves", "posts", "members", "tasks", "requests"][: {1: 2, 2: 3, 3: 5}[format]]:
+                rows = source.execute(f"SELECT * FROM jobserver_{table}")
+                first = table in ("posts", "tasks")  # whose ids are left to PostgreSQL
+                columns = [column[0] for column in rows.description[first:]]
+                marks = ", ".join(["%s"] * len(columns))
+                for row in rows:
+                    store.sql(f"INSERT INTO jobserver_{table} ({', '.join(columns)}) VALUES ({marks})", row[first:])
+    room = "workshop:하늘" if format == 3 else "museum:하늘"
+    assert room in run("saves", "--store", store.url).stdout  # which migrates nothing
+    assert json.loads(run("saves", room, "--store", store.url).stdout)["state"]
     return closing(open_store(store.url))
 
 
@@ -50,3 +57,22 @@ def test_a_store_of_each_format_opens_whole(store, format):
         ]
         assert sim.call_room("museum:new", "look", create=False)[0]["log"] == [(("posted", date(2030, 1, 1)), 400)]
         assert sim.connect(user_id="42").read() == {1: [], 2: ["* Room 하늘 was restored."]}[format]
+
+
+async def test_a_store_of_format_3_opens_whole(store):
+    """It was left 10 s after `fill` had been called with the id "order", and had failed wherever it could."""
+    with opened_copy(store, 3) as opened, Sim(Workshop, start=START + timedelta(seconds=400)) as sim:
+        shown = json.loads(run("saves", "workshop:하늘", "--store", store.url).stdout)
+        assert [(each["args"][0], each.get("tries")) for each in shown["timer"]["jobs"] + shown["tasks"]] == [
+            *(("job", 3), ("failed task", 1), ("new task", None))
+        ]
+        assert shown["posts"] == [{"method": "refuse", "args": [], "returned_by": "workshop:third", "code": "no"}]
+        sim._store, Workshop.sent = opened, []
+        sim.restart()
+        sim.advance(1)
+        await sim.settle()
+        assert sim.call_room("workshop:하늘", "fill", request_id="order") == "first result"
+        log = ["job", "refuse to workshop:third: no", "work to workshop:none: no_room"]
+        assert sim.call_room("workshop:하늘", "look") == ({"tools": {"saw": 1}, "price": "1.50", "log": log}, False)
+        assert sim.call_room("workshop:other", "look")[0]["log"] == ["failed post", "post behind it"]
+        assert Workshop.sent == ["new task", "failed task"]

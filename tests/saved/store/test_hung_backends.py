@@ -9,8 +9,7 @@ import psutil
 import psycopg
 import pytest
 
-from jobserver.saved._vault import Post
-from jobserver.saved.store import Request, StoreError, ThreadWorker, open_store
+from jobserver.saved.store import Post, Request, StoreError, ThreadWorker, open_store
 from tests.bank import FLAGS
 from tests.stores import commit
 from tests.support import PATIENCE, ServerProcess, http_get, wait_until
@@ -43,7 +42,7 @@ class Freezer:
                 self.freeze(run("SELECT pg_backend_pid()").rows[0][0])
             return run(statement, *parameters)
 
-        database.run = store._run = run_or_freeze
+        database.run = store._run = store.posts._run = run_or_freeze
 
     def thaw(self):
         for pid in self.frozen:
@@ -144,5 +143,5 @@ def test_a_statement_that_is_given_up_leaves_no_backend_waiting(postgres):
     with contextlib.closing(open_store(postgres.url)) as store, psycopg.connect(postgres.url) as other:
         other.execute("LOCK TABLE jobserver_posts")
         with pytest.raises(StoreError, match="has not answered"):
-            store.posts("v:1")
+            store.posts.waiting("v:1")
         wait_until(lambda: postgres.sql(OTHER_BACKENDS) == [(other.info.backend_pid,)])

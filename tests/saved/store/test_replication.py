@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from jobserver.saved._vault import Post
-from jobserver.saved.store import StoreError, open_store
+from jobserver.saved.store import Post, StoreError, open_store
 from tests.stores import Postgres, commit
 from tests.support import free_port, run
 
@@ -21,10 +20,10 @@ def test_a_database_that_publishes_all_its_tables_can_be_a_store(postgres, forma
     with closing(open_store(postgres.url)) as store:
         first = commit("v:1", None, 1, posts=[Post("v:1", b"")])
         store.write([first._replace(change=first.change._replace(users=["ann"]))])
-        last = commit("v:1", 1, 2, save=None, taken=[store.posts("v:1")[0][0]])
+        last = commit("v:1", 1, 2, save=None, taken=[store.posts.waiting("v:1")[0][0]])
         store.write([last._replace(change=last.change._replace(users=[]))])
         store.retire()
-    assert postgres.sql("SELECT format FROM jobserver_format") == [(2,)]
+    assert postgres.sql("SELECT format FROM jobserver_format") == [(3,)]
 
 
 @pytest.mark.usefixtures("postgres_server")  # to be skipped with the others; its many databases are slow to copy

@@ -4,18 +4,17 @@ from contextlib import closing
 
 import pytest
 
-from jobserver.saved._vault import Post
-from jobserver.saved.store import open_store
+from jobserver.saved.store import Post, open_store
 from tests.stores import commit
 
 PAGE = 16
 
 
 def sweep(store, **options):
-    page = store.addressed(["v"], None, PAGE, **options)
+    page = store.posts.addressed(["v"], None, PAGE, **options)
     rooms = page.rooms
     while page.cursor is not None:
-        page = store.addressed(["v"], page.cursor, PAGE, **options)
+        page = store.posts.addressed(["v"], page.cursor, PAGE, **options)
         assert len(page.rooms) <= PAGE
         rooms = rooms + page.rooms
     return rooms
@@ -60,8 +59,8 @@ def test_a_page_costs_no_more_when_ten_times_as_many_posts_wait(store, room):
         )
 
     def look():
-        assert opened.addressed(["v"], None, PAGE).rooms[0] == "v:1"
-        assert opened.addressed(["v"], None, PAGE, only_ours=True).rooms == ["v:1"]
+        assert opened.posts.addressed(["v"], None, PAGE).rooms[0] == "v:1"
+        assert opened.posts.addressed(["v"], None, PAGE, only_ours=True).rooms == ["v:1"]
         assert opened.load(["v:0"])[0].posts == ()
 
     with closing(open_store(store.url)) as opened:

@@ -4,8 +4,7 @@ import queue
 
 import pytest
 
-from jobserver.saved._vault import Post
-from jobserver.saved.store import Conflict, Request, StoreError, ThreadWorker, open_store
+from jobserver.saved.store import Conflict, Post, Request, StoreError, ThreadWorker, open_store
 from tests.stores import commit
 from tests.support import PATIENCE, wait_until
 
@@ -39,7 +38,7 @@ def test_a_conflict_fails_only_its_own_room_and_takes_its_posts_with_it(opened):
     results = work(opened(), *group, *others)
     assert [at for at, result in enumerate(results) if isinstance(result, Conflict)] == [7, 20, 21]
     first, seventh, new = opened().load(["v:0", "v:7", "v:new"])
-    assert [int(body) for _, body in first.posts] == [n for n in range(20) if n != 7]
+    assert [int(post.body) for post in first.posts] == [n for n in range(20) if n != 7]
     assert (first.revision, seventh.revision, new.revision) == (2, 1, None)
 
 
@@ -67,7 +66,7 @@ def test_rooms_are_due_for_others_only_once_their_holder_is_silent(opened):
     holder.write([commit("v:1", None, 1, wake_date=5, posts=[Post("v:1", b"")])])
 
     def to_wake():
-        return other.due(["v"], 10, None, 9).rooms + other.addressed(["v"], None, 9).rooms
+        return other.due(["v"], 10, None, 9).rooms + other.posts.addressed(["v"], None, 9).rooms
 
     for _ in range(5):
         holder.beat()

@@ -1,0 +1,218 @@
+"""Typed state and typed arguments, by pydantic. Only a typed room imports this file.
+
+What is stored is always plain. A typed value is accepted only if it has been turned into plain values and back, and has
+come through whole.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from enum import Enum
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any, get_origin, get_type_hints
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+
+from jobserver._log import short
+from jobserver.rooms import CallError, calls
+from jobserver.saved._compare import Mismatch, attributes, compare_reloaded, compare_stored
+from jobserver.saved._snapshot import is_model
+from jobserver.wire import ATOMS, MAX_DEPTH, pack, plain_copy
+
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+_BASES = {dict: dict, list: list, deque: list, tuple: tuple, set: set, frozenset: frozenset, bytearray: bytes}
+
+
+# To plain values, and back
+
+
+def to_plain(name: str, value: object, adapter: TypeAdapter[Any] = _ANY) -> Any:
+    """Raises `TypeError` with the path, from `name`, to a part that can't be stored."""
+    if type(value) not in ATOMS:
+        try:
+            value = _dump(adapter, value)
+        except (AttributeError, TypeError, ValueError) as error:
+            cause = "a dataclass or a model can't be a key or be in a set" if "unhashable" in f"{error}" else error
+            raise TypeError(f"{name}{_path_to_fault(value)} can't be saved: {cause}") from None
+    return plain_copy(name, value, convert=_simplify)
+
+
+def _dump(adapter: TypeAdapter[Any], value: object) -> object:
+    return adapter.dump_python(value, by_alias=False, round_trip=True, warnings=False)
+
+
+def _simplify(value: object) -> object:
+    """For what pydantic leaves as it is."""
+    if isinstance(value, Enum):
+        return _dump(_ANY, value.value)
+    for kind, base in _BASES.items():
+        if isinstance(value, kind):
+            return base(value)
+    try:
+        if not isinstance(value, Iterator) and type(text := to_jsonable_python(value)) is str:  # a Decimal, a UUID
+            return text
+    except ValueError:
+        pass
+    raise TypeError(f"is of the type {type(value).__name__}, which can't be saved")
+
+
+def _path_to_fault(value: Any, depth_left: int = MAX_DEPTH) -> str:
+    parts: dict[str, object] = {}
+    if is_model(type(value)):
+        parts = {f".{name}": part for name, part in attributes(value).items()}
+    elif isinstance(value, dict | list | tuple | deque):
+        parts = {
+            f"[{short(at)}]": part for at, part in (value.items() if isinstance(value, dict) else enumerate(value))
+        }
+    for step, part in parts.items() if depth_left else ():
+        try:
+            _dump(_ANY, part)
+        except (AttributeError, TypeError, ValueError):
+            return step + _path_to_fault(part, depth_left - 1)
+    return ""
+
+
+def _validate(adapter: TypeAdapter[Any], plain: object, *, forbid_extra: bool = False) -> Any:
+    """Raises `Mismatch`."""
+    try:
+        return adapter.validate_python(plain, strict=False, by_name=True, extra="forbid" if forbid_extra else None)
+    except ValidationError as error:
+        first = error.errors()[0]
+        found = "" if first["type"] == "missing" else f", and it is {short(first['input'])}"
+        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
+        raise Mismatch(f"doesn't fit its type: {first['msg']}{found}").within(path) from None
+
+
+@lru_cache(1024)
+def _state_adapter(state_type: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(state_type)
+
+
+def _field_names(cls: Any) -> Collection[str]:
+    return [each.name for each in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else list(cls.model_fields)
+
+
+class TypedState:
+    """One room's. It has the same methods as `DictState`."""
+
+    def __init__(self, state_type: Any) -> None:
+        self._cls, self._adapter = get_origin(state_type) or state_type, _state_adapter(state_type)
+        self._unknown: dict[Any, Any] = {}  # the save's fields that the type lacks
+
+    def new(self) -> Any:
+        try:
+            return self._cls()
+        except (TypeError, ValidationError) as error:
+            error.add_note(f"a room's state begins as {self._cls.__name__}(), so each of its fields needs a default")
+            raise
+
+    def pack(self, state: object) -> bytes:
+        if not isinstance(state, self._cls):
+            raise TypeError(f"state must be a {self._cls.__name__}, not {type(state).__name__}")
+        plain = to_plain("state", state, self._adapter)
+        packed = pack(plain | self._unknown if self._unknown else plain)  # first, as a validator may change `plain`
+        try:
+            compare_reloaded(state, _validate(self._adapter, plain))
+        except Mismatch as mismatch:
+            raise TypeError(f"state{mismatch.path} {mismatch}") from None
+        return packed
+
+    def load(self, stored: Any) -> Any:
+        if isinstance(stored, self._cls):  # `on_migrate` has made it
+            return stored
+        if not isinstance(stored, dict):
+            raise TypeError(f"state must be a dict or a {self._cls.__name__}, not {type(stored).__name__}")
+        known = self._known_part(to_plain("state", stored))
+        try:
+            state = _validate(self._adapter, plain_copy("state", known))
+            compare_stored(known, to_plain("state", state, self._adapter))
+        except Mismatch as mismatch:
+            raise self._refusal(f"state{mismatch.path} {mismatch}") from None
+        return state
+
+    def _known_part(self, stored: dict[Any, Any]) -> dict[Any, Any]:
+        if getattr(self._cls, "model_config", {}).get("extra") == "allow":
+            return stored
+        fields = _field_names(self._cls)
+        self._unknown = {name: value for name, value in stored.items() if name not in fields}
+        if self._unknown and (missing := [name for name in fields if name not in stored]):
+            raise self._refusal(
+                f"it has state.{', state.'.join(map(str, self._unknown))}, and lacks state.{', state.'.join(missing)}, "
+                "as after a rename"
+            )
+        return {name: value for name, value in stored.items() if name in fields}
+
+    def _refusal(self, why: str) -> ValueError:
+        return ValueError(f"the save doesn't fit {self._cls.__name__}: {why}; raise version, and mend it in on_migrate")
+
+
+# Arguments
+
+
+class TypedArguments:
+    """Those of one method. It has the same methods as `PlainArguments`. A misfit raises `CallError`."""
+
+    def __init__(self, cls: type, name: str) -> None:
+        self._title, method = f"{cls.__name__}.{name}", calls.bound(calls.member_method(cls, name), object())
+        assert method is not None
+        self._method, self._signature = method, inspect.signature(method)
+        self._adapters: dict[str, TypeAdapter[Any]] = {}
+
+    def store(self, args: Sequence[object]) -> list[Any]:
+        try:
+            stored = [to_plain(name, arg) for arg, (name, _) in zip(args, self._parameters(len(args)), strict=True)]
+        except TypeError as error:
+            raise self._misfit(f"{error}") from None
+        for arg, arrived, (name, _) in zip(args, self.load(stored), self._parameters(len(args)), strict=True):
+            try:
+                compare_reloaded(arg, arrived, exact=False)
+            except Mismatch as mismatch:
+                raise self._misfit(f"{name}{mismatch.path} {mismatch}; annotate the parameter with its type") from None
+        return stored
+
+    def load(self, stored: Sequence[object]) -> list[Any]:
+        args = []
+        for arg, (name, parameter) in zip(calls.copy_arguments(stored), self._parameters(len(stored)), strict=True):
+            try:
+                args.append(_validate(self._adapter(parameter), arg, forbid_extra=True))
+            except Mismatch as mismatch:
+                raise self._misfit(f"{name}{mismatch.path} {mismatch}") from None
+        return args
+
+    def _parameters(self, count: int) -> list[tuple[str, inspect.Parameter]]:
+        """For each argument, what to call it and the parameter that takes it."""
+        try:
+            taken = self._signature.bind(*range(count)).arguments
+        except TypeError as error:
+            raise self._misfit(f"it can't take {count} argument{'s' * (count != 1)} ({error})") from None
+        found = []
+        for name, numbers in taken.items():
+            names = [f"{name}[{at}]" for at in range(len(numbers))] if isinstance(numbers, tuple) else [name]
+            found += [(each, self._signature.parameters[name]) for each in names]
+        return found
+
+    def _adapter(self, parameter: inspect.Parameter) -> TypeAdapter[Any]:
+        if parameter.annotation is parameter.empty:
+            return _ANY
+        if parameter.name not in self._adapters:
+            # One by one, as the method's other annotations may be of names that only a type checker sees.
+            annotated = SimpleNamespace(__annotations__={"it": parameter.annotation})
+            try:
+                hints = get_type_hints(annotated, _globals_of(self._method), include_extras=True)
+                self._adapters[parameter.name] = TypeAdapter(hints["it"])
+            except (NameError, PydanticUserError) as error:
+                cause = f"{error}".splitlines()[0]
+                raise TypeError(f"the annotation of {parameter.name} in {self._title} can't be used: {cause}") from None
+        return self._adapters[parameter.name]
+
+    def _misfit(self, why: str) -> CallError:
+        return CallError("bad_arguments", f"{self._title}: {why}")
+
+
+def _globals_of(method: Callable[..., object]) -> dict[str, Any]:
+    return getattr(inspect.unwrap(getattr(method, "func", method)), "__globals__", {})

@@ -1,0 +1,85 @@
+"""How a room's state, arguments and results become plain values, and come back. A typed room uses `_typed.py`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from jobserver.rooms import calls
+from jobserver.saved._snapshot import cached
+from jobserver.wire import check_plain, pack, plain_copy
+
+if TYPE_CHECKING:
+    from jobserver.saved._typed import TypedArguments, TypedState
+
+
+class DictState:
+    def new(self) -> Any:
+        return {}
+
+    def pack(self, state: object) -> bytes:
+        """Raises `TypeError`, with the path, for a state that would not load again as it is."""
+        if type(state) is not dict:
+            raise TypeError(f"state must be a dict, not {type(state).__name__}")
+        check_plain("state", state)
+        return pack(state)
+
+    def load(self, stored: Any) -> Any:
+        return stored
+
+
+class PlainArguments:
+    """Those of one method."""
+
+    def __init__(self, cls: type, name: str) -> None:
+        self._title, member = f"{cls.__name__}.{name}", calls.member_method(cls, name)
+        self._signature = inspect.signature(member, follow_wrapped=False) if isinstance(member, FunctionType) else None
+        self._counts: set[int] = set()  # that are known to fit
+
+    def store(self, args: Sequence[object]) -> list[Any]:
+        """Gives plain copies. Raises if the method can't be given them."""
+        if self._signature is not None and (count := len(args)) not in self._counts:
+            try:
+                self._signature.bind("self", *args)
+            except TypeError as error:
+                raise TypeError(f"{self._title} can't take {count} argument{'s' * (count != 1)} ({error})") from None
+            self._counts.add(count)
+        return calls.copy_arguments(args)
+
+    load = store
+
+
+def state_type_of(cls: type | None) -> Any:
+    """The dataclass or model of a typed room, and otherwise None."""
+    return getattr(cls, "_room_state_type", None)
+
+
+def state_codec(cls: type) -> DictState | TypedState:
+    if (state_type := state_type_of(cls)) is None:
+        return DictState()
+    from jobserver.saved._typed import TypedState
+
+    return TypedState(state_type)
+
+
+@cached
+def arguments_of(cls: type, method: str) -> PlainArguments | TypedArguments:
+    if state_type_of(cls) is None:
+        return PlainArguments(cls, method)
+    from jobserver.saved._typed import TypedArguments
+
+    return TypedArguments(cls, method)
+
+
+def to_plain(cls: type | None, name: str, value: object) -> Any:
+    """A copy, as a room of this class stores or sends it. If the class isn't known, as in a replay, it may be typed."""
+    try:
+        return plain_copy(name, value)
+    except TypeError:
+        if cls is not None and state_type_of(cls) is None:
+            raise
+    from jobserver.saved import _typed
+
+    return _typed.to_plain(name, value)

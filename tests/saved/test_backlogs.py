@@ -1,0 +1,143 @@
+"""Overdue jobs and waiting posts share transactions, and end as if each had had its own."""
+
+from datetime import timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jobserver import CallError, SavedRoom
+from jobserver.saved import _values
+from jobserver.testing import Sim, replay
+from tests.recording.studio import RecordedSim, lines
+from tests.saved.kit import DAY, START, errors_of
+
+MISHAPS = ["raise", "refuse", "spoil", "overfill", "pause", "chain", "push", "post", "unsaved", "cancel"]
+
+
+class Mill(SavedRoom):
+    """Job number n has the mishap `plan[n]`, if any."""
+
+    while_asleep = "catch_up"
+    open_on_join = True
+
+    def on_create(self):
+        self.state.update(ballast=bytes(40_000), log=[], plan={})
+
+    def start(self, plan, count):
+        self.state["plan"] = plan
+        self.timer.every(7, self.grind, -1, times=count // 2)
+        self.timer.child("fast").scale = 2
+        for n in range(count):
+            if n % 3 == 0:
+                self.timer.at(self.timer.utcnow + timedelta(seconds=10 + n), self.grind, n, key=n)
+            else:
+                (self.timer if n % 3 == 1 else self.timer.child("fast")).after(10 + n // 2, self.grind, n, key=n)
+
+    def flood(self, target, count):
+        for n in range(count):
+            self.post(target, "grind", n)
+
+    def on_post_failed(self, target, method, args, code):
+        self.state["log"].append(args)
+
+    def grind(self, n):
+        self.state["log"].append((n, self.timer.now, self.timer.utcnow, self.rng.random()))
+        self.broadcast(f"{n} at {self.timer.now}")
+        match self.state["plan"].get(n):
+            case "raise":
+                raise KeyError(n)
+            case "refuse":
+                raise CallError("no")
+            case "spoil":
+                self.state[n] = self
+            case "overfill":
+                self.state[n] = bytes(2**20)
+            case "pause":
+                fast = self.timer.child("fast")
+                fast.resume() if fast.paused else fast.pause()
+                self.timer.child(f"{n}").after(1, self.grind, -2)
+                self.timer.child(f"{n}").scale = 3
+            case "chain":
+                self.timer.after(0, self.grind, -3)
+            case "push":
+                self.push(self.grind, -4)
+            case "post":
+                self.post("m:other", "grind", -5)
+            case "unsaved":
+                self.timer.child().after(0.5, len, "")
+            case "cancel":
+                self.timer.cancel(n + 3)
+
+    def look(self):
+        return self.state["log"], [(job.key, job.remaining) for job in self.timer.jobs()]
+
+
+def play(sim, plan, count, way):
+    ann = sim.connect("ann", "m:1")
+    sim.call_room("m:1", "start", plan, 2 if way == "posts" else count)
+    if way == "posts":
+        sim.call_room("m:sender", "flood", "m:1", count)
+    elif way == "asleep":
+        errors_of(sim.restart, DAY)
+        errors_of(sim.call_room, "m:1", "look")
+    else:  # in one stall, or in one long flush
+        sim._timer.jump(100 if way == "stall" else 0)
+    errors_of(sim.advance, 1 if way != "flush" else 101)
+    return ann.read(), sim.call_room("m:1", "look"), sim.call_room("m:sender", "look")
+
+
+def without_sharing(plan, count, way, **options):
+    with pytest.MonkeyPatch.context() as patch, Sim({"m": Mill}, start=START, **options) as sim:
+        patch.setattr("jobserver.saved._transactions.UNSHARED_BYTES", 10**18)
+        outcome = play(sim, plan, count, way)
+        sim._hub.errors.clear()
+        return outcome
+
+
+plans = st.dictionaries(st.integers(0, 39), st.sampled_from(MISHAPS), max_size=6)
+ways = st.sampled_from(["posts", "asleep", "stall", "flush"])
+
+
+@settings(max_examples=80)
+@given(plans, ways)
+def test_a_backlog_ends_as_if_each_job_had_run_alone(plan, way):
+    options = {"flush_interval": 100} if way == "flush" else {}
+    with Sim({"m": Mill}, start=START, **options) as sim:
+        assert play(sim, plan, 40, way) == without_sharing(plan, 40, way, **options)
+
+
+@pytest.mark.filterwarnings("ignore:at .* a job fails")
+@pytest.mark.parametrize("way", ["posts", "asleep", "stall", "flush"])
+def test_a_backlog_with_failures_replays_to_the_same_output(tmp_path, way):
+    plan = {20: "refuse", 23: "push", 28: "spoil", 35: "raise"}
+    with RecordedSim({"m": Mill}, tmp_path, start=START, flush_interval=100 if way == "flush" else 0.25) as sim:
+        heard, (log, _), _ = play(sim, plan, 40, way)
+    runs = [replay(file, Mill) for file in sim.files if file.name.startswith("m-1")]
+    assert ([line for run in runs for line in lines(run, "ann")], runs[-1].room.state["log"]) == (heard, log)
+    assert len(log) > 20
+
+
+@pytest.mark.parametrize("way", ["posts", "asleep"])
+def test_a_backlog_packs_a_large_state_far_less_often_than_it_has_jobs(monkeypatch, way):
+    packs = []
+    pack = _values.DictState.pack
+    monkeypatch.setattr(_values.DictState, "pack", lambda *args: packs.append(1) or pack(*args))
+    with Sim({"m": Mill}, start=START) as sim:
+        _, (log, _), _ = play(sim, {1500: "refuse"}, 2000, way)
+    assert len(log) >= 1999 and len(packs) < 40
+
+
+def test_a_few_jobs_of_one_flush_are_never_run_twice():
+    class Counting(Mill):
+        runs = 0
+
+        def grind(self, n):
+            self.runs += 1
+            super().grind(n)
+
+    with Sim({"m": Counting}, start=START, flush_interval=100) as sim:
+        sim.call_room("m:1", "start", {7: "refuse"}, 8)
+        room = sim.rooms["m:1"]
+        assert errors_of(sim.advance, 101)
+        assert room.runs == 8 + 4

@@ -1,0 +1,110 @@
+"""What `on_load` schedules counts from the present."""
+
+import pytest
+
+from jobserver.testing import Sim
+from tests.saved.kit import DAY, HOUR, START, crash, stage
+
+
+def deploy(before, on_load, *, down=200 * DAY, after=DAY, mode="catch_up"):
+    """The notes of a room that slept through a deploy, as (what, hours from the start)."""
+    old, _ = stage(while_asleep=mode, empty_timeout=10 * DAY)
+    new, _ = stage(while_asleep=mode, empty_timeout=10 * DAY, on_load=lambda room: room.run(on_load))
+    with Sim(old, start=START) as sim:
+        sim.call_room("s:1", "run", before)
+        sim.restart(down=down, rooms=new)
+        sim.call_room("s:1", "notes")
+        sim.advance(after)
+        return [(what, date / HOUR) for what, _, date in sim.call_room("s:1", "notes")]
+
+
+@pytest.mark.parametrize("mode", ["catch_up", "wake", "pause"])
+@pytest.mark.parametrize(
+    ("on_load", "hour"),
+    [
+        ("timer.cron('0 5 * * *', room.note, 1, tz='UTC', key='day')", 5),
+        ("timer.cron('0 5 * * *', room.note, 1, tz='UTC')", 5),
+        ("timer.child().cron('0 5 * * *', room.note, 1, tz='UTC')", 5),
+        ("timer.every(DAY, room.note, 1, key='day', first=HOUR)", 1),
+        ("timer.after(HOUR, room.note, 1)", 1),
+        ("timer.child('new').scale = 2; timer.child('new').after(4 * HOUR, room.note, 1)", 2),
+        ("timer.at(START, room.note, 1)", 0),
+    ],
+)
+def test_a_new_job_doesnt_run_for_the_time_that_the_room_slept(on_load, hour, mode):
+    assert deploy("", on_load, mode=mode) == [(1, 200 * 24 + hour)]
+
+
+DAILY = "timer.cron('0 5 * * *', room.note, 'old', tz='UTC', key='day')"
+
+
+@pytest.mark.parametrize(
+    ("before", "on_load", "notes"),
+    [
+        (DAILY, DAILY.replace("5", "7").replace("old", "new"), [("old", 5), ("old", 29), ("new", 55)]),
+        (DAILY, DAILY.replace("old", "new"), [("new", 5), ("new", 29), ("new", 53)]),
+        (DAILY, "timer.clear(); timer.every(DAY, room.note, 'new', key='day')", [("old", 5), ("old", 29), ("new", 72)]),
+        (DAILY, "timer.cancel('day')", []),
+        (DAILY, "timer.pause()", []),
+        (
+            "timer.every(20 * HOUR, room.note, 'old', key='k')",
+            "timer.every(10 * HOUR, room.note, 'new', key='k')",
+            [("old", 20), ("old", 40), ("new", 58), ("new", 68)],
+        ),
+        (
+            "timer.every(20 * HOUR, room.note, 'old', key='k')",
+            "timer.jobs()[0].reschedule(HOUR)",
+            [("old", 20), ("old", 40), ("old", 49), ("old", 69)],
+        ),
+        ("timer.every(20 * HOUR, room.note, 1)", "timer.scale = 2", [(1, 20), (1, 40), (1, 54), (1, 64)]),
+        ("timer.every(20 * HOUR, room.note, 1); timer.pause()", "timer.resume()", [(1, 68)]),
+        (
+            "timer.after(HOUR, room.note, 'old', key='k')",
+            "timer.after(HOUR + 1800, room.note, 'new', key='k')",
+            [("old", 1), ("new", 49.5)],
+        ),
+        ("timer.after(60 * HOUR, room.note, 'old', key='k')", "timer.after(HOUR, room.note, 2, key='k')", [(2, 49)]),
+        (*["timer.at(START.replace(hour=1), room.note, 1, key='k')"] * 2, [(1, 1)]),
+    ],
+)
+def test_the_old_schedule_holds_up_to_the_present_and_the_new_one_from_there(before, on_load, notes):
+    assert deploy(before, on_load, down=2 * DAY) == notes
+
+
+def test_a_keyed_job_whose_new_delay_equals_what_was_left_still_counts_from_the_present():
+    code = "timer.after(HOUR, room.note, 1, key='k')"
+    assert deploy(code, code, down=2 * DAY) == [(1, 1), (1, 49)]
+
+
+@pytest.mark.parametrize("repeat", ["every(DAY, room.note, [1])", "cron('0 0 * * *', room.note, [1], tz='UTC')"])
+def test_a_repeat_with_no_key_doesnt_multiply(repeat):
+    def on_load(room):
+        room.job = room.read(f"timer.{repeat}")
+        room.read(f"timer.{repeat.replace('[1]', '[2]')}")
+
+    with Sim(stage(on_load=on_load, while_asleep="catch_up")[0], start=START) as sim:
+        for _ in range(6):
+            sim.call_room("s:1", "notes")
+            crash(sim, DAY / 2)
+        assert [(what, time / DAY) for what, time, _ in sim.call_room("s:1", "notes")] == [
+            ([what], day) for day in (1, 2, 3) for what in (1, 2)
+        ]
+        assert sim.call_room("s:1", "read", "timer.pending, room.job.active") == (2, True)
+
+
+def test_on_migrate_stays_at_the_saved_moment():
+    new, _ = stage(version=2, on_migrate=lambda room, old: room.timer.every(DAY, room.note, 1).active)
+    with Sim(stage()[0], start=START) as sim:
+        sim.call_room("s:1", "notes")
+        sim.restart(down=3 * DAY, rooms=new)
+        assert len(sim.call_room("s:1", "notes")) == 3
+
+
+def test_the_job_that_on_load_was_given_is_the_one_that_runs():
+    def on_load(room):
+        room.job = room.timer.after(10, room.note, 1, key="k")
+
+    with Sim(stage()[0], start=START) as sim:
+        sim.call_room("s:1", "notes")
+        sim.restart(down=DAY, rooms=stage(on_load=on_load)[0])
+        assert sim.call_room("s:1", "read", "room.job.remaining, room.job.cancel(), timer.pending") == (10, True, 0)
