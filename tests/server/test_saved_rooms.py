@@ -11,7 +11,7 @@ from jobserver.saved import _runner, _store_client, _wake_poller
 from jobserver.testing import Sim
 from tests.saved.kit import Stage, stage
 from tests.saved.store.stage import Match, Open
-from tests.support import serving, until
+from tests.support import ServerProcess, serving, until, wait_until
 
 
 async def test_nothing_leaves_before_the_commit(sqlite):
@@ -195,3 +195,19 @@ async def test_a_long_catch_up_turns_newcomers_away_and_loses_no_beat(sqlite, mo
         hurry.append(True)
         monkeypatch.undo()
         assert await harness.server.call_room("s:1", "read", "room.state") == {"notes": [], "beats": 2000}
+
+
+def test_after_a_kill_a_clock_that_pauses_goes_on_from_where_it_was(store):
+    flags = "--room", "m=tests.saved.store.stage:Match", "--store", store.url
+    with ServerProcess(*flags) as server:
+        server.connect("ann", "m:1").ask("timer.after(1000, key='turn'); me.send('ok')", "ok")
+        began = time.monotonic()
+        ((first,),) = store.sql("SELECT clock FROM jobserver_holders")
+        wait_until(lambda: store.sql("SELECT clock FROM jobserver_holders")[0][0] > first + 5e6)
+        server.process.kill()
+        played = time.monotonic() - began
+    time.sleep(1)
+    with ServerProcess(*flags) as server:
+        ann = server.connect("ann", "m:1")
+        used = 1000 - float(ann.ask("me.send(f'left {timer.remaining(\"turn\")}')", "left")[5:])
+    assert 3 < used < played + 2
