@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import subprocess
 import sys
@@ -32,9 +33,11 @@ def free_port() -> int:
 
 
 @contextmanager
-def running(module: str, *arguments: object) -> Iterator[Running]:
-    """The module's first line of output must end with its port."""
-    with subprocess.Popen([sys.executable, "-m", module, *map(str, arguments)], stdout=subprocess.PIPE) as process:
+def running(module: str, *arguments: object, code: str | None = None) -> Iterator[Running]:
+    """The module's first line of output must end with its port. `code` is a folder with another `jobserver` in it."""
+    command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
+    path = os.pathsep.join(filter(None, [code, ".", os.environ.get("PYTHONPATH")]))
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPATH": path}) as process:
         try:
             assert process.stdout is not None
             yield Running(psutil.Process(process.pid), int(process.stdout.readline().rpartition(b":")[2]))
@@ -43,6 +46,7 @@ def running(module: str, *arguments: object) -> Iterator[Running]:
 
 
 @contextmanager
-def jobserver(*flags: object) -> Iterator[Running]:
-    with running("jobserver", "serve", "--host", HOST, "--port", 0, "--log-level", "warning", *flags) as server:
+def jobserver(*flags: object, code: str | None = None) -> Iterator[Running]:
+    quiet = "--log-level", "warning"
+    with running("jobserver", "serve", "--host", HOST, "--port", 0, *quiet, *flags, code=code) as server:
         yield server

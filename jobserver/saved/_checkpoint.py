@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from operator import is_
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jobserver.rooms import Stay, attempt, travelling_copy
 from jobserver.saved._snapshot import Snapshot
 from jobserver.saved._values import state_codec
-from jobserver.timer import SavedClock, TimerSnapshot
+from jobserver.timer import SavedClock
 from jobserver.wire import pack
 
 if TYPE_CHECKING:
     from jobserver.saved._room import SavedRoom
 
 OTHER_BYTES = 64  # what a save has besides
+
+
+class _Part(NamedTuple):
+    snapshot: Any
+    packed: bytes = b""  # of the state
+    size: int = 0
+
+
+_NOTHING = _Part(Snapshot.of([]))
 
 
 class Checkpoint:
@@ -24,90 +32,76 @@ class Checkpoint:
         self._room, self._clock, self._stays = room, clock, stays
         self.codec = state_codec(type(room))
         self.max_bytes = 0
-        self.packed_state = b""
-        self._state = Snapshot(object())  # which no state is
-        self._timers: TimerSnapshot | None = None
-        self._data = Snapshot([])  # of the list of the members' dicts
-        self._timers_size = self._data_size = 0
+        self._state = self._timers = self._data = _NOTHING
+        self.may_be_stale = True  # code outside the room's jobs has had its turn, and may have changed `state`
 
     @property
     def size(self) -> int:
         """Of the save, but for its members' names and ids."""
-        return len(self.packed_state) + self._timers_size + self._data_size + OTHER_BYTES
+        return self._state.size + self._timers.size + self._data.size + OTHER_BYTES
+
+    @property
+    def packed_state(self) -> bytes:
+        return self._state.packed
 
     def start_from(self, stored_state: dict[Any, Any]) -> None:
         """Take the size of a save that has been loaded, as code that doesn't grow it may go on with it."""
-        self.packed_state = pack(stored_state)
-        self._take_timers_and_data()
+        self._state, self._timers = _NOTHING._replace(size=len(pack(stored_state))), self._read_timers()
 
     def advance(self) -> None:
         """Accept what a job has done. If that can't be saved, this raises, and the checkpoint stays where it was."""
-        packed, timers, data = self._new_state(), self._new_timers(), self._new_data()
-        timers_size = self._timers_size if timers is None else len(pack(timers.image))
-        data_size = self._data_size if data is None else _size_of(data)
-        self._check_size(len(packed or self.packed_state) + timers_size + data_size + OTHER_BYTES)
-        self._take_state(packed)
-        self._timers, self._timers_size = timers or self._timers, timers_size
-        self._data, self._data_size = self._data if data is None else Snapshot(data), data_size
+        state, timers, data = self._read_state(), self._read_timers(), self._read_data()
+        self._check_size(state.size + timers.size + data.size + OTHER_BYTES)
+        self._state, self._timers, self._data = state, timers, data
 
     def refresh(self) -> BaseException | None:
-        """Accept what has happened outside the jobs. A state that can't be saved is put back, and gives its error."""
-        self._take_timers_and_data()
+        """Accept what has happened outside the jobs."""
+        self._timers, self._data = self._read_timers(), self._read_data()
         return self.refresh_state()
 
     def refresh_state(self) -> BaseException | None:
-        packed, error = attempt(self._new_state)
-        if packed is not None:
-            error = attempt(self._check_size, self.size + len(packed) - len(self.packed_state))[1]
-        if error is None:
-            self._take_state(packed)
-        else:
+        """A state that can't be saved is put back, and gives its error."""
+        was_stale, self.may_be_stale = self.may_be_stale, False
+        if was_stale and (error := attempt(self._accept_state)[1]) is not None:
             self._put_state_back()
             error.add_note("state was changed outside the room's jobs, and has been put back")
-        return error
+            return error
+        return None
 
     def put_back(self) -> None:
         self._put_state_back()
-        assert self._timers is not None
-        self._clock.put_back(self._timers)
-        self._data.put_back()
-        for stay, data in zip(self._stays.values(), self._data.root, strict=True):
+        self._clock.put_back(self._timers.snapshot)
+        self._data.snapshot.put_back()
+        for stay, data in zip(self._stays.values(), self._data.snapshot.roots, strict=True):
             stay.session.data = data
 
+    def _put_state_back(self) -> None:
+        (self._room.state,) = self._state.snapshot.roots
+        self._state.snapshot.put_back()
+
+    def _accept_state(self) -> None:
+        if (state := self._read_state()) is not self._state:
+            self._check_size(self.size + state.size - self._state.size)
+            self._state = state
+
     def _check_size(self, size: int) -> None:
-        if size > max(self.max_bytes, self.size):
+        if size > self.max_bytes and size > self.size:
             raise ValueError(f"the save would be {size} bytes, which is over --max-state ({self.max_bytes})")
 
-    # These three give None for a part that is as it was.
+    def _read_state(self) -> _Part:
+        if (snapshot := self._state.snapshot.renewed([self._room.state])) is self._state.snapshot:
+            return self._state
+        packed = self.codec.pack(snapshot)
+        return _Part(snapshot, packed, len(packed))
 
-    def _new_state(self) -> bytes | None:
-        state = self._room.state
-        return None if state is self._state.root and not self._state.has_changed() else self.codec.pack(state)
+    def _read_timers(self) -> _Part:
+        snapshot = self._clock.snapshot()
+        return self._timers if snapshot is self._timers.snapshot else _Part(snapshot, size=len(pack(snapshot.image)))
 
-    def _new_timers(self) -> TimerSnapshot | None:
-        timers = self._clock.snapshot()
-        return None if timers is self._timers else timers
-
-    def _new_data(self) -> list[dict[Any, Any]] | None:
-        data, old = [stay.session.data for stay in self._stays.values()], self._data.root
-        return None if len(data) == len(old) and all(map(is_, data, old)) and not self._data.has_changed() else data
-
-    def _take_state(self, packed: bytes | None) -> None:
-        if packed is not None:
-            self._state, self.packed_state = Snapshot(self._room.state), packed
-
-    def _take_timers_and_data(self) -> None:
-        if (timers := self._new_timers()) is not None:
-            self._timers, self._timers_size = timers, len(pack(timers.image))
-        if (data := self._new_data()) is not None:
-            self._data, self._data_size = Snapshot(data), _size_of(data)
-
-    def _put_state_back(self) -> None:
-        self._room.state = self._state.root
-        self._state.put_back()
-
-
-def _size_of(data: list[dict[Any, Any]]) -> int:
-    """Empty dicts count as nothing. Entries that aren't plain are not saved."""
-    packed = attempt(pack, data)[0] or pack([travelling_copy(each)[0] for each in data])
-    return len(packed) - len(data)
+    def _read_data(self) -> _Part:
+        data = [stay.session.data for stay in self._stays.values()]
+        if (snapshot := self._data.snapshot.renewed(data)) is self._data.snapshot:
+            return self._data
+        # Entries that aren't plain are not saved, and an empty dict is not the game's doing.
+        packed = attempt(pack, data)[0] or pack([travelling_copy(each)[0] for each in data])
+        return _Part(snapshot, size=len(packed) - len(data) - 1)

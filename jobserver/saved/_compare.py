@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cached_property
+from itertools import accumulate, chain, compress, count, repeat
+from operator import methodcaller, ne
 from typing import Any
 
 from jobserver._log import short
@@ -19,10 +22,12 @@ _SETS = set, frozenset
 class Mismatch(Exception):
     """`path` leads from the value that was compared to the part that differs."""
 
-    path = ""
+    def __init__(self, message: str, at: int = 0) -> None:
+        super().__init__(message)
+        self.at, self.path = at, ""  # which value of a column it is in
 
-    def within(self, step: str) -> Mismatch:
-        self.path = step + self.path
+    def within(self, step: str, at: int = 0) -> Mismatch:
+        self.at, self.path = at, step + self.path
         return self
 
 
@@ -31,73 +36,117 @@ def compare_reloaded(value: Any, reloaded: Any, *, exact: bool = True) -> None:
 
     Unless `exact`, what is plain may have been converted, and a container may have become another.
     """
-    kind = type(value)
-    if kind is not type(reloaded):
-        if kind is int and type(reloaded) is float and value == reloaded:
-            return
-        if exact or is_model(kind):
-            raise Mismatch(f"is of the type {kind.__name__}, and would load again as {type(reloaded).__name__}")
+    _compare([value], [reloaded], exact)
+
+
+def _compare(old: list[Any], new: list[Any], exact: bool) -> None:
+    """Compares two *columns* of values pair by pair, such as one field of all the items in a list.
+
+    A column's values are mostly of one type, and are then dealt with together, with no call for each.
+    """
+    types, new_types = list(map(type, old)), list(map(type, new))
+    if types == new_types and ATOMS.issuperset(kinds := set(types)) and old == new:
+        return
+    if types == new_types and len(kinds) == 1:
+        _compare_alike(old, new, exact)
+        return
+    places: dict[tuple[type, type], list[int]] = defaultdict(list)
+    for at, kind in enumerate(types):
+        if old[at] is not new[at] or kind not in ATOMS:
+            places[kind, new_types[at]].append(at)
+    for some in places.values():
+        try:
+            _compare_alike([old[at] for at in some], [new[at] for at in some], exact)
+        except Mismatch as mismatch:
+            raise mismatch.within("", some[mismatch.at]) from None
+
+
+def _compare_alike(old: list[Any], new: list[Any], exact: bool) -> None:
+    kind, new_kind = type(old[0]), type(new[0])
+    if kind is not new_kind and (kind, new_kind) != (int, float) and (exact or is_model(kind)):
+        raise Mismatch(f"is of the type {kind.__name__}, and would load again as {new_kind.__name__}")
     if not has_parts(kind):
         if exact or kind not in ATOMS:
-            _compare_leaves(value, reloaded)
+            _compare_leaves(old, new)
     elif is_model(kind):
-        _compare_attributes(attributes(value), attributes(reloaded), exact)
-    elif kind is type(reloaded):
-        _compare_containers(value, reloaded, exact)
-    elif isinstance(value, dict) and isinstance(reloaded, dict):
-        _compare_containers(dict(value), dict(reloaded), exact)
-    elif isinstance(value, _SEQUENCES) and isinstance(reloaded, _SEQUENCES):
-        _compare_containers(list(value), list(reloaded), exact)
+        _compare_models(old, new, exact)
+    elif issubclass(kind, dict) and issubclass(new_kind, dict):
+        if exact and issubclass(kind, defaultdict):
+            _compare_factories(old, new)
+        _compare_items(old, new, exact, iter, lambda owner, at: f"'s key {short(list(owner)[at])}")
+        _compare_items(old, new, exact, methodcaller("values"), lambda owner, at: f"[{short(list(owner)[at])}]")
+    elif issubclass(kind, _SETS):
+        if exact:
+            _compare_sets(old, new)
+    elif not issubclass(kind, dict) and issubclass(new_kind, (*_SEQUENCES, bytearray)):
+        if exact and issubclass(kind, deque):
+            _compare_maxlens(old, new)
+        _compare_items(old, new, exact, iter, lambda owner, at: f"[{at}]")
 
 
-def _compare_leaves(value: Any, reloaded: Any) -> None:
-    if type(value).__hash__ is None:
-        raise Mismatch(f"is of the type {type(value).__name__}, whose changes can't be undone")
-    if value != reloaded and not (value != value and reloaded != reloaded):  # NaN is not itself
-        raise Mismatch(f"is {short(value)}, and would load again as {short(reloaded)}")
+def _compare_leaves(old: list[Any], new: list[Any]) -> None:
+    if type(old[0]).__hash__ is None:
+        raise Mismatch(f"is of the type {type(old[0]).__name__}, whose changes can't be undone")
+    for at, (value, reloaded) in enumerate(zip(old, new, strict=True)) if old != new else ():
+        if value != reloaded and not (value != value and reloaded != reloaded):  # NaN is not itself
+            raise Mismatch(f"is {short(value)}, and would load again as {short(reloaded)}", at)
 
 
-def _compare_attributes(old: dict[str, Any], new: dict[str, Any], exact: bool) -> None:
-    if old.keys() != new.keys():
-        name = min(old.keys() ^ new.keys())
-        raise Mismatch("is not a field, and would be lost" if name in old else "is missing").within(f".{name}")
-    _compare_items(list(old.values()), [new[name] for name in old], (f".{name}" for name in old), exact)
-
-
-def _compare_containers(old: Any, new: Any, exact: bool) -> None:
-    if exact and isinstance(old, deque) and old.maxlen != new.maxlen:
-        mend = f"use a list, or annotate it with AfterValidator(lambda items: deque(items, {old.maxlen}))"
-        raise Mismatch(f"has the maxlen {old.maxlen}, and would load again with {new.maxlen}; {mend}")
-    if exact and isinstance(old, defaultdict) and not _same_default(old.default_factory, new.default_factory):
-        mend = "annotate its values as Annotated[TYPE, Field(default_factory=...)]"
-        raise Mismatch(f"would load again with another default_factory; {mend}")
-    if len(old) != len(new):
-        raise Mismatch(f"has {len(old)} items, and would load again with {len(new)}")
-    if isinstance(old, _SETS):
-        twins = {item: item for item in new}
-        if exact and (lost := old - new):
-            raise Mismatch(f"has the item {short(next(iter(lost)))}, which would load again as another")
-        _compare_items(
-            list(old), [twins.get(item, item) for item in old], (f"{{{short(item)}}}" for item in old), exact
-        )
-    elif isinstance(old, dict):
-        _compare_items(list(old), list(new), (f"'s key {short(key)}" for key in old), exact)
-        _compare_items(list(old.values()), list(new.values()), (f"[{short(key)}]" for key in old), exact)
-    else:
-        _compare_items(list(old), list(new), (f"[{at}]" for at in range(len(old))), exact)
-
-
-def _compare_items(old: list[Any], new: list[Any], steps: Iterable[str], exact: bool) -> None:
-    """`steps` are read only for an error."""
-    types = list(map(type, old))
-    if ATOMS.issuperset(types) and types == list(map(type, new)) and old == new:
+def _compare_models(old: list[Any], new: list[Any], exact: bool) -> None:
+    read = _attribute_reader(type(old[0]))
+    old, new = list(map(read, old)), list(map(read, new))
+    for at in compress(count(), map(ne, map(dict.keys, old), map(dict.keys, new))):
+        name = min(old[at].keys() ^ new[at].keys())
+        raise Mismatch("is not a field, and would be lost" if name in old[at] else "is missing").within(f".{name}", at)
+    if len(old) == 1:  # its attributes make one column
+        names = list(old[0])
+        try:
+            _compare(list(old[0].values()), list(map(new[0].get, names)), exact)
+        except Mismatch as mismatch:
+            raise mismatch.within(f".{names[mismatch.at]}") from None
         return
-    for at, (item, reloaded) in enumerate(zip(old, new, strict=True)):
-        if item is not reloaded or type(item) not in ATOMS:
-            try:
-                compare_reloaded(item, reloaded, exact=exact)
-            except Mismatch as mismatch:
-                raise mismatch.within(list(steps)[at]) from None
+    for name in dict.fromkeys(chain.from_iterable(old)):
+        try:
+            _compare(list(map(dict.get, old, repeat(name))), list(map(dict.get, new, repeat(name))), exact)
+        except Mismatch as mismatch:
+            raise mismatch.within(f".{name}", mismatch.at) from None
+
+
+def _compare_items(
+    old: list[Any], new: list[Any], exact: bool, items: Callable[[Any], Any], step: Callable[[Any, int], str]
+) -> None:
+    """The items of all these containers make one column. `step` names a container's nth item in a path."""
+    sizes = list(map(len, old))
+    for at in compress(count(), map(ne, sizes, map(len, new))):
+        raise Mismatch(f"has {sizes[at]} items, and would load again with {len(new[at])}", at)
+    try:
+        _compare(list(chain.from_iterable(map(items, old))), list(chain.from_iterable(map(items, new))), exact)
+    except Mismatch as mismatch:
+        starts = [0, *accumulate(sizes)]
+        owner = bisect(starts, mismatch.at) - 1
+        raise mismatch.within(step(old[owner], mismatch.at - starts[owner]), owner) from None
+
+
+def _compare_sets(old: list[Any], new: list[Any]) -> None:
+    for at in compress(count(), map(ne, old, new)):
+        raise Mismatch(f"is {short(old[at])}, and would load again as {short(new[at])}", at)
+    # Equal items may still differ in type, so each is paired with its twin.
+    twins = [list(map({item: item for item in each}.get, items)) for items, each in zip(old, new, strict=True)]
+    _compare_items(old, twins, True, iter, lambda owner, at: f"{{{short(list(owner)[at])}}}")
+
+
+def _compare_maxlens(old: list[Any], new: list[Any]) -> None:
+    for at, (line, reloaded) in enumerate(zip(old, new, strict=True)):
+        if line.maxlen != reloaded.maxlen:
+            mend = f"use a list, or annotate it with AfterValidator(lambda items: deque(items, {line.maxlen}))"
+            raise Mismatch(f"has the maxlen {line.maxlen}, and would load again with {reloaded.maxlen}; {mend}", at)
+
+
+def _compare_factories(old: list[Any], new: list[Any]) -> None:
+    for at, (table, reloaded) in enumerate(zip(old, new, strict=True)):
+        if not _same_default(table.default_factory, reloaded.default_factory):
+            mend = "annotate its values as Annotated[TYPE, Field(default_factory=...)]"
+            raise Mismatch(f"would load again with another default_factory; {mend}", at)
 
 
 def _same_default(factory: Any, other: Any) -> bool:
@@ -122,6 +171,13 @@ def attributes(model: object) -> dict[str, Any]:
     for name in _cached_names(type(model)):
         found.pop(name, None)
     return found
+
+
+@cached
+def _attribute_reader(cls: type) -> Callable[[Any], dict[str, Any]]:
+    is_generic = bool(getattr(cls, "__parameters__", ()))
+    is_simple = slot_names(cls) == ("__dict__",) and not (is_generic or _class_defaults(cls) or _cached_names(cls))
+    return vars if is_simple else attributes
 
 
 @cached

@@ -307,6 +307,7 @@ class SavedCore(Core):
         return max(usual, self._absent.awaited_for(self.clock.date))
 
     def _finish(self, notice: str) -> None:
+        self.jobs.checkpoint.may_be_stale = True  # the `finally` of a script may change it
         if not self._suspended:
             super()._finish(notice)
             return

@@ -147,7 +147,7 @@ class SavedRunner(Host):
             room.state = save.state
         if migrate:
             self._run_hook(room.on_migrate, save.version)
-        if (loaded := self.jobs.checkpoint.codec.load(room.state)) is not room.state:
+        if (loaded := self.jobs.checkpoint.codec.load(room.state, migrate)) is not room.state:
             copy_into(first, loaded)
             room.state = first
 
@@ -168,7 +168,7 @@ class SavedRunner(Host):
 
     def _set_clock(self, now: float, *, stalled: bool) -> None:
         clock, loaded_at, self._loaded_at = self.clock, self._loaded_at, None
-        self._turn_began = monotonic()
+        self._turn_began, self.jobs.checkpoint.may_be_stale = monotonic(), True
         start = clock.date_step(now) if clock.steady else None
         if start is not None and (loaded_at is not None or start - clock.start > STALL_MICROS):
             self._apply(clock.time, records.Away(start, clock.time if loaded_at is None else loaded_at))
@@ -181,6 +181,7 @@ class SavedRunner(Host):
         if self.core.is_catching_up and monotonic() > self._turn_began + LONG_CATCH_UP_SECONDS:
             yield from self._drain(self._turn_newcomers_away())
         yield from super()._pause(flushing)
+        self.jobs.checkpoint.may_be_stale = True
 
     def _turn_newcomers_away(self) -> list[records.Output]:
         """These answers tell nothing of the room's state, so they wait for no commit."""

@@ -8,20 +8,21 @@ Containers of one type and depth are read together by `map` and `chain`, as a ca
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import chain, islice, repeat
+from itertools import chain, compress, islice, repeat
 from operator import is_
 from types import MemberDescriptorType
 from typing import Any, TypeVar, cast
 
-from jobserver.wire import ATOMS
+from jobserver.wire import ATOMS, MAX_DEPTH
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CONTAINERS = dict, list, tuple, set, frozenset, deque, bytearray
 _UNSET = object()
+DEEPEST = 2 * MAX_DEPTH + 2  # nothing deeper is saved. An object and its `__dict__` are two levels.
 
 
 def cached(fn: F) -> F:
@@ -30,23 +31,35 @@ def cached(fn: F) -> F:
 
 
 class Snapshot:
-    def __init__(self, root: Any) -> None:
-        self.root = root
-        self._groups: list[_Group] = []
-        seen: set[int] = set()
-        level = [root]
-        while level:
-            by_type: dict[type, list[Any]] = defaultdict(list)
-            for value in level:
-                if id(value) not in seen:
-                    seen.add(id(value))
-                    by_type[type(value)].append(value)
-            groups = [_Group(cls, values) for cls, values in by_type.items() if has_parts(cls)]
-            self._groups += groups
-            level = [item for group in groups for item in group.items if type(item) not in ATOMS]
+    __slots__ = ("_groups", "depth", "roots")
 
-    def has_changed(self) -> bool:
-        return any(map(_Group.has_changed, self._groups))
+    def __init__(self, roots: list[Any], groups: list[_Group], depth: int) -> None:
+        self.roots, self._groups, self.depth = roots, groups, depth
+
+    @classmethod
+    def of(cls, roots: list[Any]) -> Snapshot:
+        level, found, depth = roots, list[_Group](), 0
+        while level and depth < DEEPEST:
+            groups = [_Group(kind, values) for kind, values in _by_type(level).items()]
+            level, found, depth = [part for group in groups for part in group.parts], found + groups, depth + 1
+        return cls(roots, found, depth)
+
+    def renewed(self, roots: list[Any]) -> Snapshot:
+        """A snapshot of these roots as they are now. It is this one if nothing has changed."""
+        if not _identical(roots, self.roots):
+            return Snapshot.of(roots)
+        groups = self._groups
+        for at, group in enumerate(self._groups):
+            if group.has_changed():
+                groups = groups.copy()
+                groups[at] = _Group(group.cls, group.values)
+                if not _identical(groups[at].parts, group.parts):  # else the groups below it still hold
+                    return Snapshot.of(roots)
+        return self if groups is self._groups else Snapshot(self.roots, groups, self.depth)
+
+    def has_only(self, types: frozenset[type]) -> bool:
+        """Whether all that is in its roots is of these."""
+        return all(group.types <= types for group in self._groups)
 
     def put_back(self) -> None:
         for group in self._groups:
@@ -57,37 +70,53 @@ class Snapshot:
 class _Group:
     """Values of one type, and all their items in one list."""
 
-    __slots__ = ("_cls", "_sizes", "_values", "items")
+    __slots__ = ("_read", "_sizes", "cls", "items", "parts", "types", "values")
 
     def __init__(self, cls: type, values: list[Any]) -> None:
-        self._cls, self._values = cls, values
-        self._sizes, self.items = self._read_sizes(), list(_items(cls, values))
+        self.cls, self.values, self._read = cls, values, _reader(cls)
+        self._sizes = list(map(len, values)) if issubclass(cls, _CONTAINERS) else None
+        self.items = items = list(self._read(values))
+        self.types = set(map(type, items))
+        inner = set(filter(has_parts, self.types - ATOMS))
+        self.parts = list(compress(items, map(inner.__contains__, map(type, items)))) if inner else []
 
     def has_changed(self) -> bool:
-        return self._read_sizes() != self._sizes or not all(map(is_, _items(self._cls, self._values), self.items))
+        if self._sizes is not None and self._sizes != list(map(len, self.values)):
+            return True
+        return not all(map(is_, self._read(self.values), self.items))
 
     def put_back(self) -> None:
-        items = iter(self.items)
-        width = 2 if issubclass(self._cls, dict) else 1
-        for value, size in zip(self._values, self._sizes, strict=True):
-            old, new = list(islice(items, size * width)), list(_items(self._cls, [value]))
-            if len(old) != len(new) or not all(map(is_, old, new)):
+        sizes = self._sizes or [1] * len(self.values)
+        rows = sum(sizes)
+        columns = [iter(self.items[at : at + rows]) for at in range(0, len(self.items), rows or 1)]
+        for value, size in zip(self.values, sizes, strict=True):
+            old = [item for column in columns for item in islice(column, size)]
+            if not _identical(old, list(self._read([value]))):
                 _refill(value, old)
 
-    def _read_sizes(self) -> list[int]:
-        if issubclass(self._cls, _CONTAINERS):
-            return list(map(len, self._values))
-        return [len(slot_names(self._cls))] * len(self._values)
+
+def _by_type(values: list[Any]) -> dict[type, list[Any]]:
+    """Each only once, so that a value which contains itself doesn't multiply."""
+    if len(values) == 1:
+        return {type(values[0]): values} if has_parts(type(values[0])) else {}
+    values = list(dict(zip(map(id, values), values, strict=True)).values())
+    types = list(map(type, values))
+    return {cls: list(compress(values, map(is_, types, repeat(cls)))) for cls in dict.fromkeys(types) if has_parts(cls)}
 
 
-def _items(cls: type, values: Iterable[Any]) -> Iterator[Any]:
-    """A dict's are its keys and values in turn. An object's are its slots."""
+@cached
+def _reader(cls: type) -> Callable[[list[Any]], Iterator[Any]]:
+    """It gives the items of several values, in columns: of dicts all keys and then all values, of objects each slot."""
     if issubclass(cls, dict):
-        return chain.from_iterable(chain.from_iterable(map(cls.items, values)))
+        return lambda values: chain.from_iterable(chain(values, map(cls.values, values)))
     if issubclass(cls, _CONTAINERS):
-        return chain.from_iterable(values)
-    columns = [map(getattr, values, repeat(name), repeat(_UNSET)) for name in slot_names(cls)]
-    return chain.from_iterable(zip(*columns, strict=True))
+        return chain.from_iterable
+    names = slot_names(cls)
+    return lambda values: chain.from_iterable(map(getattr, values, repeat(name), repeat(_UNSET)) for name in names)
+
+
+def _identical(items: list[Any], others: list[Any]) -> bool:
+    return len(items) == len(others) and all(map(is_, items, others))
 
 
 def _refill(value: Any, items: list[Any]) -> None:
@@ -99,7 +128,7 @@ def _refill(value: Any, items: list[Any]) -> None:
                 object.__delattr__(value, name)
     elif isinstance(value, dict):
         value.clear()
-        for key, item in zip(items[::2], items[1::2], strict=True):
+        for key, item in zip(items[: len(items) // 2], items[len(items) // 2 :], strict=True):
             value[key] = item
     elif isinstance(value, set):
         value.clear()
@@ -111,7 +140,7 @@ def _refill(value: Any, items: list[Any]) -> None:
 
 def copy_into(target: object, source: object) -> None:
     """Give one dict or object the items of another of its type."""
-    _refill(target, list(_items(type(source), [source])))
+    _refill(target, list(_reader(type(source))([source])))
 
 
 def is_model(cls: type) -> bool:
@@ -119,6 +148,7 @@ def is_model(cls: type) -> bool:
     return hasattr(cls, "__dataclass_fields__") or hasattr(cls, "__pydantic_fields__")
 
 
+@cached
 def has_parts(cls: type) -> bool:
     return issubclass(cls, _CONTAINERS) or is_model(cls)
 

@@ -26,7 +26,7 @@ from jobserver.timer import FATAL, Job, JobError, SavedClock
 if TYPE_CHECKING:
     from jobserver.saved._core import Position, SavedCore
 
-MAX_SHARED = 1000  # jobs in one transaction
+MAX_SHARED = 2500  # jobs in one transaction
 # In each turn, jobs are not shared until they have paid for so many bytes. A job costs about a kilobyte's worth itself.
 UNSHARED_BYTES, BYTES_PER_JOB = 32_000, 1000
 UNSHARED_TIMER_JOBS = 16  # in one turn, unless they were missed while the room was away
@@ -105,7 +105,7 @@ class Transactions(Jobs):
 
     @property
     def may_share(self) -> bool:
-        return self._jobs_this_turn * (self.checkpoint.size + BYTES_PER_JOB) > UNSHARED_BYTES
+        return (self._jobs_this_turn + 1) * (self.checkpoint.size + BYTES_PER_JOB) > UNSHARED_BYTES
 
     def end_turn(self) -> None:
         self._jobs_this_turn = 0

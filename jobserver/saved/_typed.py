@@ -21,8 +21,8 @@ from pydantic_core import to_jsonable_python
 from jobserver._log import short
 from jobserver.rooms import CallError, calls
 from jobserver.saved._compare import Mismatch, attributes, compare_reloaded, compare_stored
-from jobserver.saved._snapshot import is_model
-from jobserver.wire import ATOMS, MAX_DEPTH, pack, plain_copy
+from jobserver.saved._snapshot import Snapshot, is_model
+from jobserver.wire import ATOMS, MAX_DEPTH, pack, plain_copy, unpack
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _BASES = {dict: dict, list: list, deque: list, tuple: tuple, set: set, frozenset: frozenset, bytearray: bytes}
@@ -42,14 +42,14 @@ def to_plain(name: str, value: object, adapter: TypeAdapter[Any] = _ANY) -> Any:
     return plain_copy(name, value, convert=_simplify)
 
 
-def _dump(adapter: TypeAdapter[Any], value: object) -> object:
+def _dump(adapter: TypeAdapter[Any], value: object) -> Any:
     return adapter.dump_python(value, by_alias=False, round_trip=True, warnings=False)
 
 
 def _simplify(value: object) -> object:
     """For what pydantic leaves as it is."""
     if isinstance(value, Enum):
-        return _dump(_ANY, value.value)
+        return value.value if type(value.value) in ATOMS else _dump(_ANY, value.value)
     for kind, base in _BASES.items():
         if isinstance(value, kind):
             return base(value)
@@ -111,26 +111,36 @@ class TypedState:
             error.add_note(f"a room's state begins as {self._cls.__name__}(), so each of its fields needs a default")
             raise
 
-    def pack(self, state: object) -> bytes:
+    def pack(self, snapshot: Snapshot) -> bytes:
+        (state,) = snapshot.roots
         if not isinstance(state, self._cls):
             raise TypeError(f"state must be a {self._cls.__name__}, not {type(state).__name__}")
-        plain = to_plain("state", state, self._adapter)
-        packed = pack(plain | self._unknown if self._unknown else plain)  # first, as a validator may change `plain`
+        try:
+            packed = pack(_dump(self._adapter, state) | self._unknown, _simplify)
+        except Exception:
+            to_plain("state", state, self._adapter)  # which is slower, and finds the path
+            raise
+        plain = unpack(packed)
+        if snapshot.depth >= MAX_DEPTH:
+            plain_copy("state", plain)  # which knows the exact limit
+        for name in self._unknown:
+            del plain[name]
         try:
             compare_reloaded(state, _validate(self._adapter, plain))
         except Mismatch as mismatch:
             raise TypeError(f"state{mismatch.path} {mismatch}") from None
         return packed
 
-    def load(self, stored: Any) -> Any:
+    def load(self, stored: Any, migrated: bool) -> Any:
         if isinstance(stored, self._cls):  # `on_migrate` has made it
             return stored
         if not isinstance(stored, dict):
             raise TypeError(f"state must be a dict or a {self._cls.__name__}, not {type(stored).__name__}")
-        known = self._known_part(to_plain("state", stored))
+        packed = pack(self._known_part(to_plain("state", stored) if migrated else stored))
         try:
-            state = _validate(self._adapter, plain_copy("state", known))
-            compare_stored(known, to_plain("state", state, self._adapter))
+            state = _validate(self._adapter, unpack(packed))
+            if (rewritten := pack(_dump(self._adapter, state), _simplify)) != packed:
+                compare_stored(unpack(packed), unpack(rewritten))
         except Mismatch as mismatch:
             raise self._refusal(f"state{mismatch.path} {mismatch}") from None
         return state

@@ -8,8 +8,8 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import calls
-from jobserver.saved._snapshot import cached
-from jobserver.wire import check_plain, pack, plain_copy
+from jobserver.saved._snapshot import Snapshot, cached
+from jobserver.wire import MAX_DEPTH, PLAIN_TYPES, pack, plain_copy
 
 if TYPE_CHECKING:
     from jobserver.saved._typed import TypedArguments, TypedState
@@ -19,14 +19,17 @@ class DictState:
     def new(self) -> Any:
         return {}
 
-    def pack(self, state: object) -> bytes:
-        """Raises `TypeError`, with the path, for a state that would not load again as it is."""
+    def pack(self, snapshot: Snapshot) -> bytes:
+        """Of the state. Raises `TypeError`, with the path, for one that would not load again as it is."""
+        (state,) = snapshot.roots
         if type(state) is not dict:
             raise TypeError(f"state must be a dict, not {type(state).__name__}")
-        check_plain("state", state)
+        if snapshot.depth > MAX_DEPTH or not snapshot.has_only(PLAIN_TYPES):
+            plain_copy("state", state)  # which finds the path
         return pack(state)
 
-    def load(self, stored: Any) -> Any:
+    def load(self, stored: Any, migrated: bool) -> Any:
+        """The state for a stored dict, or for what `on_migrate` has made of one. Raises if it would be misread."""
         return stored
 
 

@@ -6,7 +6,7 @@ from jobserver.wire._codec import fits_in_memory, pack, split_list, unpack
 from jobserver.wire._lines import ENCODINGS, LineFormat, line_format
 from jobserver.wire._messages import Decoder, Event, Format, FramedFormat, Heard, Message, Packet, Problem, Signal, Text
 from jobserver.wire._packets import CUT_SHORT, PACKET_FORMAT, PacketDecoder, game_packet, read_output, text_packet
-from jobserver.wire._plain import ATOMS, MAX_DEPTH, check_plain, plain_copy
+from jobserver.wire._plain import ATOMS, MAX_DEPTH, PLAIN_TYPES, plain_copy
 from jobserver.wire._telnet import DO_BINARY, LineDecoder
 from jobserver.wire._text import composed
 
@@ -20,6 +20,7 @@ __all__ = [
     "ENCODINGS",
     "MAX_DEPTH",
     "PACKET_FORMAT",
+    "PLAIN_TYPES",
     "WEB_FORMAT",
     "WEB_PING",
     "Decoder",
@@ -36,7 +37,6 @@ __all__ = [
     "Signal",
     "Text",
     "WebDecoder",
-    "check_plain",
     "composed",
     "fits_in_memory",
     "format_named",

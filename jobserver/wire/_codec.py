@@ -14,7 +14,7 @@ from io import BytesIO
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from jobserver.wire._plain import MAX_DEPTH, base_value, is_plain_enum
+from jobserver.wire._plain import MAX_DEPTH, PLAIN_TYPES, Convert, base_value, is_plain_enum
 
 TUPLE, SET, FROZENSET, BIG_INT, DATE, DATETIME, TIMEDELTA, ENUM = range(1, 9)
 _CONTAINERS: dict[int, Any] = {TUPLE: tuple, SET: set, FROZENSET: frozenset}
@@ -26,13 +26,15 @@ _SHARED = frozenset([*range(0x80), 0xA0, 0xC0, 0xC2, 0xC3, 0xCC])  # such as Non
 _EXTENSION_HEADERS = {0xC7: 3, 0xC8: 4, 0xC9: 6, **dict.fromkeys(range(0xD4, 0xD9), 2)}
 
 
-def pack(value: object) -> bytes:
-    """Takes what `plain_copy` does, subclasses included."""
+def pack(value: object, convert: Convert | None = None) -> bytes:
+    """Takes what `plain_copy` does, subclasses included. `convert` is as there."""
     import msgpack
 
     def extend(value: Any) -> object:
+        while convert is not None and type(value) not in PLAIN_TYPES:
+            value = convert(value)
         code, fields = _extension(value)
-        return fields if code is None else msgpack.ExtType(code, pack(fields))
+        return fields if code is None else msgpack.ExtType(code, pack(fields, convert))
 
     packed: bytes = msgpack.packb(value, default=extend, strict_types=True, unicode_errors="surrogatepass")
     return packed
@@ -96,6 +98,8 @@ def _not_packed(cause: Exception) -> ValueError:
 
 def _extension(value: Any) -> tuple[int | None, object]:
     """Its extension type and fields, or None and a value that msgpack knows."""
+    if value is None or type(value) in (str, bool):
+        return None, value
     for code, container in _CONTAINERS.items():
         if isinstance(value, container):
             return code, list(value)

@@ -19,6 +19,7 @@ MAX_DEPTH = 32
 ATOMS = frozenset({type(None), bool, int, float, str, bytes, date, datetime, timedelta})
 _SAFE_ATOMS = ATOMS - {datetime}  # which need no closer look
 _CONTAINERS = (list, tuple, set, frozenset)
+PLAIN_TYPES = ATOMS | {dict, *_CONTAINERS}
 _RULE = "use None, bool, int, float, str, bytes, date, datetime, timedelta, or lists, tuples, sets and dicts of them"
 
 # Each takes the value out of a subclass, whatever that has overridden.
@@ -50,12 +51,6 @@ def plain_copy(name: str, value: object, *, subclasses: bool = False, convert: C
         raise TypeError(f"{name}{path} {error}") from None
 
 
-def check_plain(name: str, value: object) -> None:
-    """Raises as `plain_copy` does, without the cost of a copy. A time zone that gives no offset is left to `pack`."""
-    if not _is_plain(value, MAX_DEPTH):
-        plain_copy(name, value)
-
-
 def is_plain_enum(value: object) -> bool:
     return isinstance(value, Enum) and isinstance(value, (int, str))
 
@@ -70,16 +65,6 @@ def _check_zone(moment: datetime) -> None:
         moment.utcoffset()
     except Exception as error:
         raise _NotPlain(f"has a time zone that gives no offset ({type(error).__name__})") from None
-
-
-def _is_plain(value: Any, depth_left: int) -> bool:
-    kind = type(value)
-    if kind is not dict and kind not in _CONTAINERS:
-        return kind in ATOMS
-    return depth_left > 0 and all(
-        ATOMS.issuperset(map(type, part)) or all(_is_plain(item, depth_left - 1) for item in part)
-        for part in ((value, value.values()) if kind is dict else (value,))
-    )
 
 
 def _to_base(value: object) -> object:
@@ -103,7 +88,7 @@ def _copy(value: Any, convert: Convert | None, depth_left: int) -> Any:
         if kind is datetime and value.tzinfo is not None:
             _check_zone(value)
         return value
-    if kind is not dict and kind not in _CONTAINERS:
+    if kind not in PLAIN_TYPES:
         if convert is None:
             raise _NotPlain(_complaint(value))
         try:

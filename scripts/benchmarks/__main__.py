@@ -12,17 +12,18 @@ import click
 from scripts.benchmarks import page
 from scripts.benchmarks.cluster import cluster
 from scripts.benchmarks.method import Method
-from scripts.benchmarks.saves import restoring, saving, sleeping
+from scripts.benchmarks.saves import granting, restoring, saving, sleeping
 from scripts.benchmarks.seeing import inspector, recording
 from scripts.benchmarks.servers import crowds, server, tls
 from scripts.benchmarks.timers import game, scale, timer, timing
+from scripts.benchmarks.transactions import transactions
 from scripts.benchmarks.web import tokens, web
 
 PARTS = {
     part.__name__: part
     for part in (
         *(game, timer, scale, timing, server, crowds, tls, web, tokens),
-        *(cluster, saving, sleeping, restoring, recording, inspector),
+        *(cluster, saving, transactions, sleeping, granting, restoring, recording, inspector),
     )
 }
 PAGE = Path("docs/benchmarks.md")

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import random
 import shutil
 import sqlite3
+import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -28,9 +31,10 @@ from scripts.benchmarks.cluster import redis_server
 from scripts.benchmarks.method import Figures, Method, Table
 from scripts.benchmarks.saves_side import Saved
 from scripts.benchmarks.servers import Meter, faults
-from scripts.processes import HOST, Running, jobserver
+from scripts.processes import HOST, Running, jobserver, running
 
 PAST, FUTURE = datetime(2020, 1, 1, tzinfo=UTC), datetime(2999, 1, 1, tzinfo=UTC)
+RELEASE = "cc4dbf8"  # 0.2.0
 PLAYERS = 20
 PATIENCE = 600
 
@@ -55,8 +59,20 @@ def sleeping_rooms(rooms: int, due: datetime) -> Iterator[Path]:
         yield path
 
 
-def serving(store: Path, *flags: object, room: str = "Saved") -> AbstractContextManager[Running]:
-    return jobserver("--room", f"saved=scripts.benchmarks.saves_side:{room}", "--store", store, *flags)
+@contextmanager
+def last_release() -> Iterator[str | None]:
+    """A folder with its package. None in a clone that lacks its commit."""
+    archive = subprocess.run(["git", "archive", "--format=zip", RELEASE, "jobserver"], capture_output=True)
+    with tempfile.TemporaryDirectory() as folder:
+        if not archive.returncode:
+            zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
+        yield None if archive.returncode else folder
+
+
+def serving(
+    store: Path, *flags: object, room: str = "saves_side:Saved", code: str | None = None
+) -> AbstractContextManager[Running]:
+    return jobserver("--room", f"saved=scripts.benchmarks.{room}", "--store", store, *flags, code=code)
 
 
 async def join(port: int, room: str) -> Streams:
@@ -73,8 +89,8 @@ async def round_trip(player: Streams) -> float:
     return time.monotonic() - sent
 
 
-def busy_rooms(rooms: int, seconds: float, room: str) -> Figures:
-    with new_store() as store, serving(store, room=room) as server:
+def busy_rooms(rooms: int, seconds: float, room: str, code: str | None) -> Figures:
+    with new_store() as store, serving(store, room=room, code=code) as server:
         meter = Meter(server.cpu)
         report = run(lambda: bot.run(bot.Plan(HOST, server.port, rooms, rooms, 1, seconds), meter))
     passed, cpu = meter.used()
@@ -90,30 +106,63 @@ def start_up(seconds: float, copy_of: Path | None) -> Figures:
             return {"seconds": took, "memory": server.memory() / 1e6}
 
 
-def wake_all(copy_of: Path) -> Figures:
-    async def play(number: int) -> None:
-        player = await join(server.port, f"player-{number}")
-        while not drained.is_set() or not round_trips:
+async def p99_of_players(port: int, meanwhile: Callable[[], Awaitable[object]]) -> float:
+    """In ms, of those who play in saved rooms of their own."""
+
+    async def play(player: Streams) -> None:
+        while not over.is_set() or not round_trips:
             await asyncio.sleep(random.random() / 2)
             round_trips.append(await round_trip(player))
         player[1].close()
 
-    async def watch() -> Figures:
-        began, peak, players = time.monotonic(), 0, asyncio.gather(*map(play, range(PLAYERS)))
-        while database.execute("SELECT 1 FROM jobserver_saves WHERE wake_at IS NOT NULL LIMIT 1").fetchall():
-            peak = max(peak, server.memory())
-            await asyncio.sleep(0.05)
-        took = time.monotonic() - began
-        drained.set()
-        await players
-        return {"seconds": took, "memory": peak / 1e6, "p99": sorted(round_trips)[len(round_trips) * 99 // 100] * 1e3}
-
     round_trips: list[float] = []
-    drained = asyncio.Event()
-    with new_store(copy_of) as store, serving(store) as server, closing(sqlite3.connect(store)) as database:
-        figures = run(lambda: asyncio.wait_for(watch(), PATIENCE))
+    over = asyncio.Event()
+    players = await asyncio.gather(*[join(port, f"player-{number}") for number in range(PLAYERS)])
+    playing = asyncio.gather(*map(play, players))
+    await asyncio.wait_for(meanwhile(), PATIENCE)
+    over.set()
+    await playing
+    return sorted(round_trips)[len(round_trips) * 99 // 100] * 1e3
+
+
+def drain(server: Running, store: Path, is_busy: str, first: Callable[[], Awaitable[object]] | None = None) -> Figures:
+    """Until the query `is_busy` finds nothing. By then each sleeping room must have been reset once."""
+
+    async def watch() -> None:
+        began = time.monotonic()
+        if first is not None:
+            await first()
+        while database.execute(is_busy).fetchall():
+            figures["memory"] = max(figures["memory"], server.memory() / 1e6)
+            await asyncio.sleep(0.05)
+        figures["seconds"] = time.monotonic() - began
+
+    figures = {"memory": 0.0}
+    with closing(sqlite3.connect(store)) as database:
+        figures["p99"] = run(lambda: p99_of_players(server.port, watch))
         saves = database.execute("SELECT save FROM jobserver_saves WHERE room NOT LIKE '%player%'")
         return figures | {"faults": sum(unseal(save).state["resets"] != 1 for (save,) in saves)}
+
+
+def wake_all(copy_of: Path) -> Figures:
+    with new_store(copy_of) as store, serving(store) as server:
+        return drain(server, store, "SELECT 1 FROM jobserver_saves WHERE wake_at IS NOT NULL LIMIT 1")
+
+
+def post_to_all(copy_of: Path, rooms: int, seconds: float) -> Figures:
+    async def ask() -> None:
+        _, writer = await join(server.port, "player-0")
+        writer.write(b"grant\n")
+        writer.close()
+
+    # The posts are numbered as they are made, and the players' own rooms get one each too.
+    made = "SELECT seq FROM sqlite_sequence WHERE name = 'jobserver_posts'"
+    unsent = f"SELECT 1 WHERE coalesce(({made}), 0) < {rooms + PLAYERS}"
+    with new_store(copy_of) as store, running("scripts.benchmarks.typed_side", store) as server:
+        before = run(lambda: p99_of_players(server.port, partial(asyncio.sleep, seconds)))
+        return drain(server, store, f"{unsent} UNION ALL SELECT 1 FROM jobserver_posts LIMIT 1", ask) | {
+            "before": before
+        }
 
 
 _runs = threading.Semaphore(0)
@@ -164,12 +213,32 @@ def failover(rooms: int, lease: float) -> Figures:
 
 
 def saving(method: Method) -> dict[str, Table]:
-    table = Table(["2,000 rooms", "p99, ms", "server's cores", "lines lost"])
-    for room, got in method.compare(
-        ("Unsaved", "Saved"), partial(busy_rooms, method.size(2000), method.seconds(8))
-    ).items():
-        table.rows.append([room.lower(), f"{got['p99']:.0f}", f"{got['cores']:.2f}", f"{got['faults']:.0f}"])
+    table = Table(["2,000 rooms", "p99, ms", "server's cores", "against 0.2.0", "lines lost"])
+    with last_release() as release:
+        sides = {
+            "unsaved": ("saves_side:Unsaved", None),
+            **({"saved, by 0.2.0": ("saves_side:Saved", release)} if release else {}),
+            "saved": ("saves_side:Saved", None),
+            "saved, typed": ("typed_side:Typed", None),
+        }
+        found = method.compare(sides, lambda side: busy_rooms(method.size(2000), method.seconds(8), *sides[side]))
+    old = found.get("saved, by 0.2.0", {}).get("cores")
+    for side, got in found.items():
+        ratio = f"{got['cores'] / old:.2f}" if old else "n/a"
+        table.rows.append([side, f"{got['p99']:.0f}", f"{got['cores']:.2f}", ratio, f"{got['faults']:.0f}"])
     return {"saving": table}
+
+
+def granting(method: Method) -> dict[str, Table]:
+    rooms = method.size(100_000)
+    table = Table(
+        ["rooms", "done in, s", "not run once", "a player's p99 before, ms", "meanwhile, ms", "peak memory, MB"]
+    )
+    with sleeping_rooms(rooms, FUTURE) as full:
+        for got in method.compare([rooms], lambda _: post_to_all(full, rooms, method.seconds(15))).values():
+            figures = (f"{got[name]:.0f}" for name in ("seconds", "faults", "before", "p99", "memory"))
+            table.rows.append([f"{rooms:,}", *figures])
+    return {"granting": table}
 
 
 def sleeping(method: Method) -> dict[str, Table]:

@@ -11,7 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobserver.wire import check_plain, pack, plain_copy, unpack
+from jobserver.saved._snapshot import Snapshot
+from jobserver.saved._values import DictState
+from jobserver.wire import pack, plain_copy, unpack
+
+
+def pack_as_state(name, value):
+    DictState().pack(Snapshot.of([value]))
+
 
 ZONES = [None, UTC, ZoneInfo("Asia/Seoul"), ZoneInfo("America/New_York"), timezone(timedelta(hours=9), "KST")]
 atoms = st.one_of(
@@ -44,7 +51,7 @@ def test_checking_agrees_with_copying(value, odd_one, depth):
     for _ in range(depth):
         odd_one = [odd_one]
     complaints = []
-    for check in (check_plain, plain_copy):
+    for check in (pack_as_state, plain_copy):
         try:
             check("state", {"first": value, "second": odd_one})
         except TypeError as error:
