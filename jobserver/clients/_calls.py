@@ -54,11 +54,16 @@ def refusal(problem: Problem) -> Ending:
 
 
 async def wait_for(begin: Callable[[], Answer[Ending]], on_servers_thread: Callable[[Callable[[], None]], None]) -> Any:
-    """Make a call from any event loop. It goes on even if the caller is cancelled."""
+    """Make a request from any event loop, for its result. It goes on even if the caller is cancelled."""
     ending: Future[Ending] = Future()
     ending.set_running_or_notify_cancel()
     on_servers_thread(lambda: begin().then(ending.set_result))
+    return (await asyncio.wrap_future(ending)).result()
+
+
+async def with_patience(call: Awaitable[Any]) -> Any:
     try:
-        return (await asyncio.wait_for(asyncio.wrap_future(ending), PATIENCE_SECONDS)).result()
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            return await call
     except TimeoutError:
         raise CallError("unavailable", f"no answer came in {PATIENCE_SECONDS} s; the call may have run") from None

@@ -246,7 +246,7 @@ class Hub:
         return self._context.copy().run(start, steps, fail)
 
     async def call_room(self, request: Request) -> Any:
-        return await _calls.wait_for(partial(self.call, request), self.on_own_thread)
+        return await _calls.with_patience(_calls.wait_for(partial(self.call, request), self.on_own_thread))
 
     def on_own_thread(self, action: Callable[[], None]) -> None:
         action() if get_ident() == self._thread else self.timer.push(action)

@@ -30,12 +30,12 @@ class Scheduler:
         self.deadline = 0.0  # when the running slice ends, by `monotonic`
         self.stopwatch = Stopwatch()
         self.idle = True
-        self._line: deque[tuple[float, Iterator[None], Meter | None]] = deque()
+        self._line: deque[tuple[float, Iterator[None], Meter | None, bool]] = deque()
         self._next_slice: Job | None = None
 
-    def run(self, work: Iterator[None], meter: Meter | None = None) -> None:
-        """At once, unless other work is ahead of it."""
-        self._line.append((monotonic(), work, meter))
+    def run(self, work: Iterator[None], meter: Meter | None = None, *, has_jobs: bool = True) -> None:
+        """At once, unless other work is ahead of it. Work that has no meter and no jobs need not be timed."""
+        self._line.append((monotonic(), work, meter, has_jobs or meter is not None))
         if self.idle:
             self._run_slice()
 
@@ -64,12 +64,13 @@ class Scheduler:
         try:
             self.before_slice()
             while line:
-                _, work, meter = line.popleft()
-                self.stopwatch.start(meter, deadline)
+                _, work, meter, is_timed = line.popleft()
+                if is_timed:
+                    self.stopwatch.start(meter, deadline)
                 try:
                     for _ in work:
                         if (now := monotonic()) > deadline:
-                            line.append((now, work, meter))
+                            line.append((now, work, meter, is_timed))
                             return
                 except FATAL:
                     raise

@@ -6,7 +6,7 @@ import struct
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from jobserver.timer import Image
+from jobserver.timer import Image, run_dates
 from jobserver.wire import pack, unpack
 
 _CHECKSUM, _TIME = struct.Struct(">I"), struct.Struct(">d")
@@ -87,6 +87,20 @@ def unseal(data: bytes) -> Save:
     time = _TIME.unpack_from(content)[0]
     matching, dropped = body.get("matching", True), body.get("dropped", {})
     return Save(time, body["version"], body["state"], body["clock"], members, matching, dropped, body.get("began"))
+
+
+def with_clock_run_on(data: bytes, holders_clock: int) -> bytes:
+    """The save of a room that was in memory when its process ended, with the time that it had reached by then.
+
+    A clock that stands still while it is away would otherwise go back to its last commit. It stops at a job that has
+    yet to run.
+    """
+    save = unseal(data)
+    if save.began is None:
+        return data
+    due_times = (date - save.clock["start"] for _, date in run_dates(save.clock) if date is not None)
+    time = max(save.time, min([holders_clock - save.began, *due_times]))
+    return seal(time, data[_CHECKSUM.size + _TIME.size :])
 
 
 def unpack_post(data: bytes) -> PostBody | ReturnedPost:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -30,7 +29,7 @@ class SaveHandle:
 
     def commit(self, change: Change) -> None:
         """Answered, later, by the runner's `committed` or `abandon`."""
-        commit = Commit(self.room, self._revision, secrets.randbits(62), change)
+        commit = Commit(self.room, self._revision, self._loader.new_revision(), change)
         self.held_at.append(commit.revision)
         self._loader.store.ask(commit).then(partial(self._answered, commit))
 
@@ -97,5 +96,5 @@ class SaveHandle:
             if done := [row.number for row in change.rows if isinstance(row, TakenPost | HeldPost)]:
                 self.has_taken_posts = True
                 self.in_hand.difference_update(done)
-            self._loader.note_rows(change.rows)
+            self._loader.note_commit(self.room, change.rows)
             self.host.committed()

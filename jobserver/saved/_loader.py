@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
+from random import Random
 
 from jobserver.clients import (
     HELD_ELSEWHERE,
@@ -24,7 +25,7 @@ from jobserver.clients import (
     start,
 )
 from jobserver.rooms import STALL_MICROS, Ending, Request, attempt, open_room, records
-from jobserver.saved._format import unseal
+from jobserver.saved._format import unseal, with_clock_run_on
 from jobserver.saved._handle import USE_A_CLUSTER, SaveHandle
 from jobserver.saved._kinds import SavedKinds
 from jobserver.saved._liveness import Liveness
@@ -75,11 +76,12 @@ class RoomLoader:
         self.store = StoreClient(hub, worker, self._steady, self._taken_over)
         self._poller = WakePoller(hub, self.store, list(self.kinds.classes), self._wake)
         self._liveness = Liveness(hub, self.store)
-        self.tasks, self.requests = TaskRunner(self), Requests(self)
+        self.tasks, self.requests = TaskRunner(self, self._poller), Requests(self)
         self._handles: dict[str, SaveHandle] = {}
         self._loads: dict[str, _Load] = {}
         self._unwanted: set[str] = set()  # the rooms that are in memory only for a job, a post or a task
         self._started = False
+        self.new_revision = partial(Random().getrandbits, 62)  # `secrets` would make a system call for each commit
         self.holder, self.trouble = worker.holder, worker.trouble
         self.saved_kind, self.plain_arguments = self.kinds.saved_kind, self.kinds.plain_arguments
         worker.start()
@@ -95,7 +97,7 @@ class RoomLoader:
         self._timer.clear()
         self._poller.stop()
         self.tasks.stop()
-        self._worker.close()
+        self.store.close()
 
     @property
     def closed(self) -> bool:
@@ -125,6 +127,10 @@ class RoomLoader:
     async def call_once(self, request: Request) -> Ending:
         return await self.requests.call(request)
 
+    def note_commit(self, room: str, rows: Sequence[Row]) -> None:
+        self._poller.note_started(room)
+        self.note_rows(rows)
+
     def note_rows(self, rows: Sequence[Row]) -> None:
         """They have been committed."""
         if any(isinstance(row, Post | TakenPost | HeldPost) for row in rows):
@@ -138,6 +144,7 @@ class RoomLoader:
         for room in [room for room in self._unwanted if self._handles[room].host.core.is_for_players]:
             self._note_wanted(room)  # by those of other nodes
         if self._started:
+            self._poller.forget_slow_starts()
             self._poller.look()
             self.tasks.look()
 
@@ -180,6 +187,8 @@ class RoomLoader:
             load.for_task |= for_task
         else:
             load = self._loads[room] = _Load(may_create, wanted, for_task)
+            if not wanted:
+                self._poller.note_starting(room)
             start(self._bring(room, load), self._fault).then(partial(self._brought, room, load))
         return load.answer
 
@@ -236,8 +245,12 @@ class RoomLoader:
         if may_return and found.holder is not None:  # when that node died is not known
             missed_since = to_utc(self.hub.timer.utcnow)
         save = None if found.revision is None else found.save or b""
+        if save and found.holders_clock is not None:
+            save = (
+                attempt(with_clock_run_on, save, found.holders_clock)[0] or save
+            )  # if it is corrupt, the load says so
         about_us = self.kinds, self.max_bytes, self._steady, self.holder, self._start_date
-        return Origin(room, save, *about_us, missed_since, may_return, found.holders_clock)
+        return Origin(room, save, *about_us, missed_since, may_return)
 
     def _open_room(self, origin: Origin) -> SavedRunner:
         kind, _, name = origin.room.partition(":")

@@ -24,6 +24,8 @@ from jobserver.wire import Problem, pack, unpack
 if TYPE_CHECKING:
     from jobserver.saved._loader import RoomLoader
 
+POSTS_AT_ONCE = 16  # the others wait their turn, so that players' commits are not queued behind a crowd of them
+
 ID_REUSED = Ending(code="id_reused", text="that request_id was used with another method or other arguments")
 NOT_POSTED = Ending(code="unavailable", text="the store didn't confirm the post; it may or may not have been made")
 
@@ -32,6 +34,8 @@ class Requests:
     def __init__(self, loader: RoomLoader) -> None:
         self._loader, self._hub = loader, loader.hub
         self._turns: WeakValueDictionary[tuple[str, str], Turnstile] = WeakValueDictionary()
+        self._posting = Turnstile(POSTS_AT_ONCE)
+        self._failed_posts = 0
 
     async def call(self, request: Request) -> Ending:
         assert request.request_id is not None
@@ -76,6 +80,16 @@ class Requests:
         return self._hub.start_request(read())
 
     async def _post(self, post: Post, request_id: str | None) -> Ending:
+        """If the store fails one, those that are waiting fail with it, and don't each wait for the store in turn."""
+        failed_before = self._failed_posts
+        async with self._posting:
+            if self._failed_posts != failed_before:
+                return calls.refusal(NO_STORE)
+            ending = await self._post_once(post, request_id)
+            self._failed_posts += ending.code == "unavailable"
+            return ending
+
+    async def _post_once(self, post: Post, request_id: str | None) -> Ending:
         room = post.room
         if request_id is None:
             return await self._commit([post]) or NOT_POSTED

@@ -53,7 +53,6 @@ class Origin:
     start_date: int  # of this process
     missed_since: int = 0  # the date from which those whom the save has as present are absent
     members_may_return: bool = False  # from other nodes, having lost it with its last one
-    holders_clock: int | None = None  # the latest steady time of a process that has not given the room up
     is_deleted: bool = False  # it is opened only to run a task
 
 
@@ -114,8 +113,6 @@ class SavedRunner(Host):
             self.clock.rest()
         self._changes = Changes(self.core, version, while_asleep, loaded)
         self.clock.steady = self.origin.steady if while_asleep == "pause" else None
-        if loaded is not None and loaded.began is not None and self.origin.holders_clock is not None:
-            self.clock.ran_until = self.origin.holders_clock - loaded.began
         super().open(world, interval)
         self._loaded_at = None if loaded is None else self.clock.present()
         self._want_flush()  # so that it commits or closes, even if whoever wanted it has gone
@@ -171,7 +168,7 @@ class SavedRunner(Host):
         self._turn_began, self.jobs.checkpoint.may_be_stale = monotonic(), True
         start = clock.date_step(now) if clock.steady else None
         if start is not None and (loaded_at is not None or start - clock.start > STALL_MICROS):
-            self._apply(clock.time, records.Away(start, clock.time if loaded_at is None else loaded_at))
+            self._apply(clock.time, records.Away(start, clock.time))
             return
         super()._set_clock(now, stalled=False)
         if loaded_at is not None or (stalled and not self._pace.behind):
@@ -231,7 +228,7 @@ class SavedRunner(Host):
     def committed(self) -> None:
         self._commits.committed()
         self._hand_on([])
-        self.world.scheduler.run(self._release(), self.meter)
+        self.world.scheduler.run(self._release(), self.meter, has_jobs=False)
 
     def abandon(self, eviction: str) -> None:
         """Stop the room. If it was taken, the commit under way has not happened, so questions may be asked anew."""

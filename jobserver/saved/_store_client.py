@@ -24,17 +24,24 @@ class StoreClient:
         self._hub, self._worker, self._steady, self._on_taken = hub, worker, steady, on_taken
         self._asked: dict[Request, tuple[float, Answer[Any]]] = {}  # with the time to give up
         self._news: deque[Callable[[], object]] = deque()
-        self._telling = False
+        self._telling = self._closing = False
         worker.on_results = partial(self._from_worker, self._take_results)
         worker.on_taken = partial(self._from_worker, self._take_losses)
 
     def ask(self, work: Commit | Check | str | Callable[[Store], object]) -> Answer[Any]:
         """The answer is the result, or else a `Refused` or a `StoreError`."""
+        if self._closing:
+            return Answer.of(StoreError("the server is shutting down"))
         request, answer = Request(work), Answer[Any]()
         patience = COMMIT_PATIENCE if isinstance(work, Commit | Check) else READ_PATIENCE
         self._asked[request] = self._steady.now() + patience * 1e6, answer
         self._worker.submit(request)
         return answer
+
+    def close(self) -> None:
+        """What has been asked is still answered."""
+        self._closing = True
+        self._worker.close()
 
     def give_up_on_the_late(self) -> None:
         """By steady time, so that a process which was frozen first hears what the store has to say."""
@@ -66,7 +73,7 @@ class StoreClient:
     def _tell_soon(self) -> None:
         if self._news and not self._telling:
             self._telling = True
-            self._hub.scheduler.run(self._tell())
+            self._hub.scheduler.run(self._tell(), has_jobs=False)
 
     def _tell(self) -> Iterator[None]:
         try:

@@ -19,7 +19,7 @@ from jobserver.saved._format import unpack_post
 from jobserver.saved._methods import load_stored
 from jobserver.saved._retries import error_text, pause_after
 from jobserver.saved._runner import SavedRunner
-from jobserver.saved._wake_poller import PAGE, Sweep
+from jobserver.saved._wake_poller import PAGE, Sweep, WakePoller
 from jobserver.saved.store import ClaimedTask, Store, TaskEnd
 from jobserver.timer import FATAL, to_utc
 from jobserver.wire import Problem
@@ -38,7 +38,8 @@ _PASSING_CODES = ("unavailable", "failed")
 
 
 class TaskRunner:
-    def __init__(self, loader: RoomLoader) -> None:
+    def __init__(self, loader: RoomLoader, poller: WakePoller) -> None:
+        self._poller = poller
         self._loader, self._hub, self._context = loader, loader.hub, copy_context()
         self._claimed: dict[int, str] = {}  # their rooms, by number
         self._ended: list[TaskEnd] = []  # and not yet written
@@ -77,6 +78,7 @@ class TaskRunner:
             for task in tasks:
                 if task.number not in self._claimed:  # else its claim has lapsed
                     self._claimed[task.number] = task.room
+                    await self._poller.wait_to_start()
                     start(self._begin(task), partial(self._fail, task, None))
 
     async def _begin(self, task: ClaimedTask) -> None:

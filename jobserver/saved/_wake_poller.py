@@ -1,4 +1,8 @@
-"""Wakes the sleeping rooms that have a job due, or a post. Only so many are awake for that at a time."""
+"""Wakes the sleeping rooms that have a job due, or a post.
+
+Only so many are awake for that at a time. Far fewer are *starting*, which is from their load to their first commit:
+that takes CPU and the store's thread, and players' flushes and commits wait behind it.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,7 @@ from jobserver.timer import LAST_DATE, from_utc, to_utc
 
 PAGE = 128
 MAX_WOKEN = 512
+MAX_STARTING = 12
 GRID_MICROS = 250_000  # rooms that are due close together are woken together
 POST_MICROS = 50_000
 FIRST_PAUSE_MICROS, LONGEST_PAUSE_MICROS = 10**6, 60 * 10**6
@@ -28,6 +33,7 @@ class WakePoller:
         self._timer = hub.timer.child()
         self._polled = hub.is_real  # `look` is then called regularly, so it need not ask when the next job is due
         self.woken: set[str] = set()  # on their way into memory or in it, and wanted by no join or call
+        self._starting: set[str] = set()
         self._space: Answer[None] = Answer()
         self._pauses: dict[str, tuple[int, int]] = {}  # for the rooms that have failed: how long, and until when
         self._booked = LAST_DATE
@@ -55,9 +61,31 @@ class WakePoller:
     def book_for_posts(self) -> None:
         self._book(self._now() + POST_MICROS)
 
+    async def wait_to_start(self) -> None:
+        """Until few enough rooms are starting."""
+        while len(self._starting) >= MAX_STARTING:
+            await self._space
+
+    def note_starting(self, room: str) -> None:
+        self._starting.add(room)
+
+    def note_started(self, room: str) -> None:
+        if room in self._starting:
+            self._starting.remove(room)
+            self._go_on()
+
+    def forget_slow_starts(self) -> None:
+        """So that rooms with a long way to catch up, or with a locked row, hold up no others."""
+        self._starting.clear()
+        self._go_on()
+
     def release(self, room: str) -> None:
         self.woken.discard(room)
-        if len(self.woken) <= MAX_WOKEN:
+        self._starting.discard(room)
+        self._go_on()
+
+    def _go_on(self) -> None:
+        if len(self._starting) <= MAX_STARTING // 2:
             space, self._space = self._space, Answer()
             space.give(None)
 
@@ -109,10 +137,14 @@ class WakePoller:
                 await self._space
                 continue
             page = await next_page(cursor)
-            if not isinstance(page, Page) or self._hub.stopping:
+            if not isinstance(page, Page):
                 return
-            now = self._now()
             for room in page.rooms:
+                if most_woken < inf:
+                    await self.wait_to_start()
+                if self._hub.stopping:
+                    return
+                now = self._now()
                 pause, until = self._pauses.get(room, (0, now))
                 if paused := now < until <= now + pause:  # any later, and the system clock has stepped back
                     self.book(until)

@@ -134,3 +134,14 @@ async def test_a_grant_to_every_room_takes_no_capacity_from_players(store, monke
         for room in found * 2:
             await server.post(room, "buy", create=False, request_id="grant")
         assert await server.call_room("s:하늘", "sold") == 1
+
+
+async def test_a_crowd_of_posts_fails_together_while_the_store_does(sqlite, monkeypatch):
+    monkeypatch.setattr("jobserver.saved._store_client.COMMIT_PATIENCE", 1)
+    async with Server({"s": Shop}, port=None, store=sqlite.url) as server:
+        with sqlite.locked():
+            errors = await asyncio.gather(*[server.post("s:1", "buy") for _ in range(5000)], return_exceptions=True)
+        assert {error.code for error in errors} == {"unavailable"}
+        await asyncio.gather(*[server.post("s:1", "buy", n) for n in range(100)])
+        await until(lambda: not sqlite.sql("SELECT 1 FROM jobserver_posts"))
+        assert await server.call_room("s:1", "sold") == 100

@@ -1,4 +1,4 @@
-"""Opens a store, and brings its tables up to date. They are a stored format: docs/saves.md gives it."""
+"""Opens a store, and brings its tables up to date. They are a stored format: docs/store.md gives it."""
 
 from __future__ import annotations
 

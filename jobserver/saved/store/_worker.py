@@ -155,6 +155,8 @@ class ThreadWorker(Worker):
             if not self._waiting:
                 self._work.wait(self._beaten + BEAT_SECONDS - time.monotonic())
             self._work.clear()
+        if left := [request for request in (*self._waiting, *self._aside, *self._arrivals) if request.wanted]:
+            self._finish(left, [StoreError("the store was closed before it could do that")] * len(left))
         with suppress(StoreError, Refused):
             self._store.retire()
         self._store.close()

@@ -22,7 +22,7 @@ from jobserver.rooms import Session, facts_of
 from jobserver.server.monitor._pulse import PULSE_SECONDS, Pulse
 from jobserver.server.monitor._usage import Cost, Function, RoomUsage
 from jobserver.timer import JobRow, Outline, Timer, outline
-from jobserver.wire import check_plain
+from jobserver.wire import plain_copy
 
 MAX_ROOMS, MAX_MEMBERS, MAX_FUNCTIONS, MAX_TIMERS, MAX_JOBS_OF_A_TIMER = 500, 200, 10, 200, 20
 MAX_CALLS, LONGEST_TEXT = 100, 120
@@ -176,7 +176,7 @@ class _KeyRepr(reprlib.Repr):
         if isinstance(x, Enum):
             return f"{type(x).__name__}.{x.name}"
         try:
-            check_plain("key", x)
+            plain_copy("key", x)
         except TypeError:
             return f"<{type(x).__name__}>"
         return f"{x}"

@@ -64,7 +64,6 @@ class SavedClock(SteppedClock):
         super().__init__(start, on_sooner, changed_while_resting, on_error, on_long_job)
         self.timer = SavedTimer(self._driver, self._queue, self._calendar, owner, held=False)
         self.steady: SteadyTime | None = None
-        self.ran_until = 0.0  # how far it had got after its save, if it stands still while away
         self.on_due: Callable[[Job], object] = self.run
         self._queue.run_job = self._take_due
         self._snapshot: TimerSnapshot | None = None  # until a timer changes
@@ -213,6 +212,5 @@ class SavedClock(SteppedClock):
 
     def _trail(self, source: Source) -> None:
         self._queue.source = source = self.steady or source
-        began = source.now() - max(self.time, self.ran_until if self.steady else 0.0)
-        # That is as if it had not been away. A date in the past can't take it back further.
+        began = source.now() - self.time  # as if it had not been away; a date in the past can't take it back further
         self._queue.began = began if self.steady else min(began, source.base.time_of(self.start))

@@ -1,4 +1,4 @@
-"""A tree of saved timers as plain values: its *image*. The keys here are a stored format, which docs/saves.md gives.
+"""A tree of saved timers as plain values: its *image*. The keys here are a stored format, which docs/store.md gives.
 
 Nothing in an image counts down, so it changes only when a job or a timer does. Times are microseconds.
 """

@@ -15,7 +15,7 @@ from tests.support import PATIENCE, ROOT, ServerProcess, wait_until
 
 
 def follow_the_manual(program, folder, postgres=None):
-    command = re.search(rf"^{program} .*", (ROOT / "docs" / "saves.md").read_text(), re.MULTILINE)[0]
+    command = re.search(rf"^{program} .*", (ROOT / "docs" / "store.md").read_text(), re.MULTILINE)[0]
     variables = dict(os.environ)
     if postgres:
         variables |= {"JOBSERVER_STORE": postgres.url, "PATH": f"{postgres.programs()}:{os.environ['PATH']}"}
