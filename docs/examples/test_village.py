@@ -1,8 +1,10 @@
 """The village's tests: `pytest` in this folder. Days pass in milliseconds."""
 
+import asyncio
 from datetime import UTC, datetime
 
 import pytest
+import village as game
 from village import Auction, Village
 
 from jobserver import CallError
@@ -50,3 +52,33 @@ def test_the_highest_bid_wins_and_the_others_get_their_gold_back(sim):
     sim.advance(61)
     villages = [sim.call_room(f"village:{name}", "look") for name in ("ann", "bob", "하늘")]
     assert [(village["gold"], village["relics"]) for village in villages] == [(100, 0), (60, 1), (100, 0)]
+
+
+def test_a_request_that_is_sent_twice_is_paid_for_once(sim):
+    for _ in range(2):
+        sim.call_room("village:ann", "upgrade", "farm", request_id="tap 1")
+        sim.restart()
+    assert sim.call_room("village:ann", "look")["gold"] == 80
+
+
+def test_a_building_that_doesnt_exist_is_refused(sim):
+    with pytest.raises(CallError, match="bad_arguments"):
+        sim.call_room("village:ann", "upgrade", "castle")
+
+
+def test_a_notice_is_sent_once_the_phone_service_is_back(sim, monkeypatch):
+    async def push_notice(player, text):
+        if not is_up:
+            raise ConnectionError
+        sent.append((player, text))
+
+    is_up, sent = False, []
+    monkeypatch.setattr(game, "push_notice", push_notice)
+    sim.call_room("village:ann", "upgrade", "mine")
+    sim.advance(121)
+    with pytest.raises(ConnectionError):
+        asyncio.run(sim.settle())
+    is_up = True
+    sim.advance(2)
+    asyncio.run(sim.settle())
+    assert sent == [("ann", "Your mine is done.")]

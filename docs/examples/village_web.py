@@ -22,10 +22,14 @@ app = FastAPI(lifespan=lifespan)
 
 
 async def call(request: Request, name: str, method: str, *args: object) -> Any:
+    """A client that sends a request again with the same Idempotency-Key gets the first answer, and pays once."""
+    request_id = request.headers.get("Idempotency-Key")
     try:
-        return await request.state.server.call_room(f"village:{name}", method, *args)
+        return await request.state.server.call_room(f"village:{name}", method, *args, request_id=request_id)
+    except ValueError as error:  # the key is too long
+        raise HTTPException(400, f"{error}") from None
     except CallError as error:
-        status = {"no_room": 404, "failed": 500, "unavailable": 503}.get(error.code, 409)
+        status = {"no_room": 404, "bad_arguments": 422, "failed": 500, "unavailable": 503}.get(error.code, 409)
         raise HTTPException(status, error.text) from None
 
 

@@ -82,7 +82,7 @@ def test_the_games_own_tests():
     result = subprocess.run(
         [sys.executable, "-P", "-m", "pytest", "-p", "no:cacheprovider"], cwd=EXAMPLES, capture_output=True
     )
-    assert b"13 passed" in result.stdout, result.stdout.decode()
+    assert b"16 passed" in result.stdout, result.stdout.decode()
 
 
 def test_the_village_is_one_game_over_http_and_telnet_and_outlives_its_server(tmp_path, monkeypatch):
@@ -90,7 +90,11 @@ def test_the_village_is_one_game_over_http_and_telnet_and_outlives_its_server(tm
     monkeypatch.chdir(tmp_path)
     app = runpy.run_path(EXAMPLES / "village_web.py")["app"]
     with TestClient(app) as http, closing(Terminal(http.app_state["server"].port, "ann", "하늘")) as ann:
-        assert http.post("/villages/하늘/upgrade?building=farm").status_code == 200
+        for _ in range(2):
+            assert (
+                http.post("/villages/하늘/upgrade?building=farm", headers={"Idempotency-Key": "a"}).status_code == 200
+            )
+        assert http.post("/villages/하늘/upgrade?building=castle").status_code == 422
         assert ann.ask("upgrade mine", "* ").startswith("* gold 60,")
         assert http.post("/villages/하늘/bid?gold=61").status_code == 409
     with TestClient(app) as http:

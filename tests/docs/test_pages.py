@@ -32,12 +32,14 @@ def replay(transcript, flags, folder):
                 assert client.line() == line
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/saves.md"])
 def test_a_page_works_when_followed_from_the_top(page, tmp_path):
     flags, printed, checks = [], "", 0
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL):
         if language == "python" and (name := re.match(r"# (\w+\.py)\n", block)):
             (tmp_path / name[1]).write_text(block)
+            continue
+        if language == "python" and "import " not in block:  # a part of a program
             continue
         if language == "python":
             printed = python("-c", block, cwd=tmp_path)
@@ -54,7 +56,7 @@ def test_a_page_works_when_followed_from_the_top(page, tmp_path):
     assert checks >= 3
 
 
-@pytest.mark.parametrize(("name", "at_least"), [("timer.md", 4), ("rooms.md", 3), ("saves.md", 3), ("players.md", 1)])
+@pytest.mark.parametrize(("name", "at_least"), [("timer.md", 4), ("rooms.md", 3), ("players.md", 1)])
 def test_a_pages_programs_print_what_it_says(name, at_least, tmp_path):
     page = (ROOT / "docs" / name).read_text()
     examples = re.findall(r"^```python\n([^`]*)```\n\n```text\n([^`]*)```", page, re.MULTILINE)
