@@ -81,6 +81,7 @@ _MESSAGES: dict[str, Shape] = {
 INPUTS: dict[str, Shape] = {
     **{tag: shape for tag, (_, shape) in VERBATIM.items()},
     **_MESSAGES,
+    "pause": (int,),  # a saved room ended a transaction after so many of the turn's jobs, which the next input runs
     "own": (),  # the next record that the room has posted to itself, as a replayed room does too
     "push": (str, list, bool),  # method, arguments, whether the result is awaited
     "spawn": (str | None,),  # from outside its jobs: the method that is its `then`

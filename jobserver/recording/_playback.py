@@ -143,7 +143,10 @@ class _Playback:
                     if time > self._host.clock.time:
                         self._advance(time)
                     return Played(self._room, self._seconds, entry[1], at_gap=entry[0] == "gap")
-                self._step(time, entry)
+                if entry[0] != "pause":
+                    self._step(time, entry)
+                elif isinstance(self._host, SavedRunner):
+                    self._host.jobs.recorded_ends.add(entry[1])
             self._check.end_turn(self._seconds)
             self._stop_if_different()
             if isinstance(self._host, SavedRunner):

@@ -100,6 +100,9 @@ class Recorder(Tap):
             self._has_failed = True
             self._outputs.append(["failure"])
 
+    def note_pause(self, jobs: int) -> None:
+        self._inputs.append([self._input_time, "pause", jobs])
+
     def note_output(self, output: list[records.Output], *, ends_turn: bool) -> None:
         try:
             self._add_output(output)

@@ -20,6 +20,9 @@ class Tap:
     def note_failure(self) -> None:
         """The game's code has raised."""
 
+    def note_pause(self, jobs: int) -> None:
+        """After so many jobs of this turn, a saved room has ended a transaction early."""
+
     def note_output(self, output: list[Output], *, ends_turn: bool) -> None:
         """It is about to be drained."""
 

@@ -9,6 +9,7 @@ from jobserver.saved._kinds import SavedKinds
 from jobserver.saved._loader import RoomLoader
 from jobserver.saved._room import SavedRoom
 from jobserver.saved._runner import Origin, SavedRunner
+from jobserver.saved._values import check_state_types
 from jobserver.saved.store import (
     MEMORY,
     Refused,
@@ -25,4 +26,4 @@ from jobserver.saved.store import (
 __all__ = ["SavedRoom"]
 __all__ += ["MEMORY", "Origin", "PostBody", "Refused", "ReturnedPost", "RoomLoader", "Save", "SavedKinds"]
 __all__ += ["SavedRunner", "Store", "StoreError", "ThreadWorker", "Unfinished", "Worker", "check_location"]
-__all__ += ["open_store", "raise_error", "unpack_post", "unseal", "user_key"]
+__all__ += ["check_state_types", "open_store", "raise_error", "unpack_post", "unseal", "user_key"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jobserver.rooms import Stay, attempt, travelling_copy
@@ -32,6 +33,7 @@ class Checkpoint:
         self._room, self._clock, self._stays = room, clock, stays
         self.codec = state_codec(type(room))
         self.max_bytes = 0
+        self.seconds = 0.0  # that it last took to advance
         self._state = self._timers = self._data = _NOTHING
         self.may_be_stale = True  # code outside the room's jobs has had its turn, and may have changed `state`
 
@@ -45,12 +47,15 @@ class Checkpoint:
         return self._state.packed
 
     def start_from(self, stored_state: dict[Any, Any]) -> None:
-        """Take the size of a save that has been loaded, as code that doesn't grow it may go on with it."""
-        self._state, self._timers = _NOTHING._replace(size=len(pack(stored_state))), self._read_timers()
+        """Take the size of a save that has been loaded. A new field or job must not lock a room that is full."""
+        size = len(pack(stored_state)) + self.max_bytes // 16
+        self._state, self._timers = _NOTHING._replace(size=size), self._read_timers()
 
     def advance(self) -> None:
         """Accept what a job has done. If that can't be saved, this raises, and the checkpoint stays where it was."""
+        began = monotonic()
         state, timers, data = self._read_state(), self._read_timers(), self._read_data()
+        self.seconds = monotonic() - began
         self._check_size(state.size + timers.size + data.size + OTHER_BYTES)
         self._state, self._timers, self._data = state, timers, data
 

@@ -6,6 +6,7 @@ from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import MISSING, fields, is_dataclass
+from datetime import time
 from functools import cached_property
 from itertools import accumulate, chain, compress, count, repeat
 from operator import methodcaller, ne
@@ -13,7 +14,7 @@ from typing import Any
 
 from jobserver._log import short
 from jobserver.saved._snapshot import cached, has_parts, is_model, slot_names
-from jobserver.wire import ATOMS
+from jobserver.wire import ATOMS, pack
 
 _SEQUENCES = list, tuple, deque
 _SETS = set, frozenset
@@ -87,6 +88,9 @@ def _compare_alike(old: list[Any], new: list[Any], exact: bool) -> None:
 def _compare_leaves(old: list[Any], new: list[Any]) -> None:
     if type(old[0]).__hash__ is None:
         raise Mismatch(f"is of the type {type(old[0]).__name__}, whose changes can't be undone")
+    for at, value in enumerate(old) if isinstance(old[0], time) else ():  # `==` overlooks both
+        if value.fold or (value.tzinfo is not None and value.utcoffset() is None):
+            raise Mismatch("is a time with a fold or a named zone, which would be lost", at)
     for at, (value, reloaded) in enumerate(zip(old, new, strict=True)) if old != new else ():
         if value != reloaded and not (value != value and reloaded != reloaded):  # NaN is not itself
             raise Mismatch(f"is {short(value)}, and would load again as {short(reloaded)}", at)
@@ -207,6 +211,8 @@ def compare_stored(stored: Any, rewritten: Any) -> None:
             try:
                 compare_stored(item, other)
             except Mismatch as mismatch:
+                if _is_read_as_is(stored, rewritten):  # in another order, as a set that is written as a list is
+                    return
                 raise mismatch.within(f"[{at}]") from None
     elif not _is_read_as_is(stored, rewritten):
         raise Mismatch(f"is {short(stored)}, and would be read as {short(rewritten)}")
@@ -214,5 +220,5 @@ def compare_stored(stored: Any, rewritten: Any) -> None:
 
 def _is_read_as_is(stored: Any, read: Any) -> bool:
     if isinstance(stored, _SEQUENCES + _SETS) and isinstance(read, _SEQUENCES + _SETS):
-        return len(stored) == len(read) and all(item in read for item in stored)
+        return sorted(map(pack, stored)) == sorted(map(pack, read))
     return (type(stored) is bool) == (type(read) is bool) and (stored == read or (stored != stored and read != read))

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 MAX_OVERDUE_RUNS = 100_000
 SPAWN_PATIENCE_MICROS = 30e6
+TASK_PATIENCE_MICROS = 500_000  # in which a new task has usually begun, so that its room need not be loaded again
 
 
 class Position(NamedTuple):
@@ -75,6 +76,8 @@ class SavedCore(Core):
         self._last_exact_run = 0
         self.on_jump: Callable[[float], None] = lambda seconds: None  # over overdue jobs, as there are too many
         self._spawns_out = self._tasks_out = 0
+        self._was_held = False  # by a task
+        self._has_new_task = False
 
     def resume(self, absent: Absent) -> None:
         self._absent, self._loading = absent, True
@@ -137,6 +140,9 @@ class SavedCore(Core):
 
     def delete(self) -> None:
         self.deleted = True
+
+    def note_task(self) -> None:
+        self._has_new_task = True
 
     def position(self) -> Position:
         return Position(len(self.output), self.unwritten, len(self.rows), self._mailbox.next, self._spawns_out)
@@ -241,6 +247,7 @@ class SavedCore(Core):
             return self._recall(record)
         if isinstance(record, records.Hold) and not self.ended:
             self._tasks_out, self._close_at = self._tasks_out + record.change, None
+            self._was_held = True
             return None
         if isinstance(record, records.Leave):
             return self._leave(record)
@@ -304,11 +311,13 @@ class SavedCore(Core):
         if self._tasks_out:
             return inf
         usual = super()._time_to_stay() if self._wanted else SPAWN_PATIENCE_MICROS * bool(self._spawns_out)
-        return max(usual, self._absent.awaited_for(self.clock.date))
+        for_task = TASK_PATIENCE_MICROS * self._has_new_task
+        return max(usual, for_task, self._absent.awaited_for(self.clock.date))
 
     def _finish(self, notice: str) -> None:
         self.jobs.checkpoint.may_be_stale = True  # the `finally` of a script may change it
-        if not self._suspended:
+        # If only a task has woken it, `on_close` doesn't run: a task that it queued would wake it again without end.
+        if not (self._suspended or (self._was_held and not (self._wanted or self.jobs.have_run))):
             super()._finish(notice)
             return
         evictions = [records.Evicted(seat, records.LOST, None) for seat in self.stays]

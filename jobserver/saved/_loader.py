@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
@@ -246,9 +247,8 @@ class RoomLoader:
             missed_since = to_utc(self.hub.timer.utcnow)
         save = None if found.revision is None else found.save or b""
         if save and found.holders_clock is not None:
-            save = (
-                attempt(with_clock_run_on, save, found.holders_clock)[0] or save
-            )  # if it is corrupt, the load says so
+            with suppress(ValueError):  # a corrupt save, which its load will report
+                save = with_clock_run_on(save, found.holders_clock)
         about_us = self.kinds, self.max_bytes, self._steady, self.holder, self._start_date
         return Origin(room, save, *about_us, missed_since, may_return)
 

@@ -9,7 +9,7 @@ from jobserver._log import short
 from jobserver.rooms import CallError, attempt, calls, find_method, records
 from jobserver.saved._format import PostBody, ReturnedPost, unpack_post
 from jobserver.saved._methods import load_stored
-from jobserver.saved._retries import error_text, pause_after
+from jobserver.saved._retries import error_text, gives_up, pause_after
 from jobserver.saved._values import state_type_of
 from jobserver.saved.store import HeldPost, Post, Row, TakenPost, WaitingPost, kind_of
 
@@ -54,7 +54,7 @@ class Mailbox:
 
         if (error := jobs.transact(job, shared=jobs.may_share)) is None:
             return
-        if isinstance(error, CallError):
+        if isinstance(error, CallError) and (gives_up(error) or _can_go_back(post)):
             rows, unheard = _send_back(jobs.full_name, post, error)
             self._done_with(*rows)
             if unheard is not None:
@@ -118,6 +118,10 @@ def _creates_its_room(body: bytes) -> bool:
     return post is None or (isinstance(post, PostBody) and post.create)
 
 
+def _can_go_back(post: records.Deliver) -> bool:
+    return ":" in post.sender and isinstance(unpack_post(post.body), PostBody)
+
+
 def _no_room(room: str) -> CallError:
     return CallError("no_room", f"there is no room {room}")
 
@@ -126,13 +130,13 @@ def _send_back(room: str, post: records.Deliver, error: CallError) -> tuple[list
     """The rows that return a post which `room` has refused. If nobody can be told, there is an error to log."""
     body, taken = unpack_post(post.body), TakenPost(post.number)
     if isinstance(body, ReturnedPost):
-        returned, why = body, f"it came back to {room} in vain ({error})"
+        returned, why = body, f"{room} can't take it back ({error})"
     else:
         returned, why = (
             ReturnedPost(room, body.method, body.args, error.code, error.text),
             "it has no room to go back to",
         )
-        if ":" in post.sender:
+        if _can_go_back(post):
             return [taken, Post(post.sender, returned.pack(), room)], None
     target, method, args, code, text = returned
     call = f"{method}({', '.join(map(short, args))})"

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from jobserver.rooms import attempt
+from jobserver.rooms import CallError, attempt
 
 LONGEST_PAUSE_SECONDS = 3600
 LONGEST_ERROR = 200
+
+
+class BadArguments(CallError):
+    """A typed method can't take these. It is a bug in the job that gave them, which has not chosen to give up."""
+
+
+def gives_up(error: BaseException) -> bool:
+    return isinstance(error, CallError) and not isinstance(error, BadArguments)
 
 
 def pause_after(tries: int) -> int:

@@ -175,6 +175,10 @@ class SavedRunner(Host):
             self._apply(clock.time, records.Away(clock.start, now if loaded_at is None else loaded_at))
 
     def _pause(self, flushing: bool) -> Iterator[None]:
+        if self.jobs.may_undo:
+            if monotonic() < self.world.scheduler.deadline + self.jobs.checkpoint.seconds:
+                return  # a large state gets longer slices, or packing it would take most of each
+            self.jobs.settle_for_pause()
         if self.core.is_catching_up and monotonic() > self._turn_began + LONG_CATCH_UP_SECONDS:
             yield from self._drain(self._turn_newcomers_away())
         yield from super()._pause(flushing)

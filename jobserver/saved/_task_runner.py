@@ -14,10 +14,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from jobserver.clients import UNLOADABLE, Place, start
-from jobserver.rooms import CallError, records
+from jobserver.rooms import records
 from jobserver.saved._format import unpack_post
 from jobserver.saved._methods import load_stored
-from jobserver.saved._retries import error_text, pause_after
+from jobserver.saved._retries import error_text, gives_up, pause_after
 from jobserver.saved._runner import SavedRunner
 from jobserver.saved._wake_poller import PAGE, Sweep, WakePoller
 from jobserver.saved.store import ClaimedTask, Store, TaskEnd
@@ -122,7 +122,7 @@ class TaskRunner:
             self._context.copy().run(place.ask, records.Hold, -1)
 
     def _fail(self, task: ClaimedTask, method: object, error: BaseException) -> None:
-        if isinstance(error, CallError) and error.code not in _PASSING_CODES:
+        if gives_up(error) and getattr(error, "code", None) not in _PASSING_CODES:
             end = TaskEnd(task.number)
         else:
             end = TaskEnd(task.number, self._now() + pause_after(task.tries + 1), task.tries + 1, error_text(error))

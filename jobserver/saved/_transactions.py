@@ -8,19 +8,20 @@ A transaction is usually one job. But moving a checkpoint costs as much as the s
 jobs or posts shares transactions. If a shared one fails, the room is *rewound*: it is undone, the clock goes back, and
 the same jobs come up again, in smaller transactions, until the one at fault is alone.
 
-Where a transaction ends depends only on counts and sizes, never on the real clock, so a replay does the same.
+Where a transaction ends depends on counts and sizes, so a replay does the same. A long turn also ends one before it
+pauses, and that is written into the recording.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from random import Random
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jobserver.rooms import CallError, Jobs, attempt
+from jobserver.rooms import Jobs, attempt
 from jobserver.saved._checkpoint import Checkpoint
-from jobserver.saved._retries import error_text, pause_after
+from jobserver.saved._retries import error_text, gives_up, pause_after
 from jobserver.timer import FATAL, Job, JobError, SavedClock
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class _Start(NamedTuple):
     position: Position
     clock: tuple[float, int, int]  # for `rewind`
     rng: Any  # its state, or None if the room has not used it
+    unsaved_jobs: Container[Job]
 
 
 class Transactions(Jobs):
@@ -49,8 +51,10 @@ class Transactions(Jobs):
         self.clock.on_due = self._run_timer
         self._start: _Start | None = None  # of the open transaction
         self._jobs = 0  # in it
+        self.have_run = False
         self._max_jobs = MAX_SHARED
         self._jobs_this_turn = 0
+        self.recorded_ends: set[int] = set()  # for a replay: after so many jobs of this turn, it paused
         self._in_job = False
         self._if_kept: list[Callable[[], object]] = []
         self._if_undone: list[Callable[[], object]] = []
@@ -80,10 +84,12 @@ class Transactions(Jobs):
             error = job()
         except FATAL:
             self._in_job = False
-            self._rewind(self._jobs)
+            self._rewind(self._jobs) if shared else self._undo()
             raise
         self._in_job = False
         if error is None and shared and self._jobs < self._max_jobs and not self._if_kept:
+            if self._jobs_this_turn in self.recorded_ends:
+                self.settle()
             return None
         if self._jobs > 1:
             self.settle() if error is None else self._rewind(self._jobs - 1)
@@ -103,12 +109,19 @@ class Transactions(Jobs):
         self._keep()
         return True
 
+    def settle_for_pause(self) -> None:
+        """Other code will run meanwhile, and what that does to the room must not be undone."""
+        if self.tap is not None:
+            self.tap.note_pause(self._jobs_this_turn)
+        self.settle()
+
     @property
     def may_share(self) -> bool:
         return (self._jobs_this_turn + 1) * (self.checkpoint.size + BYTES_PER_JOB) > UNSHARED_BYTES
 
     def end_turn(self) -> None:
         self._jobs_this_turn = 0
+        self.recorded_ends.clear()
 
     def if_kept(self, action: Callable[[], object]) -> None:
         """Do this once the running job is kept. Outside a job, do it now."""
@@ -125,8 +138,11 @@ class Transactions(Jobs):
         if (error := self.checkpoint.refresh()) is not None:
             self.report(error)
         clock, rng = self.clock, self._rng() if shared else None
-        self._start = _Start(self._core.position(), (clock.time, clock.start, clock.runs), rng and rng.getstate())
-        self._jobs, self.may_undo = 0, True
+        unsaved = set(clock.unsaved_jobs()) if shared else ()
+        self._start = _Start(
+            self._core.position(), (clock.time, clock.start, clock.runs), rng and rng.getstate(), unsaved
+        )
+        self._jobs, self.may_undo, self.have_run = 0, True, True
 
     def _keep(self) -> None:
         actions, self._max_jobs = self._if_kept, min(self._max_jobs * 2, MAX_SHARED)
@@ -147,6 +163,9 @@ class Transactions(Jobs):
         assert start is not None
         self.clock.rewind(*start.clock)
         self._undo()
+        for job in self.clock.unsaved_jobs():  # or the jobs that run again would schedule them twice
+            if job not in start.unsaved_jobs:
+                job.cancel()
         if (rng := self._rng()) is not None:
             rng.setstate(start.rng) if start.rng else rng.seed(self._core.seed)
 
@@ -183,7 +202,7 @@ class Transactions(Jobs):
         """The job is pending again, and due."""
         if self.clock.repeats(job):
             self.clock.skip_run(job)
-        elif isinstance(error, CallError):
+        elif gives_up(error):
             job.cancel()
         else:
             tries = (self.clock.failure_of(job) or {"tries": 0})["tries"] + 1

@@ -16,11 +16,12 @@ from types import SimpleNamespace
 from typing import Any, get_origin, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic_core import ErrorDetails, to_jsonable_python
 
 from jobserver._log import short
 from jobserver.rooms import CallError, calls
 from jobserver.saved._compare import Mismatch, attributes, compare_reloaded, compare_stored
+from jobserver.saved._retries import BadArguments
 from jobserver.saved._snapshot import Snapshot, is_model
 from jobserver.wire import ATOMS, MAX_DEPTH, pack, plain_copy, unpack
 
@@ -82,15 +83,24 @@ def _validate(adapter: TypeAdapter[Any], plain: object, *, forbid_extra: bool = 
     try:
         return adapter.validate_python(plain, strict=False, by_name=True, extra="forbid" if forbid_extra else None)
     except ValidationError as error:
-        first = error.errors()[0]
-        found = "" if first["type"] == "missing" else f", and it is {short(first['input'])}"
-        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
-        raise Mismatch(f"doesn't fit its type: {first['msg']}{found}").within(path) from None
+        (path, first), *others = [_complaint(each) for each in error.errors()[:3]]  # a union has one for each member
+        more = "".join(f"; at {path.lstrip('.')}: {text}" for path, text in others)
+        raise Mismatch(f"doesn't fit its type: {first}{more}").within(path) from None
+
+
+def _complaint(error: ErrorDetails) -> tuple[str, str]:
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error["loc"])
+    return path, error["msg"] + ("" if error["type"] == "missing" else f", and it is {short(error['input'])}")
 
 
 @lru_cache(1024)
 def _state_adapter(state_type: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(state_type)
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(state_type)
+        adapter.rebuild()
+    except (NameError, PydanticUserError) as error:
+        raise TypeError(f"{state_type.__name__} can't be a room's state: {f'{error}'.splitlines()[0]}") from None
+    return adapter
 
 
 def _field_names(cls: Any) -> Collection[str]:
@@ -114,22 +124,20 @@ class TypedState:
     def pack(self, snapshot: Snapshot) -> bytes:
         (state,) = snapshot.roots
         if not isinstance(state, self._cls):
-            raise TypeError(f"state must be a {self._cls.__name__}, not {type(state).__name__}")
+            raise TypeError(f"state must be of the type {self._cls.__name__}, not {type(state).__name__}")
         try:
-            packed = pack(_dump(self._adapter, state) | self._unknown, _simplify)
+            plain = unpack(pack(_dump(self._adapter, state), _simplify))
         except Exception:
             to_plain("state", state, self._adapter)  # which is slower, and finds the path
             raise
-        plain = unpack(packed)
         if snapshot.depth >= MAX_DEPTH:
             plain_copy("state", plain)  # which knows the exact limit
-        for name in self._unknown:
-            del plain[name]
         try:
-            compare_reloaded(state, _validate(self._adapter, plain))
+            compare_reloaded(state, reloaded := _validate(self._adapter, plain))
         except Mismatch as mismatch:
             raise TypeError(f"state{mismatch.path} {mismatch}") from None
-        return packed
+        # As its validators leave it. Else a load would take `Decimal(5)` that comes back as 5.00 for a misreading.
+        return pack(_dump(self._adapter, reloaded) | self._unknown, _simplify)
 
     def load(self, stored: Any, migrated: bool) -> Any:
         if isinstance(stored, self._cls):  # `on_migrate` has made it
@@ -221,7 +229,7 @@ class TypedArguments:
         return self._adapters[parameter.name]
 
     def _misfit(self, why: str) -> CallError:
-        return CallError("bad_arguments", f"{self._title}: {why}")
+        return BadArguments("bad_arguments", f"{self._title}: {why}")
 
 
 def _globals_of(method: Callable[..., object]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +65,12 @@ def state_codec(cls: type) -> DictState | TypedState:
     from jobserver.saved._typed import TypedState
 
     return TypedState(state_type)
+
+
+def check_state_types(classes: Iterable[type]) -> None:
+    """So that a type which pydantic can't use stops the server's start, and not a player's first call."""
+    for cls in classes:
+        state_codec(cls)
 
 
 @cached

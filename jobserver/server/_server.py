@@ -16,7 +16,7 @@ from jobserver._tasks import run_to_the_end
 from jobserver.clients import Directory, Hub, OpenRooms, QuietLobby, calls, checked_kinds, saved_kinds
 from jobserver.recording import Folder, Recorders, RecordingWriter
 from jobserver.rooms import CallError, Room, RoomFactory, Stopwatch, checked_request
-from jobserver.saved import RoomLoader, ThreadWorker, open_store
+from jobserver.saved import RoomLoader, ThreadWorker, check_state_types, open_store
 from jobserver.server._address_rate import AddressRateLimit
 from jobserver.server._backlog import Backlogs
 from jobserver.server._gate import Gate
@@ -53,6 +53,7 @@ class Server:
         self._kinds = {} if rooms is None else checked_kinds(rooms)
         if self._settings.room:
             self._kinds |= load_kinds(self._settings.room)
+        check_state_types(saved_kinds(self._kinds).values())
         if isinstance(spec := self._settings.authenticate, str):
             self._settings = replace(self._settings, authenticate=load_authenticate(spec))
         self._ports: dict[str, int] = {}

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from jobserver.clients import Authenticate, Hub, OpenRooms, User, checked_kinds, saved_kinds
 from jobserver.rooms import CallError, Ending, Room, RoomFactory, checked_request, checked_text, discard, records
-from jobserver.saved import MEMORY, RoomLoader, Store, Worker, open_store
+from jobserver.saved import MEMORY, RoomLoader, Store, Worker, check_state_types, open_store
 from jobserver.server import Settings
 from jobserver.testing._client import FIRST_ROOM, SimClient
 from jobserver.testing._hub import DEFAULTS, Dice, SimHub
@@ -50,7 +50,8 @@ class Sim:
 
     def _start(self, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: Dice) -> None:
         self._kinds, self._hub = kinds, SimHub(self._timer, kinds, flush_interval, dice, self._terms)
-        if saved_kinds(kinds):
+        if saved := saved_kinds(kinds):
+            check_state_types(saved.values())
             if self._store is None:
                 self._store = open_store(MEMORY)
                 weakref.finalize(self, self._store.close)

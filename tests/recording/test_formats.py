@@ -19,12 +19,12 @@ def test_the_current_format_has_its_files():
     assert list(FOLDER.glob(f"{FORMAT}.*.rec"))
 
 
-def test_the_files_use_every_tag_but_four_whose_fields_are_pinned_here():
+def test_the_files_use_every_tag_but_five_whose_fields_are_pinned_here():
     turns = [turn for file in FOLDER.glob("*.rec") for turn in contents(file)[1:]]
     assert {entry[0] for _, outputs in turns for entry in outputs} == set(OUTPUTS)
     used = {entry[1] for inputs, _ in turns for entry in inputs}
     unused = {tag: shape for tag, shape in INPUTS.items() if tag not in used}
-    assert unused == {"charge": (int, int), "spawn": (str | None,), "gap": (str,), "end": (str,)}
+    assert unused == {"charge": (int, int), "pause": (int,), "spawn": (str | None,), "gap": (str,), "end": (str,)}
 
 
 def test_a_room_of_format_1():

@@ -1,5 +1,7 @@
 """Overdue jobs and waiting posts share transactions, and end as if each had had its own."""
 
+import asyncio
+import time
 from datetime import timedelta
 
 import pytest
@@ -9,8 +11,9 @@ from hypothesis import strategies as st
 from jobserver import CallError, SavedRoom
 from jobserver.saved import _values
 from jobserver.testing import Sim, replay
-from tests.recording.studio import RecordedSim, lines
+from tests.recording.studio import RecordedSim, contents, lines
 from tests.saved.kit import DAY, START, errors_of
+from tests.support import serving, until
 
 MISHAPS = ["raise", "refuse", "spoil", "overfill", "pause", "chain", "push", "post", "unsaved", "cancel"]
 
@@ -141,3 +144,65 @@ def test_a_few_jobs_of_one_flush_are_never_run_twice():
         room = sim.rooms["m:1"]
         assert errors_of(sim.advance, 101)
         assert room.runs == 8 + 4
+
+
+def test_what_rerun_posts_schedule_on_an_unnamed_child_happens_once():
+    class Delaying(Mill):
+        def grind(self, n):
+            self.timer.child().after(0.1, super().grind, -1) if n < 100 else super().grind(n)
+
+    with Sim({"m": Delaying}) as sim:
+        sim.connect("ann", "m:1")
+        sim.call_room("m:1", "start", {100: "refuse"}, 2)
+        sim.call_room("m:sender", "flood", "m:1", 101)
+        sim.advance(1)
+        assert len(sim.call_room("m:1", "look")[0]) == 100
+
+
+class Slow(SavedRoom):
+    """Its backlog outlasts many slices. What it says depends on how often each job has run."""
+
+    open_on_join = True
+    runs = 0
+
+    def on_create(self):
+        self.state.update(ballast=bytes(40_000), heard=[])
+
+    def on_message(self, session, text):
+        for n in range(300):
+            self.timer.after(0.05, self.grind, n)
+
+    def grind(self, n):
+        time.sleep(0.0005)
+        self.runs += 1
+        self.broadcast(f"{n}: run {self.runs}")
+        if n % 50 == 48:
+            raise CallError("no")
+
+    def hear(self, n):
+        self.state["heard"].append(n)
+
+
+async def test_what_other_code_does_while_a_backlog_pauses_is_never_undone(sqlite, logs):
+    async with serving({"s": Slow}, store=sqlite.url) as harness:
+        ann, room = await harness.connect("ann", "s:1"), harness.server.rooms["s:1"]
+        ann.send("go")
+        done, count = asyncio.create_task(ann.through("299: ")), 0
+        while not done.done():
+            room.post("s:1", "hear", count)
+            room.timer.after(0, room.hear, count)
+            count += 1
+            await asyncio.sleep(0.002)
+        await until(lambda: len(room.state["heard"]) >= 2 * count)
+        assert sorted(room.state["heard"]) == sorted([*range(count)] * 2)
+
+
+@pytest.mark.filterwarnings("ignore:at .* a job fails")
+async def test_a_backlog_that_paused_replays_to_the_same_output(sqlite, tmp_path, logs):
+    async with serving({"s": Slow}, store=sqlite.url, record=tmp_path / "records") as harness:
+        ann = await harness.connect("ann", "s:1")
+        ann.send("go")
+        heard = await ann.through("299: ")
+    (file,) = (tmp_path / "records").iterdir()
+    assert any(entry[1] == "pause" for inputs, _ in contents(file)[1:] for entry in inputs)
+    assert lines(replay(file, Slow), "ann")[1:] == heard

@@ -3,7 +3,7 @@
 import pytest
 
 from jobserver.testing import Sim
-from tests.saved.kit import DAY, HOUR, START, crash, stage
+from tests.saved.kit import DAY, HOUR, START, crash, errors_of, stage
 
 
 def deploy(before, on_load, *, down=200 * DAY, after=DAY, mode="catch_up"):
@@ -42,7 +42,7 @@ DAILY = "timer.cron('0 5 * * *', room.note, 'old', tz='UTC', key='day')"
     ("before", "on_load", "notes"),
     [
         (DAILY, DAILY.replace("5", "7").replace("old", "new"), [("old", 5), ("old", 29), ("new", 55)]),
-        (DAILY, DAILY.replace("old", "new"), [("new", 5), ("new", 29), ("new", 53)]),
+        (DAILY, DAILY.replace("old", "new"), [("old", 5), ("old", 29), ("new", 53)]),
         (DAILY, "timer.clear(); timer.every(DAY, room.note, 'new', key='day')", [("old", 5), ("old", 29), ("new", 72)]),
         (DAILY, "timer.cancel('day')", []),
         (DAILY, "timer.pause()", []),
@@ -71,9 +71,27 @@ def test_the_old_schedule_holds_up_to_the_present_and_the_new_one_from_there(bef
     assert deploy(before, on_load, down=2 * DAY) == notes
 
 
-def test_a_keyed_job_whose_new_delay_equals_what_was_left_still_counts_from_the_present():
-    code = "timer.after(HOUR, room.note, 1, key='k')"
-    assert deploy(code, code, down=2 * DAY) == [(1, 1), (1, 49)]
+@pytest.mark.parametrize("empty_timeout", [0, DAY])
+@pytest.mark.parametrize("job", ["after(100.1 - timer.now", "at(START.replace(minute=2)"])
+def test_a_deadline_that_each_load_states_again_is_one_job_even_while_it_fails(job, empty_timeout):
+    def on_load(room):
+        if not room.notes():
+            room.run(f"timer.{job}, room.pay, key='end')")
+
+    def pay(room):
+        room.note("paid")
+        room.event("try")
+        assert room.events.count("try") > 5
+
+    kinds, events = stage(on_load=on_load, pay=pay, empty_timeout=empty_timeout)
+    with Sim(kinds, start=START) as sim:
+        sim.call_room("s:1", "notes")
+        sim.advance(7.3)
+        assert errors_of(sim.restart, 130)
+        assert errors_of(sim.advance, 50)
+        assert events.count("try") == 5
+        sim.advance(HOUR)
+        assert (events.count("try"), len(sim.call_room("s:1", "notes"))) == (6, 1)
 
 
 @pytest.mark.parametrize("repeat", ["every(DAY, room.note, [1])", "cron('0 0 * * *', room.note, [1], tz='UTC')"])

@@ -250,7 +250,7 @@ def refuses(room, *details):
     [
         ({}, "None", "defines no on_post_failed"),
         ({"on_post_failed": hears}, "room.delete()", "there is no room w:a"),
-        ({"on_post_failed": refuses}, "None", "came back to w:a in vain"),
+        ({"on_post_failed": refuses}, "None", "w:a can't take it back"),
     ],
 )
 def test_a_refused_post_that_nobody_hears_of_is_an_error_once(members, then, cause):

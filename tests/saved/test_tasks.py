@@ -199,3 +199,15 @@ async def test_two_processes_run_each_task_once(store):
         await asyncio.gather(*[(one, two)[n % 2].call_room(f"n:{n}", "send", n) for n in range(60)])
         await until(lambda: not store.sql("SELECT 1 FROM jobserver_tasks"))
     assert sorted(cls.attempts) == list(range(60))
+
+
+@pytest.mark.parametrize("hook", ["on_load", "on_close"])
+async def test_a_task_that_a_load_or_a_close_queues_doesnt_wake_its_room_without_end(hook):
+    cls = notifier(empty_timeout=0, **{hook: lambda room: room.send(hook) if len(room.sent) < 50 else None})
+    with Sim({"n": cls}) as sim:
+        sim.call_room("n:1", "look")
+        sim.advance(10)
+        for _ in range(5):
+            await sim.settle()
+            sim.advance(10)
+        assert (len(cls.sent), dict(sim.rooms)) == ({"on_load": 2, "on_close": 1}[hook], {})

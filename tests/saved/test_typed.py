@@ -12,12 +12,12 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
 import pytest
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, PrivateAttr
 
-from jobserver import CallError, Room, SavedRoom
+from jobserver import CallError, Room, SavedRoom, Server
 from jobserver.saved import unseal
 from jobserver.testing import Sim
-from tests.saved.kit import stored
+from tests.saved.kit import errors_of, stored
 
 
 class Building(Enum):
@@ -188,7 +188,7 @@ def test_a_failed_job_puts_every_part_back_in_place():
         ("state.anything = iter(int, 1)", "state['anything'] is of the type"),
         ("state.badges[Badge()] = 1", "state.badges can't be saved: a dataclass or a model can't be a key"),
         ("state.anything = state", "state['anything']"),
-        ("room.state = {}", "state must be a Save, not dict"),
+        ("room.state = {}", "state must be of the type Save, not dict"),
     ],
 )
 def test_what_would_not_load_again_as_it_is_fails_its_job(code, message):
@@ -305,7 +305,7 @@ def test_a_state_that_is_no_dataclass_or_has_no_defaults_is_named():
         class Wrong(SavedRoom[int]):
             pass
 
-    class Needy(Methods, SavedRoom[make_dataclass("Save", ["gold"])]):
+    class Needy(Methods, SavedRoom[make_dataclass("Save", [("gold", int)])]):
         pass
 
     with Sim({"p": Needy}) as sim, pytest.raises(TypeError, match="each of its fields needs a default"):
@@ -400,3 +400,65 @@ def test_stored_arguments_that_new_annotations_refuse_are_kept():
         assert "can't run the save's jobs: Stricter.build: building" in f"{caught.value.__cause__}"
         sim.restart(down=500, rooms=Player)
         assert [sim.call_room(room, "read", "state.levels") for room in ("p:1", "p:2")] == [{"farm": 1}] * 2
+
+
+def test_a_misfit_in_a_job_or_a_refund_is_a_bug_that_is_tried_again():
+    class Careless(Player):
+        amount = 1.5
+
+        def reward(self):
+            self.state.gold += 1
+            self.post("p:bank", "pay", self.amount)
+
+        def on_post_failed(self, *details):
+            self.reward()
+
+    with Sim({"p": Careless}) as sim:
+        sim.call_room("p:1", "run", "timer.after(1, room.reward); room.post('p:2', 'refuse', 'farm')")
+        with pytest.raises(CallError, match="bad_arguments"):
+            sim.advance(2)
+        Careless.amount = 1
+        sim.advance(10)
+        assert [sim.call_room(room, "read", "state.gold") for room in ("p:1", "p:bank")] == [12, 8]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (Annotated[Decimal, AfterValidator(lambda gold: gold.quantize(Decimal("0.01")))], Decimal(5)),
+        (Annotated[set[int], PlainSerializer(list)], {8, 0, 16, 7, 15}),
+        (Annotated[float, PlainSerializer(str)], 5),
+    ],
+)
+def test_a_state_that_was_saved_loads_whatever_its_validators_and_serializers_do(kind, value):
+    with Sim(typed(("a", kind, lambda: value))) as sim:
+        for _ in range(3):
+            sim.call_room("p:1", "run", "")
+            assert sim.rooms["p:1"].state.a == value
+            sim.restart()
+
+
+def test_a_time_whose_zone_would_be_lost_is_refused():
+    with (
+        Sim(typed(("a", time, time))) as sim,
+        pytest.raises(CallError, match=r"state\.a is a time with .* a named zone"),
+    ):
+        sim.call_room("p:1", "run", "import zoneinfo; state.a = time(1, tzinfo=zoneinfo.ZoneInfo('Asia/Seoul'))")
+
+
+def test_a_new_field_doesnt_lock_a_room_that_is_full():
+    with Sim(typed(("a", bytes, bytes))) as sim:
+        for size in range(2**20, 0, -10):
+            if not errors_of(sim.call_room, "p:1", "run", f"state.a = bytes({size})"):
+                break
+        sim.restart(rooms=typed(("a", bytes, bytes), HAND))
+        sim.call_room("p:1", "run", "state.a = b''")
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"), [(defaultdict[str, Decimal], "Unable to infer a default factory"), ("Unknown", "'Unknown'")]
+)
+def test_a_type_that_pydantic_cant_use_is_refused_at_the_start(kind, message):
+    for start in (Sim, Server):
+        with pytest.raises(TypeError, match=f"Save can't be a room's state: .*{message}"):
+            start(typed(("a", kind, dict)))

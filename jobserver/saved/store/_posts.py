@@ -83,7 +83,7 @@ class Posts:
             self._database.change(
                 len(held),
                 "UPDATE jobserver_posts AS p SET retry_at = v.column2, tries = v.column3, "
-                f"error = CAST(v.column4 AS TEXT) FROM ({listed}) AS v WHERE p.id = v.column1",
+                f"error = COALESCE(CAST(v.column4 AS TEXT), p.error) FROM ({listed}) AS v WHERE p.id = v.column1",
                 parameters,
             )
         for posts in chunks([row for row in rows if type(row) is Post]):

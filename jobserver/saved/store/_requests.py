@@ -8,7 +8,7 @@ from jobserver.saved.store._change import RequestResult, Row
 from jobserver.saved.store._database import ROWS_PER_STATEMENT, Database, chunks, values
 
 KEPT_MICROS = 24 * 3600 * 10**6
-SPARE_MICROS = 60 * 10**6  # so that old rows are removed in batches
+SPARE_MICROS = 60 * 10**6  # so that old rows are removed in batches, and two clocks need not agree on which are old
 
 
 class Requests:
@@ -28,7 +28,7 @@ class Requests:
                 len(results),
                 f"INSERT INTO jobserver_requests {listed} ON CONFLICT (room, id) DO UPDATE "
                 "SET digest = excluded.digest, result = excluded.result, made_at = excluded.made_at "
-                f"WHERE jobserver_requests.made_at < excluded.made_at - {KEPT_MICROS}",
+                f"WHERE jobserver_requests.made_at < excluded.made_at - {KEPT_MICROS - SPARE_MICROS}",
                 parameters,
             )
 

@@ -128,6 +128,10 @@ class SavedClock(SteppedClock):
     def is_saved(self, job: Job) -> bool:
         return isinstance(job._timer, SavedTimer)
 
+    def unsaved_jobs(self) -> list[Job]:
+        holders = (timer._unsaved for timer in self.timer._saved_family())
+        return [job for holder in holders if holder is not None for job in holder._jobs_below()]
+
     def log_fields(self, job: Job) -> Callable[[], dict[str, object]]:
         """They can be asked for after it has ended."""
         return Run(job, job._fn, job._timer).names

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from jobserver.timer._calendar import from_utc, to_utc
 from jobserver.timer._dated import Cron, Dated
 from jobserver.timer._job import OwnedJob
-from jobserver.timer.saved._image import TimerSnapshot, restore_job
+from jobserver.timer.saved._image import TimerSnapshot, restore_job, set_call
 from jobserver.timer.saved._timer import SavedTimer
+
+_CALL_FIELDS = "method", "args", "left", "condition", "missed"
 
 
 class _Waiting(NamedTuple):
@@ -22,6 +24,7 @@ class DeferredJobs:
     def __init__(self, before: TimerSnapshot, after: TimerSnapshot) -> None:
         """Undoes what was scheduled between the two, so that the old schedules hold. A cancel or a pause stays."""
         self._jobs: list[_Waiting] = []
+        self._calls: list[tuple[OwnedJob, dict[str, Any]]] = []  # of repeats that keep their beat
         self._scales: list[tuple[SavedTimer, float]] = []
         self._unsaved_crons = [
             job
@@ -36,7 +39,7 @@ class DeferredJobs:
 
     def __bool__(self) -> bool:
         """Whether it holds something that a save would lack."""
-        return bool(self._jobs or self._scales)
+        return bool(self._jobs or self._calls or self._scales)
 
     def start(self) -> None:
         """As if all of it were scheduled now."""
@@ -52,6 +55,9 @@ class DeferredJobs:
                     _skip_to_the_present(job)
                 elif not isinstance(job, Dated):
                     job._move(delay)
+        for job, call in self._calls:
+            if job.active:
+                set_call(job, call)
         for cron in self._unsaved_crons:
             if cron.active:
                 _skip_to_the_present(cron)
@@ -62,17 +68,25 @@ class DeferredJobs:
         for job, fields in zip(after.jobs, after.image["jobs"], strict=True):
             timer = job._timer
             earlier = job if job in old else None if job._key is None else keyed.get((id(timer), job._key))
-            if earlier and (earlier is job or isinstance(job, Dated)) and _next_run(old[earlier]) == _next_run(fields):
-                continue
-            self._jobs.append(_Waiting(timer, job, None if earlier is job else fields, max(job._wait(), 0.0)))
-            job.cancel()
-            if earlier is not None:
-                restore_job(timer, earlier, old[earlier])
+            if earlier is None or not _same_schedule(old[earlier], fields, job._wait() <= 0):
+                self._jobs.append(_Waiting(timer, job, None if earlier is job else fields, max(job._wait(), 0.0)))
+                job.cancel()
+                if earlier is not None:
+                    restore_job(timer, earlier, old[earlier])
+            elif job._repeats and any(old[earlier].get(name) != fields.get(name) for name in _CALL_FIELDS):
+                self._calls.append((job, fields))
+                set_call(job, old[earlier])
+            elif earlier is not job and "failure" in old[earlier]:  # it goes on waiting for its retry
+                job.cancel()
+                restore_job(timer, job, old[earlier] | {"method": fields["method"], "args": fields["args"]})
 
 
-def _next_run(fields: dict[str, Any]) -> tuple[object, ...]:
-    """When it is due, and by which rule."""
-    return fields.get("when", fields["due"]), fields.get("spec"), fields.get("zone")
+def _same_schedule(old: dict[str, Any], new: dict[str, Any], is_due: bool) -> bool:
+    """Whether a job is due when it was, by the same rule. One that has failed was due in the past."""
+    if any(old.get(name) != new.get(name) for name in ("kind", "interval", "spec", "zone")):
+        return False
+    due, was_due = new.get("when", new["due"]), old.get("when", old["due"])
+    return bool(due == was_due or abs(due - was_due) < 2.0 or ("failure" in old and is_due))
 
 
 def _skip_to_the_present(job: Cron) -> None:

@@ -115,20 +115,14 @@ def restore_jobs(family: list[SavedTimer], image: Image) -> None:
 
 
 def restore_job(timer: SavedTimer, job: OwnedJob, fields: dict[str, Any]) -> None:
-    """Start a job that is new or has ended. A method that the owner lacks is left as its name."""
-
-    def find(name: str | None) -> Any:
-        return name and (timer._owner.method(name) or name)
-
+    """Start a job that is new or has ended."""
     if isinstance(job, Repeat):
         job._interval, job._origin = fields["interval"], fields["origin"]
-        job._configure(fields["left"], find(fields["condition"]), fields["missed"])
     if isinstance(job, Dated):
         job._when = fields["when"]
     if isinstance(job, Cron):
         job._schedule, job._latest = Schedule(tuple(fields["spec"].split()), _zone(fields["zone"])), fields["latest"]
-    arguments = Arguments(timer._owner, fields["method"], fields["args"])
-    timer._start(job, find(fields["method"]) or cooldown, arguments, fields["key"], inf)
+    set_call(timer._start(job, cooldown, (), fields["key"], inf), fields)
     if fields["due"] is None:
         job._entry[QUEUE].unfile(job)
         timer._calendar.file(job)
@@ -136,6 +130,19 @@ def restore_job(timer: SavedTimer, job: OwnedJob, fields: dict[str, Any]) -> Non
         job._move_to(fields["due"])
     if "failure" in fields:
         timer._failures[job] = Failure(job._order, fields["failure"])
+
+
+def set_call(job: OwnedJob, fields: dict[str, Any]) -> None:
+    """Give a job its method, arguments and options. A method that the owner lacks is left as its name."""
+    owner = job._timer._owner
+
+    def find(name: str | None) -> Any:
+        return name and (owner.method(name) or name)
+
+    job._fn, job._args = find(fields["method"]) or cooldown, Arguments(owner, fields["method"], fields["args"])
+    if isinstance(job, Repeat):
+        job._configure(fields["left"], find(fields["condition"]), fields["missed"])
+    job._timer._note_change()
 
 
 def _zone(stored: str | timedelta) -> ZoneInfo | timezone:
