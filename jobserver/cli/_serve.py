@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import itertools
 import os
 import signal
 import threading
@@ -91,16 +92,17 @@ def _stop_on_signal(server: Server, timeout: float) -> asyncio.Event:
         os._exit(0)
 
     start_daemon("shutdown limit", exit_at_the_limit)
+    earlier_signals = itertools.count()
 
     # Not the loop's own handlers: the second signal must work even when the loop is stuck.
-    def on_first(number: int, frame: object) -> None:
-        for each in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(each, lambda second, _: os._exit(128 + second))
+    def on_signal(number: int, frame: object) -> None:
+        if next(earlier_signals):  # one step, as a handler can interrupt a handler
+            os._exit(128 + number)
         signalled.set()
         loop.call_soon_threadsafe(stop.set)
 
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, on_first)
+        signal.signal(number, on_signal)
     return stop
 
 

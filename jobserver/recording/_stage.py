@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from math import inf
 from typing import Any
 
+from jobserver.clients import names
 from jobserver.recording._format import Heading
 from jobserver.rooms import Host, Request, RoomFactory, Scheduler, open_room, records, saved_class
 from jobserver.saved import Origin, SavedKinds
@@ -41,7 +42,7 @@ class _World:
         self, heading: Heading, kinds: Mapping[str, RoomFactory], on_error: Callable[[BaseException], None]
     ) -> None:
         classes = {kind: saved_class(kinds.get(kind)) for kind in heading.saved_kinds or ()}
-        self.kinds = SavedKinds(classes, next(iter(kinds)))
+        self.kinds, self._given = SavedKinds(classes, heading.kind), kinds
         self._seed, self._on_error, self.flush_interval = heading.seed, on_error, heading.flush_interval
         self.timer: Timer = ManualTimer(start=from_utc(heading.date))  # which never moves, so there are no turns
         self.scheduler = Scheduler(self.timer, inf, on_error)
@@ -54,7 +55,11 @@ class _World:
         return self._seed
 
     def plain_arguments(self, target: str, method: str, args: tuple[Any, ...]) -> list[Any]:
-        return self.kinds.plain_arguments(target, method, args)
+        """The call is never made, but it must raise as it did. A kind whose code was not given may have been typed."""
+        kind = names.split_target(target)[0]
+        cls = saved_class(self._given.get(kind))
+        classes = {} if kind in self._given and cls is None else {kind: cls}
+        return SavedKinds(classes, kind).plain_arguments(target, method, args)
 
     async def call_room(self, request: Request) -> Any:
         raise RuntimeError("a replayed room can't call another")

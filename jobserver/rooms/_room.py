@@ -158,7 +158,10 @@ class Room:
     ) -> Coroutine[Any, Any, Any]:
         """Like `Server.call_room`, to give to `spawn`. The arguments are copied now."""
         host = self._room_host
-        return _call_room(host, checked_request(host.opening.world, target, method, args, create, request_id))
+        try:
+            return _call_room(host, checked_request(host.opening.world, target, method, args, create, request_id))
+        except CallError as misfit:  # it comes out where all of a call's errors do
+            return _raise(misfit)
 
     def spawn(self, awaitable: Awaitable[T], then: Callable[[asyncio.Task[T]], object] | None = None) -> None:
         """Start async work, such as a save. `then(task)` comes back as a job, unless the room has closed.
@@ -191,6 +194,10 @@ async def _call_room(host: Host, request: Request) -> Any:
     if not host.has_opened:
         raise CallError("unavailable", "the calling room belongs to no Server or Sim")
     return await host.world.call_room(request)
+
+
+async def _raise(error: CallError) -> None:
+    raise error
 
 
 def class_of(factory: object) -> type | None:

@@ -235,9 +235,10 @@ def granting(method: Method) -> dict[str, Table]:
         ["rooms", "done in, s", "not run once", "a player's p99 before, ms", "meanwhile, ms", "peak memory, MB"]
     )
     with sleeping_rooms(rooms, FUTURE) as full:
-        for got in method.compare([rooms], lambda _: post_to_all(full, rooms, method.seconds(15))).values():
-            figures = (f"{got[name]:.0f}" for name in ("seconds", "faults", "before", "p99", "memory"))
-            table.rows.append([f"{rooms:,}", *figures])
+        got = post_to_all(full, rooms, method.seconds(15))  # once, as it takes minutes
+    table.rows.append(
+        [f"{rooms:,}", *(f"{got[name]:.0f}" for name in ("seconds", "faults", "before", "p99", "memory"))]
+    )
     return {"granting": table}
 
 

@@ -93,7 +93,7 @@ def test_arena_chat_and_village(new_node, tmp_path):
     dan.ask("안녕", "안녕")
     farmer.ask("bid 30", "gold 70")
     assert stewards[1].ask("call village:하늘 upgrade farm", "answer") == "answer None"
-    assert stewards[0].ask("call village:하늘 upgrade moat", "answer").startswith("answer no_building")
+    assert stewards[0].ask("call village:하늘 upgrade moat", "answer").startswith("answer bad_arguments")
     roll = stewards[3].ask("roll", "roll")
     bob.drop_and_resume(home, witness=ann)
     ann.hear("Fight!")
@@ -113,7 +113,7 @@ def test_arena_chat_and_village(new_node, tmp_path):
     expected = {
         "arena-pit": ["bob loses the connection", "bob resumes", "the clock jumps", "bob leaves (quit)"],
         "chat-r1": ["dan is now 단", "to all: <단> 안녕", "the clock jumps"],
-        "steward-hall": [f"to all: {roll}", "spawned work returns None", "work raises CallError: no_building"],
+        "steward-hall": [f"to all: {roll}", "spawned work returns None", "work raises CallError: bad_arguments"],
         "village-하늘": ["call upgrade('farm')", "post to auction:relics: offer('하늘', 30)", "the server stops"],
     }
     assert [text for title, texts in expected.items() for text in texts if text not in printed[title]] == []

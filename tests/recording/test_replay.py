@@ -336,14 +336,15 @@ def test_pushes_past_the_bound_of_a_moment_are_replayed_though_they_are_closures
 
 
 def test_a_saved_room_is_replayed_from_its_save_and_its_time_away_comes_before_zero(tmp_path):
-    with RecordedSim({"village": village.Village, "auction": village.Auction}, tmp_path) as sim:
+    unwoken = type("Village", (village.Village,), {"while_asleep": "catch_up"})
+    with RecordedSim({"village": unwoken, "auction": village.Auction}, tmp_path) as sim:
         sim.call_room("village:하늘", "upgrade", "farm")
         sim.restart(down=3600)
         sim.connect("ann", "village:하늘").send("bid 30")
         sim.advance(1)
         state = sim.call_room("village:하늘", "look")
     first, second = (file for file in sim.files if file.name.startswith("village-하늘-"))
-    assert replay(first, village.Village).room.state["queue"] == ["farm"]
+    assert replay(first, village.Village).room.state.queue == ["farm"]
     assert replay(second, village.Village, until=1).room.look() == state
 
     class Watched(village.Village):
@@ -519,3 +520,17 @@ def test_a_room_whose_commit_failed_replays_up_to_there(tmp_path):
     assert replay(sim.files[0], Notebook).room.state == {"last": "hi"}
     with pytest.warns(RuntimeWarning, match="ends at 0.250 s: the room was stopped, as its save failed"):
         replay(sim.files[0], Notebook, until=5)
+
+
+async def test_a_room_that_gives_an_enum_to_a_typed_room_replays_without_that_rooms_code(tmp_path):
+    class Foreman(Room):
+        def on_message(self, session, text):
+            self.spawn(self.call_room("village:1", "upgrade", village.Building.MINE), lambda _: session.send("done"))
+
+    with RecordedSim({"foreman": Foreman, "village": village.Village}, tmp_path) as sim:
+        sim.connect("ann").send("go")
+        sim.advance(1)
+        await sim.settle()
+        sim.advance(1)
+    (file,) = (file for file in sim.files if file.name.startswith("foreman"))
+    assert lines(replay(file, Foreman), "ann") == ["done"]

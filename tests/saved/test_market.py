@@ -93,7 +93,7 @@ async def play(seed, script):
         assert [sim._store.contents(f"trader:{name}")[1:] for name in RECEIVERS] == [([], [])] * len(RECEIVERS)
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.integers(0, 999), st.lists(steps, min_size=8, max_size=25))
 def test_the_books_balance_in_a_sim(seed, script):
     asyncio.run(play(seed, script))

@@ -378,7 +378,7 @@ def test_a_misfit_is_bad_arguments_at_the_sender(method, args, message):
             lambda: sim.post("p:2", method, *eval(f"[{args}]")),
             lambda: sim.call_room("p:1", "run", f"room.post('p:2', {method!r}, {args})"),
             lambda: sim.call_room("p:1", "run", f"timer.after(1, room.{method}, {args})"),
-            lambda: sim.call_room("r:1", "run", f"room.call_room('p:2', {method!r}, {args})"),
+            lambda: sim.call_room("r:1", "run", f"room.call_room('p:2', {method!r}, {args}).send(None)"),
         ]
         for attempt in attempts:
             with pytest.raises(CallError) as caught:

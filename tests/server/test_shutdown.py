@@ -59,7 +59,7 @@ def test_a_stuck_loop_fails_the_health_check_and_a_second_signal_ends_it(loop):
         assert metric(server.metrics_port, "jobserver_sessions") == 1
         server.process.send_signal(signal.SIGINT)
         server.process.send_signal(signal.SIGTERM)
-        assert server.process.wait(20) == 128 + signal.SIGTERM
+        assert server.process.wait(20) - 128 in (signal.SIGINT, signal.SIGTERM)  # together, either may be the second
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
