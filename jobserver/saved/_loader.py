@@ -1,4 +1,4 @@
-"""Finds a hub's saved rooms: in memory, on another node, or in the store."""
+"""Finds a hub's saved rooms: in memory, on another node, or in the store. It owns the helpers that share the store."""
 
 from __future__ import annotations
 

@@ -132,10 +132,8 @@ def _send_back(room: str, post: records.Deliver, error: CallError) -> tuple[list
     if isinstance(body, ReturnedPost):
         returned, why = body, f"{room} can't take it back ({error})"
     else:
-        returned, why = (
-            ReturnedPost(room, body.method, body.args, error.code, error.text),
-            "it has no room to go back to",
-        )
+        returned = ReturnedPost(room, body.method, body.args, error.code, error.text)
+        why = "it has no room to go back to"
         if _can_go_back(post):
             return [taken, Post(post.sender, returned.pack(), room)], None
     target, method, args, code, text = returned

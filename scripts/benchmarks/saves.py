@@ -50,10 +50,16 @@ def new_store(copy_of: Path | None = None) -> Iterator[Path]:
 
 @contextmanager
 def sleeping_rooms(rooms: int, due: datetime) -> Iterator[Path]:
+    """One room is put to sleep, and its row is copied."""
     with new_store() as path, Sim({"saved": Saved}, start=PAST - timedelta(days=1)) as sim:
-        for number in range(rooms):
-            sim.call_room(f"saved:{number}", "sleep_until", due)
+        sim.call_room("saved:0", "sleep_until", due)
         assert sim._store is not None
+        sim._store._database.run(
+            "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < ?) "
+            "INSERT INTO jobserver_saves SELECT 'saved:' || n, kind, revision, holder, wake_at, saved_at, "
+            "version, save FROM numbers, jobserver_saves",
+            [rooms],
+        )
         sim._store._database.run("VACUUM INTO ?", [str(path)])
         sim._store._database.run("DELETE FROM jobserver_saves")
         yield path
@@ -93,8 +99,8 @@ def busy_rooms(rooms: int, seconds: float, room: str, code: str | None) -> Figur
     with new_store() as store, serving(store, room=room, code=code) as server:
         meter = Meter(server.cpu)
         report = run(lambda: bot.run(bot.Plan(HOST, server.port, rooms, rooms, 1, seconds), meter))
-    passed, cpu = meter.used()
-    return {"p99": report.percentile(0.99) or 0, "cores": cpu / (passed or 1), "faults": faults(report)}
+    _, cpu = meter.used()
+    return {"p99": report.percentile(0.99) or 0, "cpu": cpu / (report.sent or 1) * 1e6, "faults": faults(report)}
 
 
 def start_up(seconds: float, copy_of: Path | None) -> Figures:
@@ -213,7 +219,7 @@ def failover(rooms: int, lease: float) -> Figures:
 
 
 def saving(method: Method) -> dict[str, Table]:
-    table = Table(["2,000 rooms", "p99, ms", "server's cores", "against 0.2.0", "lines lost"])
+    table = Table(["2,000 rooms", "p99, ms", "CPU per line, µs", "against 0.2.0", "lines lost"])
     with last_release() as release:
         sides = {
             "unsaved": ("saves_side:Unsaved", None),
@@ -222,10 +228,10 @@ def saving(method: Method) -> dict[str, Table]:
             "saved, typed": ("typed_side:Typed", None),
         }
         found = method.compare(sides, lambda side: busy_rooms(method.size(2000), method.seconds(8), *sides[side]))
-    old = found.get("saved, by 0.2.0", {}).get("cores")
+    old = found.get("saved, by 0.2.0", {}).get("cpu")
     for side, got in found.items():
-        ratio = f"{got['cores'] / old:.2f}" if old else "n/a"
-        table.rows.append([side, f"{got['p99']:.0f}", f"{got['cores']:.2f}", ratio, f"{got['faults']:.0f}"])
+        ratio = f"{got['cpu'] / old:.2f}" if old else "n/a"
+        table.rows.append([side, f"{got['p99']:.0f}", f"{got['cpu']:.0f}", ratio, f"{got['faults']:.0f}"])
     return {"saving": table}
 
 
