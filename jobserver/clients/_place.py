@@ -119,9 +119,14 @@ class Place:
                     yield from outbox.flush()
                 case records.Reply():
                     replies.append(record)
-                case records.Spawn() | records.Outcome() | records.Vacancy() | records.Closed():
-                    pass
-                case records.Posted() | records.TaskQueued():
+                case (
+                    records.Spawn()
+                    | records.Outcome()
+                    | records.Posted()
+                    | records.TaskQueued()
+                    | records.Vacancy()
+                    | records.Closed()
+                ):
                     pass
                 case _ if seat := seats.get(record.seat):
                     if self._note(seat, record):

@@ -56,9 +56,14 @@ class Guests:
                 if isinstance(asked, records.Leave) or (isinstance(asked, records.Admit) and record.problem):
                     self._seats.pop(asked.seat, None)
                 return asked is not None
-            case records.Spawn() | records.Outcome() | records.Vacancy() | records.Closed():
-                return False
-            case records.Posted() | records.TaskQueued():
+            case (
+                records.Spawn()
+                | records.Outcome()
+                | records.Posted()
+                | records.TaskQueued()
+                | records.Vacancy()
+                | records.Closed()
+            ):
                 return False
             case _:
                 theirs = record.seat in self._seats

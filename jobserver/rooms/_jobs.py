@@ -38,8 +38,6 @@ def attempt(fn: Callable[..., Any], *args: Any) -> tuple[Any, BaseException | No
 
 
 class Jobs:
-    may_undo = False  # whether jobs that have ended may yet be undone, with their output
-
     def __init__(self, room_name: str, new_clock: Callable[..., SteppedClock]) -> None:
         """`new_clock` is given the last two arguments of a `SteppedClock`."""
         self.room_name = self.full_name = room_name  # a saved room's full name has its kind, and is for logs
@@ -50,6 +48,11 @@ class Jobs:
         self.waiting: deque[Callable[[], object]] = deque()  # to run before the clock moves on
         self._interruptions = 0  # how many at the front of those are such
         self._moment, self._follow_ups = 0.0, 0
+
+    @property
+    def may_undo(self) -> bool:
+        """Whether jobs that have ended may yet be undone, with their output."""
+        return False
 
     def run(self, fn: Callable[..., object], args: tuple[Any, ...], session: Session | None = None) -> object:
         """Call the game's code. If it raises, that is reported, the session is told, and the result is `FAILED`."""

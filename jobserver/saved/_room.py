@@ -107,8 +107,6 @@ class SavedRoom(Room, Generic[State]):
             raise TypeError("fn must be an async def method of this room, as in run_task(self.notify, 'done')")
         body = PostBody(name, host.methods.store_arguments(name, args))
         host.add_row(Task(host.origin.room, body.pack()), records.TaskQueued(name, body.args))
-        if host.clock.running:  # a replay knows only of those
-            host.core.note_task()
 
     def delete(self) -> None:
         """Close the room, and remove its save. Its posts are still delivered, and its tasks still run."""

@@ -215,6 +215,8 @@ class SavedRunner(Host):
         self.core.rows.append(row)
         if self.clock.running:
             self.core.output.append(notice)
+            if isinstance(row, Task):  # only from a job, as a replay knows of no others
+                self.core.note_task()
         else:
             self._want_flush()
 

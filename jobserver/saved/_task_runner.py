@@ -56,8 +56,8 @@ class TaskRunner:
         self._stopped = True
         for attempt in self.attempts:
             attempt.cancel()
-        if ended := self._ended:
-            self._loader.store.ask(lambda store: store.tasks.end(ended))
+        if self._ended:
+            self._loader.store.ask(partial(_write_ends, self._ended))
 
     async def _write_and_claim(self) -> None:
         while not self._stopped:

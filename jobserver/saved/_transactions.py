@@ -116,6 +116,10 @@ class Transactions(Jobs):
         self.settle()
 
     @property
+    def may_undo(self) -> bool:
+        return self._start is not None
+
+    @property
     def may_share(self) -> bool:
         return (self._jobs_this_turn + 1) * (self.checkpoint.size + BYTES_PER_JOB) > UNSHARED_BYTES
 
@@ -142,7 +146,7 @@ class Transactions(Jobs):
         self._start = _Start(
             self._core.position(), (clock.time, clock.start, clock.runs), rng and rng.getstate(), unsaved
         )
-        self._jobs, self.may_undo, self.have_run = 0, True, True
+        self._jobs, self.have_run = 0, True
 
     def _keep(self) -> None:
         actions, self._max_jobs = self._if_kept, min(self._max_jobs * 2, MAX_SHARED)
@@ -170,7 +174,7 @@ class Transactions(Jobs):
             rng.setstate(start.rng) if start.rng else rng.seed(self._core.seed)
 
     def _end(self) -> None:
-        self._start, self.may_undo, self._if_kept, self._if_undone = None, False, [], []
+        self._start, self._if_kept, self._if_undone = None, [], []
 
     def _rng(self) -> Random | None:
         rng = vars(self._core.room).get("rng")

@@ -22,7 +22,7 @@ from jobserver._log import short
 from jobserver.rooms import CallError, calls
 from jobserver.saved._compare import Mismatch, attributes, compare_reloaded, compare_stored
 from jobserver.saved._retries import BadArguments
-from jobserver.saved._snapshot import Snapshot, is_model
+from jobserver.saved._snapshot import Snapshot, cached, is_model
 from jobserver.wire import ATOMS, MAX_DEPTH, pack, plain_copy, unpack
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
@@ -93,7 +93,7 @@ def _complaint(error: ErrorDetails) -> tuple[str, str]:
     return path, error["msg"] + ("" if error["type"] == "missing" else f", and it is {short(error['input'])}")
 
 
-@lru_cache(1024)
+@cached
 def _state_adapter(state_type: Any) -> TypeAdapter[Any]:
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(state_type)
@@ -180,6 +180,7 @@ class TypedArguments:
         assert method is not None
         self._method, self._signature = method, inspect.signature(method)
         self._adapters: dict[str, TypeAdapter[Any]] = {}
+        self._parameters = lru_cache(16)(self._bind)
 
     def store(self, args: Sequence[object]) -> list[Any]:
         try:
@@ -202,7 +203,7 @@ class TypedArguments:
                 raise self._misfit(f"{name}{mismatch.path} {mismatch}") from None
         return args
 
-    def _parameters(self, count: int) -> list[tuple[str, inspect.Parameter]]:
+    def _bind(self, count: int) -> list[tuple[str, inspect.Parameter]]:
         """For each argument, what to call it and the parameter that takes it."""
         try:
             taken = self._signature.bind(*range(count)).arguments
