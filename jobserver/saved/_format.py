@@ -36,16 +36,15 @@ class Save(NamedTuple):
         """Those whose login should look here."""
         return frozenset(each.user_id for each in self.members if each.user_id is not None).union(self.dropped)
 
-    def body(self, packed_state: bytes) -> bytes:
-        """All but the time, so that it is the same for as long as nothing happens."""
+    def head(self) -> bytes:
+        """The start of the body. The packed state follows it."""
         members = [member._asdict() for member in self.members]
         fields = {"version": self.version, "clock": self.clock, "members": members, "matching": self.matching}
         if self.dropped:
             fields["dropped"] = self.dropped
         if self.began is not None:
             fields["began"] = self.began
-        # The state is packed already. It goes last, in place of the one byte of a None.
-        return pack(fields | {"state": None})[:-1] + packed_state
+        return pack(fields | {"state": None})[:-1]  # less the one byte of that None
 
 
 class PostBody(NamedTuple):

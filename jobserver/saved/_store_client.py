@@ -32,7 +32,8 @@ class StoreClient:
         """The answer is the result, or else a `Refused` or a `StoreError`."""
         if self._closing:
             return Answer.of(StoreError("the server is shutting down"))
-        request, answer = Request(work), Answer[Any]()
+        request = Request(work)
+        answer: Answer[Any] = Answer()
         patience = COMMIT_PATIENCE if isinstance(work, Commit | Check) else READ_PATIENCE
         self._asked[request] = self._steady.now() + patience * 1e6, answer
         self._worker.submit(request)

@@ -46,6 +46,8 @@ class Calendar(Queue):
     def _release_first(self) -> None:
         first = self.first()
         if first is not None and first[TICK] <= self.base.utc() and (job := heappop(self.heap)[CONTENT]):
+            if self.base.on_change is not None:
+                self.base.on_change()
             self.live -= 1
             queue = job._timer._queue
             gain, offset = queue.line()

@@ -90,9 +90,6 @@ class SavedClock(SteppedClock):
     def check_jobs(self) -> None:
         _image.check_jobs(self.timer)
 
-    def image(self) -> Image:
-        return _image.snapshot_of(self.timer, self.start).image
-
     def snapshot(self) -> TimerSnapshot:
         """It is the same object for as long as no timer changes."""
         if self._snapshot is None:
@@ -109,6 +106,10 @@ class SavedClock(SteppedClock):
         self._queue.time, self._driver.fired = time, runs
         self.set_date(start)
         self.stop(finish_moment=False)
+
+    def set_date(self, start: int) -> None:
+        self._forget_snapshot()
+        super().set_date(start)
 
     def wake_date(self, image: Image) -> int | None:
         """When the first job that does something will be due, if the clock is put away now."""
