@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +21,7 @@ from jobserver.saved._snapshot import copy_into
 from jobserver.saved._transactions import Transactions
 from jobserver.saved._values import state_type_of
 from jobserver.saved.store import Post, Task
-from jobserver.timer import DeferredJobs, SavedClock, SteadyTime, checks
+from jobserver.timer import DeferredJobs, SavedClock, SteadyTime, TimerSnapshot, checks
 from jobserver.wire import Problem
 
 if TYPE_CHECKING:
@@ -114,7 +115,9 @@ class SavedRunner(Host):
         self._changes = Changes(self.core, version, while_asleep, loaded)
         self.clock.steady = self.origin.steady if while_asleep == "pause" else None
         super().open(world, interval)
-        self._loaded_at = None if loaded is None else self.clock.present()
+        if loaded is not None:  # what `__init__` has pushed must not run in the past
+            self._loaded_at = self.clock.present()
+            self._inbox = deque((self._loaded_at, record) for record in self.queued)
         self._want_flush()  # so that it commits or closes, even if whoever wanted it has gone
 
     def _restore(self, save: Save, version: int) -> None:
@@ -151,9 +154,15 @@ class SavedRunner(Host):
     def _run_on_load(self, *, is_new: bool) -> None:
         before, self.methods.reuses_repeats = self.clock.snapshot(), True
         self._run_hook(self._room.on_load)
-        self.methods.reuses_repeats = False
         self.jobs.checkpoint.advance()
-        if not is_new:
+        self._end_on_load(None if is_new else before)
+
+    def _end_on_load(self, before: TimerSnapshot | None) -> None:
+        if self.jobs.waiting:  # what it has pushed is a part of it
+            self.jobs.waiting.append(partial(self._end_on_load, before))
+            return
+        self.methods.reuses_repeats = False
+        if before is not None and not self.core.ended:
             self.core.deferred = DeferredJobs(before, self.clock.snapshot())
 
     def _run_hook(self, hook: Callable[..., object], *args: object) -> None:

@@ -176,7 +176,8 @@ def test_a_save_whose_repeat_never_lets_the_clock_move_is_refused(low_limits, tm
     save = unseal(heading["save"])
     save.clock["jobs"][0] |= {"interval": 1e-6, "origin": 0.0, "due": 0.0}
     file = forge(
-        tmp_path / "forged", [heading | {"save": seal(save.time, save.head() + pack(save.state))}, [[[1e6, "flush"]], []]]
+        tmp_path / "forged",
+        [heading | {"save": seal(save.time, save.head() + pack(save.state))}, [[[1e6, "flush"]], []]],
     )
     with pytest.raises(ValueError, match="over 1,000,000,000 jobs in one flush"):
         replay(file, Farm)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from jobserver import SavedRoom
 from jobserver.testing import Sim
 from tests.saved.kit import DAY, HOUR, START, crash, errors_of, stage
 
@@ -29,6 +30,8 @@ def deploy(before, on_load, *, down=200 * DAY, after=DAY, mode="catch_up"):
         ("timer.after(HOUR, room.note, 1)", 1),
         ("timer.child('new').scale = 2; timer.child('new').after(4 * HOUR, room.note, 1)", 2),
         ("timer.at(START, room.note, 1)", 0),
+        ("room.push(room.run, 'timer.after(HOUR, room.note, 1)')", 1),
+        ("room.push(room.push, room.run, 'timer.every(DAY, room.note, 1, first=HOUR)')", 1),
     ],
 )
 def test_a_new_job_doesnt_run_for_the_time_that_the_room_slept(on_load, hour, mode):
@@ -94,9 +97,13 @@ def test_a_deadline_that_each_load_states_again_is_one_job_even_while_it_fails(j
         assert (events.count("try"), len(sim.call_room("s:1", "notes"))) == (6, 1)
 
 
+@pytest.mark.parametrize("pushed", [False, True])
 @pytest.mark.parametrize("repeat", ["every(DAY, room.note, [1])", "cron('0 0 * * *', room.note, [1], tz='UTC')"])
-def test_a_repeat_with_no_key_doesnt_multiply(repeat):
+def test_a_repeat_with_no_key_doesnt_multiply(repeat, pushed):
     def on_load(room):
+        room.push(schedule, room) if pushed else schedule(room)
+
+    def schedule(room):
         room.job = room.read(f"timer.{repeat}")
         room.read(f"timer.{repeat.replace('[1]', '[2]')}")
 
@@ -108,6 +115,26 @@ def test_a_repeat_with_no_key_doesnt_multiply(repeat):
             ([what], day) for day in (1, 2, 3) for what in (1, 2)
         ]
         assert sim.call_room("s:1", "read", "timer.pending, room.job.active") == (2, True)
+
+
+def test_what_init_pushes_runs_in_the_present():
+    def init(room, name):
+        SavedRoom.__init__(room, name)
+        room.push(room.run, "timer.every(DAY, room.note, 1, key='day')")
+
+    with Sim(stage()[0], start=START) as sim:
+        sim.call_room("s:1", "notes")
+        sim.restart(down=200 * DAY, rooms=stage(__init__=init)[0])
+        assert sim.call_room("s:1", "read", "room.notes(), timer.remaining('day')") == ([], DAY)
+
+
+def test_what_on_load_pushes_may_delete_the_room():
+    with Sim(stage()[0], start=START) as sim:
+        sim.call_room("s:1", "run", "timer.after(HOUR, room.event, 'due')")
+        kinds, events = stage(on_load=lambda room: room.push(room.delete))
+        sim.restart(down=DAY, rooms=kinds)
+        sim.advance(1)
+        assert (list(sim.saved_rooms("s")), events) == ([], ["close"])
 
 
 def test_on_migrate_stays_at_the_saved_moment():
