@@ -97,6 +97,9 @@ def _compare_leaves(old: list[Any], new: list[Any]) -> None:
 
 
 def _compare_models(old: list[Any], new: list[Any], exact: bool) -> None:
+    if exact and (shared := _shared_containers(type(old[0]))):
+        mend = "annotate it and give it a default_factory, or name a constant in capitals"
+        raise Mismatch(f"is not a field, so rooms would share it and not save it; {mend}").within(f".{shared[0]}")
     read = _attribute_reader(type(old[0]))
     old, new = list(map(read, old)), list(map(read, new))
     for at in compress(count(), map(ne, map(dict.keys, old), map(dict.keys, new))):
@@ -189,6 +192,18 @@ def _class_defaults(cls: type) -> dict[str, Any]:
     """A dataclass doesn't give an instance the default of an `init=False` field, but leaves it on the class."""
     declared = fields(cls) if is_dataclass(cls) else ()
     return {each.name: each.default for each in declared if not each.init and each.default is not MISSING}
+
+
+@cached
+def _shared_containers(cls: type) -> list[str]:
+    """In a dataclass, `items = []` is no field, as it has no annotation."""
+    members = {name: each for base in reversed(cls.__mro__) for name, each in vars(base).items()}
+    return [
+        name
+        for name, member in (members.items() if is_dataclass(cls) else ())
+        if has_parts(type(member)) and type(member).__hash__ is None
+        if not (name.isupper() or name.startswith("__") or name in members["__dataclass_fields__"])
+    ]
 
 
 @cached

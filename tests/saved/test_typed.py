@@ -8,7 +8,7 @@ from datetime import UTC, datetime, time, timedelta  # noqa: F401, for the code 
 from decimal import Decimal
 from enum import Enum, Flag, IntEnum
 from functools import cached_property
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
 import pytest
@@ -462,3 +462,31 @@ def test_a_type_that_pydantic_cant_use_is_refused_at_the_start(kind, message):
     for start in (Sim, Server):
         with pytest.raises(TypeError, match=f"Save can't be a room's state: .*{message}"):
             start(typed(("a", kind, dict)))
+
+
+@pytest.mark.parametrize("shared", [[], Counter(), Item()])
+def test_a_container_with_no_annotation_is_refused_as_all_rooms_would_share_it(shared):
+    base = make_dataclass("Base", [], namespace={"loot": shared})
+    bag = make_dataclass("Bag", [("size", int, 1)], bases=(base,))
+
+    class Careless(Methods, SavedRoom[make_dataclass("Top", [("bag", bag, field(default_factory=bag))])]):
+        pass
+
+    with Sim({"p": Careless}) as sim:
+        (error,) = errors_of(sim.call_room, "p:1", "read", "1")
+        assert "state.bag.loot is not a field" in f"{error} {error.__cause__}"
+
+
+def test_a_state_may_have_constants():
+    @dataclass
+    class Priced:
+        PRICES = {"sword": 5}  # noqa: RUF012
+        tiers: ClassVar[list[int]] = [1, 2]
+        limits = (1, 9)
+        gold: int = 0
+
+    class Careful(Methods, SavedRoom[Priced]):
+        pass
+
+    with Sim({"p": Careful}) as sim:
+        assert sim.call_room("p:1", "read", "state") == {"gold": 0}
