@@ -89,12 +89,15 @@ def unseal(data: bytes) -> Save:
 
 
 def with_clock_run_on(data: bytes, holders_clock: int) -> bytes:
-    """The save of a room that was in memory when its process ended, with the time that it had reached by then.
+    """The save of a room that has left memory without a last commit, with the time that it had reached by then.
 
     A clock that stands still while it is away would otherwise go back to its last commit. It stops at a job that has
     yet to run.
     """
-    save = unseal(data)
+    try:
+        save = unseal(data)
+    except ValueError:  # its load will report that
+        return data
     if save.began is None:
         return data
     due_times = (date - save.clock["start"] for _, date in run_dates(save.clock) if date is not None)

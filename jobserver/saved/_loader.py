@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
@@ -247,8 +246,7 @@ class RoomLoader:
             missed_since = to_utc(self.hub.timer.utcnow)
         save = None if found.revision is None else found.save or b""
         if save and found.holders_clock is not None:
-            with suppress(ValueError):  # a corrupt save, which its load will report
-                save = with_clock_run_on(save, found.holders_clock)
+            save = with_clock_run_on(save, found.holders_clock)
         about_us = self.kinds, self.max_bytes, self._steady, self.holder, self._start_date
         return Origin(room, save, *about_us, missed_since, may_return)
 
@@ -311,7 +309,8 @@ class RoomLoader:
         room, poller = handle.room, self._poller
         self._unwanted.discard(room)
         if handle.held_at:
-            self._worker.let_go(room, handle.held_at)
+            run_on = partial(with_clock_run_on, holders_clock=int(self._steady.now()))
+            self._worker.let_go(room, handle.held_at, run_on if handle.host.clock.steady else None)
         if handle.failed or (handle.in_hand and not handle.has_taken_posts):
             poller.put_off(room, longer=True)
         else:

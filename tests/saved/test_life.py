@@ -246,6 +246,16 @@ def test_a_room_that_has_stopped_is_still_woken_for_its_committed_jobs():
         assert "due" in events
 
 
+def test_a_clock_that_pauses_goes_on_from_where_its_room_stopped():
+    with Sim(stage(while_asleep="pause", empty_timeout=DAY)[0]) as sim:
+        sim.call_room("s:1", "run", "timer.after(30, room.note, 'turn', key='turn')")
+        sim.advance(20)
+        with refusing_commits(sim), pytest.raises(Exception, match="the disk is full"):
+            sim.call_room("s:1", "note", 1)
+        sim.restart(down=100)
+        assert sim.call_room("s:1", "read", "room.notes(), timer.remaining('turn')") == ([], 10)
+
+
 def test_a_member_who_cant_be_put_back_goes_on_with_its_data_as_committed():
     with RemoteSim({"s": Stage}) as sim:
         ann = sim.connect("ann", "s:1", data={"gold": 100})

@@ -12,7 +12,7 @@ for a busy event loop to give it back. Dates are microseconds since 1970.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from jobserver.saved.store._change import Change, kind_of
 from jobserver.saved.store._database import (
@@ -31,6 +31,8 @@ from jobserver.saved.store._posts import MAX_POSTS_READ, Posts, WaitingPost
 from jobserver.saved.store._requests import Requests
 from jobserver.saved.store._tasks import Tasks
 from jobserver.timer import LAST_DATE
+
+Amend: TypeAlias = Callable[[bytes], bytes]  # gives what a save is to become
 
 
 class Commit(NamedTuple):
@@ -71,7 +73,7 @@ class Store:
         self.posts, self.tasks = Posts(database, self.holders), Tasks(database, self.holders)
         self.requests = Requests(database)
         self._held: dict[str, int] = {}  # the revisions of the rows that name us as their holder
-        self._let_go: set[tuple[str, int]] = set()
+        self._let_go: dict[tuple[str, int], Amend | None] = {}
         self._unconfirmed: dict[Receipt, Sequence[Commit]] = {}  # the writes whose COMMIT got no answer
 
     @property
@@ -90,6 +92,9 @@ class Store:
             [self.holders.me, *rooms],
         ).rows
         found = {room: Found(revision, save, bool(held), (), *rest) for room, revision, save, held, *rest in rows}
+        for room, revision, save, *_ in rows:
+            if amend := self._let_go.get((room, revision)):
+                found[room] = found[room]._replace(save=amend(save), holders_clock=None)
         for room in addressed:
             found[room] = found.get(room, Found())._replace(posts=self.posts.waiting(room))
         return [found.get(room, Found()) for room in rooms]
@@ -209,9 +214,9 @@ class Store:
         with self._database.transaction():
             return self._lock(rooms)
 
-    def let_go(self, room: str, revisions: Sequence[int]) -> None:
+    def let_go(self, room: str, revisions: Sequence[int], amend: Amend | None = None) -> None:
         """It has left memory without a last commit. If its row is at one of these, the next beat frees it."""
-        self._let_go.update((room, revision) for revision in revisions)
+        self._let_go |= {(room, revision): amend for revision in revisions}
 
     def beat(self) -> dict[str, int]:
         """Show that this process lives. Gives the rooms that others have taken from it, with our last revisions."""
@@ -224,9 +229,8 @@ class Store:
             later = in_doubt | self._lock(list(gone))
             freed = list(gone - later)
             for rooms in chunks(freed):
-                statement = f"UPDATE jobserver_saves SET holder = NULL WHERE room IN {marks(len(rooms))} AND holder = ?"
-                self._run(statement, [*rooms, self.holders.me])
-        self._let_go = {(room, revision) for room, revision in self._let_go if room in later}
+                self._free(rooms)
+        self._let_go = {(room, revision): amend for (room, revision), amend in self._let_go.items() if room in later}
         for room in freed:
             del self._held[room]
         ours = "FROM jobserver_saves WHERE holder = ?"
@@ -270,6 +274,18 @@ class Store:
             if len(ours) < len(some):
                 busy.update(room for (room,) in set(self._run(select, some).rows) - set(ours))
         return busy
+
+    def _free(self, rooms: Sequence[str]) -> None:
+        if amended := [room for room in rooms if self._let_go[room, self._held[room]]]:
+            loaded = zip(amended, self.load(amended), strict=True)
+            rows, parameters = values([(room, self._held[room], found.save or b"") for room, found in loaded])
+            self._run(
+                f"UPDATE jobserver_saves AS s SET save = v.column3 FROM ({rows}) AS v "
+                "WHERE s.room = v.column1 AND s.revision = v.column2",
+                parameters,
+            )
+        statement = f"UPDATE jobserver_saves SET holder = NULL WHERE room IN {marks(len(rooms))} AND holder = ?"
+        self._run(statement, [*rooms, self.holders.me])
 
     def _fields(self, commit: Commit) -> tuple[object, ...]:
         change = commit.change

@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 from jobserver._log import LimitedLog, log
 from jobserver._tasks import start_daemon
 from jobserver.saved.store._database import Locked, Refused, StoreError
-from jobserver.saved.store._store import Check, Commit, Store
+from jobserver.saved.store._store import Amend, Check, Commit, Store
 
 MAX_GROUP, MAX_GROUP_BYTES = 500, 8 * 2**20
 BEAT_SECONDS = 1.0
@@ -61,8 +61,8 @@ class Worker:
         """The next transaction writes it."""
         self._store.holders.clock = int(steady_time)
 
-    def let_go(self, room: str, revisions: list[int]) -> None:
-        self._store.let_go(room, revisions)
+    def let_go(self, room: str, revisions: list[int], amend: Amend | None = None) -> None:
+        self._store.let_go(room, revisions, amend)
         self._store.beat()
 
     def close(self) -> None:
@@ -122,8 +122,8 @@ class ThreadWorker(Worker):
         if not self._work.is_set():
             self._work.set()
 
-    def let_go(self, room: str, revisions: list[int]) -> None:
-        self.submit(Request(lambda store: store.let_go(room, revisions)))
+    def let_go(self, room: str, revisions: list[int], amend: Amend | None = None) -> None:
+        self.submit(Request(lambda store: store.let_go(room, revisions, amend)))
 
     def close(self) -> None:
         self._closing = True
@@ -226,7 +226,10 @@ def _is_commit(request: Request) -> bool:
 
 
 def _groups(requests: list[Request]) -> Iterator[list[Request]]:
-    """The first checks, commits and loads, and each other request. What is left waits for the next round."""
+    """The first checks, commits and loads, and each other request. What is left waits for the next round.
+
+    Loads are last, so that they find what a `let_go` has amended.
+    """
     commits: list[Request] = []
     size = 0
     for request in requests:
@@ -236,4 +239,4 @@ def _groups(requests: list[Request]) -> Iterator[list[Request]]:
     checks = [request for request in requests if isinstance(request.work, Check)][:MAX_GROUP]
     loads = [request for request in requests if isinstance(request.work, str)][:MAX_GROUP]
     others = [[request] for request in requests if callable(request.work)]
-    return filter(None, [checks, commits, loads, *others])
+    return filter(None, [checks, commits, *others, loads])

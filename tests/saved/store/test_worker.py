@@ -88,6 +88,19 @@ def test_a_room_that_is_let_go_is_due_for_others_unless_it_was_loaded_again(open
     assert (holder.beat(), other.due(["v"], 10, None, 9).rooms) == ({}, ["v:1"])
 
 
+def test_the_save_of_a_room_that_is_let_go_is_amended_once_and_for_every_load(opened):
+    holder, other = opened(), opened()
+    holder.write([commit(room, None, 1) for room in ("v:1", "v:2")])
+    (before,) = holder.load(["v:1"])
+    for room in ("v:1", "v:2"):
+        holder.let_go(room, [1], lambda save: save + b"!")
+    holder.write([commit("v:2", 1, 2)])
+    (meanwhile,) = holder.load(["v:1"])
+    assert (meanwhile.save, meanwhile.holders_clock) == (before.save + b"!", None)
+    holder.beat(), holder.beat()
+    assert [found.save.count(b"!") for found in other.load(["v:1", "v:2"])] == [1, 0]
+
+
 def test_commits_are_synced(sqlite, postgres):
     postgres.sql(f"ALTER DATABASE {postgres.url.rpartition('/')[2]} SET synchronous_commit = off")
     for store, question, answer in ((sqlite, "PRAGMA synchronous", 2), (postgres, "SHOW synchronous_commit", "on")):
