@@ -37,7 +37,6 @@ from jobserver.rooms import (
     grouped,
     new_phases,
     open_room,
-    opens_on_join,
     records,
 )
 from jobserver.timer import SLICE_SECONDS, Timer
@@ -212,8 +211,6 @@ class Hub:
     def _open(self, name: str, kind: str, factory: RoomFactory) -> Place:
         key = _names.key(name)
         host = open_room(factory, name, self, is_lobby=key == _names.LOBBY)
-        if vars(host.core.room).get("open_on_join") is False and opens_on_join(factory):
-            self.log("warning", "open_on_join is ignored, and the room is public; set it on the class", kind=kind)
         return self.adopt(key, name, kind, host)
 
     def adopt(self, key: str, name: str, kind: str, host: Host) -> Place:

@@ -15,9 +15,7 @@ if TYPE_CHECKING:
     from jobserver.rooms._host import World
 
 MAX_REQUEST_ID_BYTES = 128
-FIRST_HOOKS = ("on_admit", "on_join", "on_message", "on_packet", "on_leave", "on_flush", "on_close")
 _LIBRARY = ("jobserver.rooms.", "jobserver.saved.")
-_UNREACHABLE = {*FIRST_HOOKS, "on_name_changed", "on_connection_lost", "on_connection_restored"}
 
 
 class CallError(Exception):
@@ -100,7 +98,7 @@ def member_method(cls: type, name: str) -> Any:
 def public_method(cls: type, name: str) -> Any:
     """Like `member_method`, for one that is public, is no hook, and is defined by one of the game's own classes."""
     ours = [base.__module__.startswith(_LIBRARY) for base in cls.__mro__ if name in vars(base)]
-    is_hook = name in _UNREACHABLE or (name.startswith("on_") and any(ours))
+    is_hook = name.startswith("on_") and any(ours)
     return None if not ours or ours[0] or name[:1] == "_" or is_hook else member_method(cls, name)
 
 

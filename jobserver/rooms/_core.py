@@ -15,8 +15,9 @@ from jobserver.rooms import _calls, _data
 from jobserver.rooms import _records as records
 from jobserver.rooms._allowance import Allowance
 from jobserver.rooms._jobs import FAILED, Jobs, attempt
-from jobserver.rooms._life import CLOSED, CLOSING, NEW, OPEN, TRANSITIONS, empty_micros
+from jobserver.rooms._life import CLOSED, CLOSING, NEW, OPEN, TRANSITIONS
 from jobserver.rooms._matching import Matching
+from jobserver.rooms._options import empty_micros, member_limits
 from jobserver.rooms._records import INTERNAL_ERROR, ROOM_GONE, Act, Data, Input, LeaveReason, Output, Question, Said
 from jobserver.rooms._session import LEAVING, MEMBER, RESERVED, STANDING, Session, Stay
 from jobserver.timer import checks
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from jobserver.rooms._room import Room
 
 MAX_LISTED = 100
-MAX_RESUME_SECONDS = 86400
 
 
 class Core:
@@ -60,7 +60,7 @@ class Core:
     @property
     def is_deserted(self) -> bool:
         """Whether it keeps seats only for players who have no connection."""
-        return not any(stay.session._client_connected for stay in self.stays.values()) and self._seats_taken() > 0
+        return not any(stay.session._connected for stay in self.stays.values()) and self._seats_taken() > 0
 
     def next_due(self) -> float:
         """When it next has something to do without a record."""
@@ -191,15 +191,14 @@ class Core:
                 old_name, session._name = session._name, record.name
                 self._announce(room.on_name_changed, stay, old_name)
             case records.Dropped():
-                session._client_connected = False
+                session._connected = False
                 self._announce(room.on_connection_lost, stay)
             case records.Returned():
-                session._client_connected, session._client_address = True, record.address
+                session._connected, session._address = True, record.address
                 self._announce(room.on_connection_restored, stay, record.fresh)
 
     def _announce(self, hook: Callable[..., object], stay: Stay, *args: object) -> None:
-        """A game may have used the hook's name for something else."""
-        if stay.presence is MEMBER and callable(hook) and not self.ended:
+        if stay.presence is MEMBER and not self.ended:
             self.jobs.run(hook, (stay.session, *args), stay.session)
 
     def _run_pushed(self, record: records.Push) -> None:
@@ -276,7 +275,7 @@ class Core:
     def _enter(self, stay: Stay, record: records.Enter) -> None:
         session, arrived_with, stay.arrived_with = stay.session, stay.arrived_with, None
         session._name = record.name
-        session._client_address, session._client_connected = record.address, record.connected
+        session._address, session._connected = record.address, record.connected
         session.data = _data.merged(arrived_with or {}, session.data, _data.travelling_copy(record.data)[0])
         if record.balance is not None:
             stay.allowance = Allowance.from_balance(self.clock.time / 1e6, record.balance)
@@ -392,16 +391,6 @@ def _checking_verdict(on_admit: Callable[[Session], object]) -> Callable[[Sessio
         return verdict
 
     return ask
-
-
-def member_limits(room: Room) -> tuple[float, float | None]:
-    """Its `max_rate` and its `resume_timeout`. Raises if either is bad."""
-    if (rate := checks.number("max_rate", room.max_rate)) < 0:
-        raise ValueError(f"max_rate must be at least 0, not {rate:g}")
-    timeout = None if room.resume_timeout is None else checks.seconds("resume_timeout", room.resume_timeout)
-    if timeout is not None and not 0 <= timeout <= MAX_RESUME_SECONDS:
-        raise ValueError(f"resume_timeout must be from 0 to {MAX_RESUME_SECONDS} seconds, not {timeout:g}")
-    return rate, timeout
 
 
 def listing(title: str, entries: list[str], total: int) -> str:

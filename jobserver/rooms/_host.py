@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     from jobserver.rooms._room import Room
 
 STALL_MICROS = 2e6
-STRAIGHT_AFTER_MICROS = 50_000.0
 MAX_QUEUED = 1_000_000
 
 # Takes what concerns it from a turn's output. It is a generator, so that a long delivery can be paused.
@@ -162,8 +161,6 @@ class Host:
                 record, prompt = _CATCH_UP, True
             case records.Call() | records.Hold() | records.Recall() | records.Stop() | records.CatchUp():
                 prompt = True
-            case records.Send() | records.Broadcast() if self._put_before_farewell(record):
-                return
             case records.Spawn() if self.has_opened and self._spawns_at_once:
                 self.world.scheduler.run(self._drain([record]))  # it must neither wait, nor run jobs under its caller
                 return
@@ -195,18 +192,6 @@ class Host:
 
     def _must_wait(self, seat: int) -> bool:
         return seat in self._unanswered and seat in self.core.stays
-
-    def _put_before_farewell(self, record: Input) -> bool:
-        """From outside a job, `close()` or `kick()` and then some last words: those must still be heard."""
-        now, found = self.clock.present(), None
-        for back, (time, earlier) in enumerate(reversed(self._inbox), 1):
-            if isinstance(earlier, records.Close | records.Kick) and now - time < STRAIGHT_AFTER_MICROS:
-                found = -back, time
-            elif not isinstance(earlier, records.Move | records.TimerChanged):
-                break
-        if found:
-            self._inbox.insert(found[0], (found[1], record))
-        return bool(found)
 
     # When turns come
 

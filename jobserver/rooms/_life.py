@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
 from enum import Enum, auto
-from numbers import Real
-from typing import Any
 
 
 class State(Enum):
@@ -23,13 +20,3 @@ TRANSITIONS = {
     "ended": {NEW: CLOSING, OPEN: CLOSING},
     "finished": {CLOSING: CLOSED},
 }
-
-
-def empty_micros(room: Any) -> float:
-    """What is no length of time counts as 0: a game may have used the name for something else."""
-    empty_timeout = room.empty_timeout
-    if isinstance(empty_timeout, timedelta):
-        empty_timeout = empty_timeout.total_seconds()
-    if isinstance(empty_timeout, bool) or not isinstance(empty_timeout, Real):
-        return 0.0
-    return max(0.0, float(empty_timeout) * 1e6)

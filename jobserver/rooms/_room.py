@@ -8,13 +8,14 @@ import random
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
 from contextvars import copy_context
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 from jobserver.rooms import _records as records
-from jobserver.rooms._calls import FIRST_HOOKS, CallError, Request, checked_request
-from jobserver.rooms._core import closed_error, member_limits
+from jobserver.rooms._calls import CallError, Request, checked_request
+from jobserver.rooms._core import closed_error
 from jobserver.rooms._host import OPENING, Host, Opening, World
+from jobserver.rooms._options import check_class, check_room, class_of
 from jobserver.rooms._session import Session, checked_text
 from jobserver.timer import Seconds, Timer, checks
 from jobserver.wire import Text, game_packet
@@ -55,8 +56,7 @@ class Room:
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        for name in FIRST_HOOKS:  # a game may have used a later hook's name for something else
-            checks.body(f"{cls.__name__}.{name}", getattr(cls, name))
+        check_class(cls, Room)
 
     def __init__(self, name: str) -> None:
         # A long name, because `_host` is one that games use themselves.
@@ -200,30 +200,10 @@ async def _raise(error: CallError) -> None:
     raise error
 
 
-def class_of(factory: object) -> type | None:
-    """Some things must be known before there is a room, so only a class can say them."""
-    while isinstance(factory, partial):
-        factory = factory.func
-    return factory if isinstance(factory, type) else None
-
-
 def saved_class(factory: object) -> type[Room] | None:
     """The factory's class, if that is a `SavedRoom`."""
     cls = class_of(factory)
     return cls if cls is not None and issubclass(cls, Room) and cls._room_host_type is not Host else None
-
-
-def opens_on_join(factory: object) -> bool:
-    return getattr(class_of(factory), "open_on_join", True) is not False
-
-
-def takes_matches(factory: object) -> bool:
-    return getattr(class_of(factory), "quick_match", False) is True
-
-
-def _is_bundled(cls: type, option: str) -> bool:
-    """Whether it has the option from a bundled game, which may be made by any factory."""
-    return next(base for base in cls.__mro__ if option in vars(base)).__module__.startswith("jobserver.")
 
 
 def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool, origin: Any = None) -> Host:
@@ -240,19 +220,13 @@ def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool, 
         raise TypeError(f"{type(room).__name__}.__init__ must call super().__init__(name)")
     if origin is None and saved_class(type(room)):
         raise TypeError(f"{type(room).__name__} is saved, so give the class or a functools.partial of it")
-    if opens_on_join(factory) and not opens_on_join(type(room)):
-        raise TypeError(f"{type(room).__name__} sets open_on_join, so give the class or a functools.partial of it")
-    if takes_matches(type(room)) and not takes_matches(factory) and not _is_bundled(type(room), "quick_match"):
-        raise TypeError(f"{type(room).__name__} sets quick_match, so give the class or a functools.partial of it")
+    check_room(room, factory)
     host = room._room_host
     if host.has_opened:
         raise ValueError("a room factory must make a new Room each time")
     if room.flush_interval is None:
         room.flush_interval = world.flush_interval
     interval = checks.interval("flush_interval", room.flush_interval)
-    if room.max_sessions is not None:
-        checks.number("max_sessions", room.max_sessions)
-    member_limits(room)
     host.jobs.room_name, host.jobs.full_name = name, full_name
     host.core.open(is_lobby=is_lobby, every_beat=getattr(room.on_flush, "__func__", None) is not Room.on_flush)
     host.open(world, interval)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from enum import Enum, auto
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Any, Protocol
 
 from jobserver.rooms import _data
 from jobserver.rooms._allowance import Allowance
 from jobserver.rooms._records import Act, Admit, Charge, Data, Kick, Move, Send
 from jobserver.timer import SteppedClock
 from jobserver.wire import Text, game_packet
-
-T = TypeVar("T")
 
 
 class Presence(Enum):
@@ -44,7 +42,7 @@ class Stay:
 
     @property
     def user_id(self) -> str | None:
-        return self.session._client_user_id
+        return self.session._user_id
 
     def end(self) -> None:
         """From now on its session's methods do nothing."""
@@ -58,39 +56,20 @@ class Stay:
         return affordable
 
 
-class _Fact(Generic[T]):
-    """Like a property, but it gives way to an attribute of that name, which a game may have had before it."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._source = f"_client_{name}"
-
-    def __get__(self, session: object, owner: type | None = None) -> T:
-        return cast(T, getattr(session, self._source, self))
-
-
 class Session:
     """One stay of one client in one room. After `on_leave`, its methods do nothing.
 
     `data` is a dict of plain values that travels with the client to its next room.
     """
 
-    user_id = _Fact[str | None]()
-    """The `User.id` that it has logged in as, or None for a guest. It never changes within a stay."""
-
-    address = _Fact[str]()
-    """The IP address of its latest connection, as a trusted proxy gives it if there is one."""
-
-    connected = _Fact[bool]()
-    """False while its seat is kept for it after a drop."""
-
     def __init__(self, stay: Stay, admit: Admit, data: dict[Any, Any]) -> None:
         self._stay: Stay | None = stay
         self._id = admit.session_id
         self._name = admit.name
         self._data = data
-        self._client_user_id = admit.user_id
-        self._client_address = admit.address
-        self._client_connected = admit.connected
+        self._user_id = admit.user_id
+        self._address = admit.address
+        self._connected = admit.connected
 
     @property
     def id(self) -> int:
@@ -100,6 +79,21 @@ class Session:
     @property
     def name(self) -> str:
         return self._name
+
+    @property
+    def user_id(self) -> str | None:
+        """The `User.id` that it has logged in as, or None for a guest. It never changes within a stay."""
+        return self._user_id
+
+    @property
+    def address(self) -> str:
+        """The IP address of its latest connection, as a trusted proxy gives it if there is one."""
+        return self._address
+
+    @property
+    def connected(self) -> bool:
+        """False while its seat is kept for it after a drop."""
+        return self._connected
 
     @property
     def data(self) -> dict[Any, Any]:
@@ -146,12 +140,6 @@ class Session:
 
     def __repr__(self) -> str:
         return f"<Session {self._name}#{self._id}>"
-
-
-def facts_of(session: Session) -> dict[str, Any]:
-    """Who it is, whatever a game keeps under these names."""
-    user_id, connected = session._client_user_id, session._client_connected
-    return {"id": session._id, "name": session._name, "user_id": user_id, "connected": connected}
 
 
 def checked_text(name: str, value: object) -> str:

@@ -7,12 +7,12 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, get_args, get_origin
 
-from jobserver.rooms import CLOSED, Room, closed_error, records
+from jobserver.rooms import CLOSED, Room, check_class, closed_error, records
 from jobserver.saved._format import PostBody
 from jobserver.saved._runner import SavedRunner, check_options
 from jobserver.saved._snapshot import is_model
 from jobserver.saved.store import Post, Task
-from jobserver.timer import Seconds, checks
+from jobserver.timer import Seconds
 
 T = TypeVar("T")
 
@@ -50,8 +50,7 @@ class SavedRoom(Room, Generic[State]):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         check_options(cls, cls.__name__)
-        for name in ("on_create", "on_migrate", "on_load", "on_post_failed"):
-            checks.body(f"{cls.__name__}.{name}", getattr(cls, name))
+        check_class(cls, SavedRoom)
         for base in vars(cls).get("__orig_bases__", ()):
             generic = get_origin(base)
             if generic is SavedRoom:

@@ -11,7 +11,7 @@ from datetime import datetime, timezone
 from math import inf
 from operator import attrgetter, methodcaller
 from threading import get_ident
-from typing import Any, Generic, TypeAlias, TypeVar, get_args
+from typing import Any, TypeAlias, get_args
 from zoneinfo import ZoneInfo
 
 from jobserver.timer import _checks
@@ -26,7 +26,6 @@ from jobserver.timer._repeat import Missed, Repeat
 from jobserver.timer._script import Script
 from jobserver.timer._sleep import Sleep
 
-T = TypeVar("T")
 ErrorHandler: TypeAlias = Callable[[BaseException, Job], object]
 
 
@@ -37,16 +36,6 @@ class TimerStats:
     pending: int
     fired: int
     errors: int
-
-
-class _shadowable(Generic[T]):
-    """Like `property`, but a game that keeps its own attribute of this name on a timer can still assign it."""
-
-    def __init__(self, get: Callable[[Any], T]) -> None:
-        self._get, self.__doc__ = get, get.__doc__
-
-    def __get__(self, timer: object, owner: object = None) -> T:
-        return self if timer is None else self._get(timer)  # type: ignore[return-value]
 
 
 class Timer(Node):
@@ -246,12 +235,12 @@ class Timer(Node):
             timer._shut()
         self.clear()
 
-    @_shadowable
+    @property
     def name(self) -> str | None:
         """What `child` was given."""
         return self._child_name
 
-    @_shadowable
+    @property
     def utcnow(self) -> datetime:
         """The date: the system's under a `JobTimer`, and otherwise the running job's own. No pause stops it."""
         return from_utc(self._queue.base.utc())

@@ -229,20 +229,6 @@ def test_a_dropped_member_can_be_moved_and_kicked(sim):
     assert ann.closed
 
 
-def test_a_game_may_keep_its_own_values_under_the_new_names(new_sim):
-    class Old(Room):
-        on_connection_lost = on_connection_restored = stop_matching = quick_match = "mine"
-
-        def on_join(self, session):
-            session.connected = session.user_id = session.address = "mine"
-
-    with new_sim(Old) as sim:
-        ann = sim.connect("ann")
-        ann.disconnect(), ann.reconnect()
-        (session,) = sim.rooms["r1"].sessions
-        assert (session.connected, session.user_id, session.address) == ("mine",) * 3
-
-
 async def test_a_login_that_is_being_checked_ends_with_its_connection(sim):
     ann = sim.connect(room="lobby")
     ann.send("/login slow")

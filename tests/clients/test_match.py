@@ -168,11 +168,10 @@ def test_the_work_of_a_match_does_not_grow_with_the_matches_that_are_running():
     assert lines_run(300) < 1.1 * lines_run(3)
 
 
-def test_a_factory_that_hides_quick_match_is_an_error_unless_it_makes_an_arena():
-    with Sim({"arena": lambda name: Arena(name), "table": lambda name: Table(name)}) as sim:
-        assert not sim.connect("ann", "arena:a").closed
-        with pytest.raises(TypeError, match="Table sets quick_match"):
-            sim.connect("bob", "table:t")
+@pytest.mark.parametrize("cls", [Arena, Table])
+def test_a_factory_that_hides_quick_match_is_an_error(cls):
+    with Sim(lambda name: cls(name)) as sim, pytest.raises(TypeError, match=f"{cls.__name__} sets quick_match"):
+        sim.connect()
 
 
 def test_in_a_sim_the_dice_of_a_match_follow_from_the_seed():

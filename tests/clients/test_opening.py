@@ -66,18 +66,21 @@ def test_a_factory_that_hides_the_option_is_an_error():
         sim.connect()
 
 
-def test_the_option_on_an_instance_comes_too_late_and_the_log_says_so(logs):
+@pytest.mark.parametrize(("option", "value"), [("open_on_join", False), ("quick_match", True)])
+def test_an_option_of_the_class_that_is_set_on_an_instance_is_an_error(option, value):
     class Late(Room):
         def __init__(self, name):
             super().__init__(name)
-            self.open_on_join = False
+            setattr(self, option, value)
 
     with Sim(Late) as sim:
-        assert not sim.connect().closed
-    assert [(entry["log_level"], entry["kind"]) for entry in logs] == [("warning", "late")]
+        with pytest.raises(TypeError, match=f"Late sets {option} on self.*set it on the class"):
+            sim.connect()
+        assert not sim.rooms
 
 
-@pytest.mark.parametrize("value", [0, None, "no"])
-def test_an_option_of_the_wrong_type_is_ignored(value):
-    with Sim(type("Old", (Room,), {"open_on_join": value})) as sim:
-        assert answer(sim, sim.connect(), "/join r2") == "* You joined r2."
+@pytest.mark.parametrize("option", ["open_on_join", "quick_match"])
+@pytest.mark.parametrize("value", [0, 1, None, "no"])
+def test_an_option_of_the_class_that_is_no_bool_is_refused_by_name(option, value):
+    with pytest.raises(TypeError, match=f"Bad.{option} must be True or False"):
+        type("Bad", (Room,), {option: value})

@@ -1,6 +1,7 @@
 """The options by which a room sets limits for its members."""
 
 import math
+from itertools import product
 
 import pytest
 
@@ -35,8 +36,14 @@ def test_a_dropped_player_keeps_a_seat_for_as_long_as_its_room_says(new_sim, roo
         assert ann.closed
 
 
-@pytest.mark.parametrize("option", ["max_rate", "resume_timeout"])
-@pytest.mark.parametrize("value", [-1, math.nan, "fast"])
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        *product(["max_rate", "resume_timeout"], [-1, math.nan, "fast"]),
+        *product(["empty_timeout"], [math.nan, None, True, "60", [60]]),
+        *product(["help"], [None, ["hit"], lambda room, session: None]),
+    ],
+)
 def test_a_bad_option_is_refused_by_name(option, value):
     with Sim(type("Bad", (Room,), {option: value})) as sim, pytest.raises((TypeError, ValueError), match=option):
         sim.connect()

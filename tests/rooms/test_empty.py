@@ -86,8 +86,8 @@ def test_a_room_that_a_call_made_counts_from_that_call(serve, events):
         assert events == [("call", 0), ("beat", 4), ("close, 1 pending", 5)]
 
 
-@pytest.mark.parametrize("timeout", [0, -1, math.nan, None, True, "60", [60]])
-def test_with_no_timeout_or_one_of_the_wrong_type_it_closes_at_once(serve, timeout):
+@pytest.mark.parametrize("timeout", [0, -1])
+def test_with_no_timeout_it_closes_at_once(serve, timeout):
     with serve(timeout) as sim:
         sim.connect().close()
         sim.call_room("room:a", "note", "call")

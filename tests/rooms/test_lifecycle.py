@@ -119,12 +119,12 @@ def test_a_kick_and_a_close_from_outside_a_flush_work_too(sim):
     assert bob.read() == ["news", "* Room r1 closed.", "* You joined lobby."]
 
 
-def test_last_words_straight_after_a_kick_or_a_close_from_outside_are_heard(sim):
+def test_sends_kicks_and_a_close_from_outside_take_effect_in_their_order(sim):
     ann, bob = sim.connect("ann"), sim.connect("bob")
     room = sim.rooms["r1"]
     first, second = room.sessions
-    first.kick("bye"), first.send("why"), room.close(), room.timer.after(1), room.broadcast("3:1"), second.send("gg")
-    assert do(sim, ann) == ["why", "3:1", "! kicked: bye"]
+    first.send("why"), first.kick("bye"), room.broadcast("3:1"), second.send("gg"), room.close(), second.send("late")
+    assert do(sim, ann) == ["why", "! kicked: bye"]
     assert bob.read() == ["3:1", "gg", "* Room r1 closed.", "* You joined lobby."]
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from jobserver import Room
+from jobserver import Room, SavedRoom
 from jobserver.testing import Sim
 
 
@@ -24,18 +24,23 @@ def test_a_rename_is_heard_between_the_lines_around_it_and_only_if_the_name_chan
         assert bob.read() == ["<ann> a", "ann -> 하늘", "<하늘> b", "하늘 -> Sky", "Sky -> SKY"]
 
 
-def test_a_game_may_use_the_new_names_for_its_own_things():
-    class Old(Room):
-        on_name_changed = "a flag"
+@pytest.mark.parametrize("name", ["id", "name", "user_id", "address", "connected"])
+def test_who_a_member_is_cannot_be_assigned(name):
+    with Sim(Room) as sim:
+        sim.connect("ann")
+        with pytest.raises(AttributeError, match=name):
+            setattr(sim.rooms["r1"].sessions[0], name, "mine")
 
-        def __init__(self, name):
-            super().__init__(name)
-            self.rng, self.call_room = range(3), {}
 
-    with Sim(Old) as sim:
-        ann = sim.connect("ann")
-        ann.send("/name bob")
-        assert (ann.read(), sim.rooms["r1"].rng) == (["* You are now bob."], range(3))
+async def coroutine(self, *args):
+    pass
+
+
+@pytest.mark.parametrize("hook", [name for name in dir(SavedRoom) if name.startswith("on_")])
+@pytest.mark.parametrize("value", ["a flag", None, coroutine])
+def test_a_hook_that_could_not_run_is_refused_by_name(hook, value):
+    with pytest.raises(TypeError, match=f"Bad.{hook} must be"):
+        type("Bad", (SavedRoom,), {hook: value})
 
 
 class Dice(Room):

@@ -29,15 +29,6 @@ def test_a_named_child_lasts_until_it_is_closed(root):
         root.child(7)
 
 
-def test_a_game_may_keep_its_own_attributes_under_the_same_names(root):
-    child = root.child("real")
-    child.name, child.utcnow, child.jobs, child.at, child.cron, child.sleep = range(6)
-    child.after(1, int)
-    assert (child.name, child.utcnow, len(root.jobs())) == (0, 1, 1)
-    child.close()
-    assert root.child("real") is not child
-
-
 def test_jobs_are_listed_by_when_they_will_really_run(root):
     fast, held = root.child(), root.child()
     fast.scale = 10

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from jobserver._log import describe
 from jobserver.clients import Hub, OpenRoom, names
-from jobserver.rooms import Session, facts_of
+from jobserver.rooms import Session
 from jobserver.server.monitor._pulse import PULSE_SECONDS, Pulse
 from jobserver.server.monitor._usage import Cost, Function, RoomUsage
 from jobserver.timer import JobRow, Outline, Timer, outline
@@ -80,7 +80,7 @@ class Inspector:
         members = list(room.host.core.members)[:MAX_MEMBERS]
         tree = self._outline(room.host.clock.timer)
         return _summary(room, now) | {
-            "sessions": list(map(facts_of, members)),
+            "sessions": list(map(_session, members)),
             "functions": _functions(_usage(room), now, 0.0)[:MAX_FUNCTIONS],
             "timers": tree and _timers(tree),
             "more_timers": bool(tree and not tree.is_whole),
@@ -149,6 +149,10 @@ def _functions(usage: RoomUsage, now: float, least: float) -> list[Document]:
         shown = {"function": name, "defined_at": place, **_shares(cpu / seconds, waiting / seconds)}
         weighed.append((_weight(cpu / seconds, waiting / seconds), shown | {"longest": round(longest, 6)}))
     return [shown for weight, shown in sorted(weighed, key=lambda each: -each[0]) if weight >= least]
+
+
+def _session(session: Session) -> Document:
+    return {"id": session.id, "name": session.name, "user_id": session.user_id, "connected": session.connected}
 
 
 def _timers(tree: Outline) -> list[Document]:
