@@ -1,9 +1,9 @@
 """An asyncio job timer and room server for games."""
 
-from jobserver.clients import User
 from jobserver.rooms import CallError, Room, Session
 from jobserver.saved import SavedRoom
 from jobserver.server import Server
+from jobserver.sessions import User
 from jobserver.timer import FrameLoop, Job, JobTimer, ManualTimer, Timer
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""For the tasks and threads that a server can't do without."""
+"""For the server's own background work: tasks and threads that it can't do without, and long loops."""
 
 from __future__ import annotations
 
@@ -6,12 +6,16 @@ import asyncio
 import signal
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
+from typing import Any, TypeVar
 
 from jobserver._log import LimitedLog
 
 RESTART_SECONDS = 0.1
+
+T = TypeVar("T")
+
+BATCH_SIZE = 200
 
 
 def keep_running(name: str, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
@@ -53,3 +57,11 @@ def start_daemon(name: str, work: Callable[[], object]) -> None:
         work()
 
     threading.Thread(target=run, name=name, daemon=True).start()
+
+
+def in_batches(items: Iterable[T], visit: Callable[[T], object]) -> Generator[float, None, None]:
+    """A timer script that visits the items that are there at its start, and lets other work run on the way."""
+    for number, item in enumerate(list(items), 1):
+        visit(item)
+        if number % BATCH_SIZE == 0:
+            yield 0

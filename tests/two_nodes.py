@@ -5,9 +5,9 @@ from contextvars import Context
 from itertools import count
 
 from jobserver import Room
-from jobserver.clients import Answer, Directory, MayOpen, Place
 from jobserver.cluster._codec import unpack_entry
 from jobserver.cluster._peer import Peer
+from jobserver.sessions import Deferred, Directory, MayOpen, RoomProxy
 from jobserver.testing import Sim
 
 
@@ -30,10 +30,9 @@ class RemoteSim(Sim):
         edge.errors += home.errors
         home.errors, home.load_errors, home.session_ids = edge.errors, edge.load_errors, edge.session_ids
         edge.directory = directory = _EdgeDirectory(home)
-        if edge.saved:
-            edge.saved.find = directory.find_saved
-        directory.peer = Peer(edge, "home", lambda address: Answer.of(None), self._wake)
-        self.peers = directory.peer, Peer(home, "edge", directory.find_host, self._wake)
+        edge.saved.find = directory.find_saved
+        directory.peer = Peer(edge, "home", lambda address: Deferred.resolved(None), self._wake)
+        self.peers = directory.peer, Peer(home, "edge", directory.find_runner, self._wake)
         self.hubs = edge, home
         raise_errors = edge.raise_errors
         edge.raise_errors = home.raise_errors = lambda: (self._latency or self._cross(), raise_errors())
@@ -50,7 +49,7 @@ class RemoteSim(Sim):
 
     def _shut_down(self):
         for hub in self.hubs:
-            hub.stopping = hub.saved is not None
+            hub.stopping = hub.saved.holder is not None
         latency, self._latency = self._latency, 0
         super()._shut_down()
         self._cross()
@@ -82,18 +81,18 @@ class _EdgeDirectory(Directory):
 
     async def claim_room(self, key, name, kind, *, listed):
         found = await self._home.find_room(name if key in self._home.rooms else f"{kind}:{name}", MayOpen.ALWAYS)
-        return await self.locate_room(key) if isinstance(found, Place) else found
+        return await self.locate_room(key) if isinstance(found, RoomProxy) else found
 
     async def find_saved(self, kind, name, may_open):
         found = await self._home.saved.find(kind, name, may_open)
-        return await self.locate_room(found.name) if isinstance(found, Place) else found
+        return await self.locate_room(found.name) if isinstance(found, RoomProxy) else found
 
     async def locate_room(self, key):
         if key not in self._home.rooms:
             return None
-        place = self._home.rooms[key].place
+        place = self._home.rooms[key].proxy
         address = vars(place).setdefault("address", f"{next(self._epochs)} {key}")
-        return self.peer.place(address, place.name, place.kind)
+        return self.peer.proxy(address, place.name, place.kind)
 
     async def list_rooms(self, most):
         return await self._home.directory.list_rooms(most)
@@ -104,24 +103,24 @@ class _EdgeDirectory(Directory):
     def forget_match(self, kind, room):
         self._home.directory.forget_match(kind, room)
 
-    def find_host(self, address):
+    def find_runner(self, address):
         room = self._home.rooms.get(address.split()[1])
-        return Answer.of(room.host if room and vars(room.place).get("address") == address else None)
+        return Deferred.resolved(room.runner if room and vars(room.proxy).get("address") == address else None)
 
 
 def loose_ends(sim):
     """What should not be there once a `Sim` has come to rest: open questions, busy clients, and seats of nobody."""
     hubs, peers = getattr(sim, "hubs", [sim._hub]), getattr(sim, "peers", [])
     rooms = [room for hub in hubs for room in hub.rooms.values()]
-    places = [room.place for room in rooms] + [visit.place for peer in peers for visit in peer._visits.values()]
+    places = [room.proxy for room in rooms] + [visit.proxy for peer in peers for visit in peer._remote_rooms.values()]
     clients = [client for hub in hubs for client in hub.clients.values()]
-    held = {client.seat.number for client in clients if client.seat}
+    held = {client.seat for client in clients if client.membership}
     found = {
         "open questions": [number for place in places for number in place.questions]
-        + [number for peer in peers for guests in peer._guests.values() for number in guests._questions],
-        "busy clients": [client.name for client in clients if client.procedures or client.seat is None],
-        "seats of nobody": {seat for place in places for seat in place.seats} ^ held,
-        "stays of nobody": {seat for room in rooms for seat in room.host.core.stays} ^ held,
+        + [number for peer in peers for guests in peer._remote_members.values() for number in guests._questions],
+        "busy clients": [client.name for client in clients if client.procedures or client.membership is None],
+        "seats of nobody": {seat for place in places for seat in place.memberships} ^ held,
+        "stays of nobody": {seat for room in rooms for seat in room.runner.core.seats} ^ held,
         "names of nobody": [name for name, client in hubs[0].directory.names.items() if client not in clients],
         "waiting work": [hub for hub in hubs if not hub.scheduler.idle or hub.tasks or hub.unstarted],
     }

@@ -12,11 +12,11 @@ import click
 
 from jobserver._log import describe, short
 from jobserver.recording import (
-    Cast,
     Diverged,
     Entry,
     Heading,
     Recording,
+    SeatNames,
     Unreadable,
     class_name,
     harmless,
@@ -102,14 +102,14 @@ class _Printer:
         self._is_leaving = False
         self.pending: tuple[float, Outline] | None = None
 
-    def took(self, seconds: float, entry: Entry, cast: Cast) -> None:
+    def took(self, seconds: float, entry: Entry, seats: SeatNames) -> None:
         self._is_leaving = entry[0] == "leave"
-        if (told := tell_input(entry, cast)) is not None:
+        if (told := tell_input(entry, seats)) is not None:
             self._print(seconds, "in", told)
 
-    def gave(self, seconds: float, entry: Entry, cast: Cast) -> None:
+    def gave(self, seconds: float, entry: Entry, seats: SeatNames) -> None:
         if entry[0] != "data" or self._is_leaving:  # a client also asks for its data before each change
-            self._print(seconds, "out", tell_output(entry, cast))
+            self._print(seconds, "out", tell_output(entry, seats))
 
     def failed(self, seconds: float, error: BaseException) -> None:
         for line in tell_failure(error):

@@ -11,7 +11,6 @@ from typing import Any
 
 import click
 
-from jobserver.clients import names
 from jobserver.saved import (
     Refused,
     ReturnedPost,
@@ -25,6 +24,7 @@ from jobserver.saved import (
     unseal,
 )
 from jobserver.server import Settings
+from jobserver.sessions import names
 from jobserver.timer import from_utc, run_dates
 
 _ROW = "{} {:>7} {:>8}  {:<25}  {}"

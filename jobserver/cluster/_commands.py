@@ -153,10 +153,10 @@ def _script(source: str, keys: list[str], *args: str | int) -> Command:
     return ("EVAL", source, len(keys), *keys, *args)
 
 
-def heartbeat(node: str, badge: str, lease_ms: int, known: str, fresh: str, last_id: int) -> Command:
+def heartbeat(node: str, info: str, lease_ms: int, known: str, fresh: str, last_id: int) -> Command:
     """Gives: the generation, whether this made it, whether the node's key was there, the last id, and QUIET."""
     keys = [GENERATION, QUIET, LAST_ID, NODE + node, INBOX + node]
-    return _script(_HEARTBEAT, keys, lease_ms, known, fresh, last_id + ID_MARGIN, badge)
+    return _script(_HEARTBEAT, keys, lease_ms, known, fresh, last_id + ID_MARGIN, info)
 
 
 def take_ids(generation: str) -> Command:
@@ -205,7 +205,7 @@ def find_nodes(cursor: bytes) -> Command:
     return ("SCAN", cursor, "MATCH", NODE + "*", "COUNT", KEYS_PER_SCAN)
 
 
-def badges(nodes: list[str]) -> Command:
+def node_infos(nodes: list[str]) -> Command:
     """Gives nothing for a node that is dead."""
     return ("MGET", *[NODE + node for node in nodes])
 

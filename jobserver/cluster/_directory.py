@@ -1,4 +1,4 @@
-"""The directory of a cluster: ids, names, users and rooms are claimed in the engine."""
+"""The directory of a cluster: ids, names, users and rooms are claimed in Redis."""
 
 from __future__ import annotations
 
@@ -8,41 +8,60 @@ from contextlib import suppress
 from itertools import count
 from math import inf
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from jobserver._log import log
 from jobserver._tasks import keep_running
-from jobserver.clients import (
+from jobserver.cluster import _commands
+from jobserver.cluster._commands import IDS_PER_BLOCK, NAME, ROOM, USER, Command
+from jobserver.cluster._heartbeat import Heartbeat, period
+from jobserver.cluster._node import Node
+from jobserver.cluster._node_info import refuse_misfits
+from jobserver.cluster._peer import GOODBYE, UNAVAILABLE
+from jobserver.cluster._redis import START_SECONDS, RedisClient
+from jobserver.rooms import RoomRunner
+from jobserver.saved import user_key
+from jobserver.sessions import (
     NOT_HERE,
-    ROOM_LOST,
-    Answer,
+    REPLACED,
+    Client,
+    Deferred,
     Directory,
     Holder,
     Hub,
-    LoggedIn,
-    Named,
-    Place,
+    RoomProxy,
+    joining,
     name_taken,
     names,
     room_entry,
     start,
 )
-from jobserver.cluster import _commands
-from jobserver.cluster._badge import refuse_misfits
-from jobserver.cluster._commands import IDS_PER_BLOCK, NAME, ROOM, USER, Command
-from jobserver.cluster._engine import START_SECONDS, Engine
-from jobserver.cluster._heartbeat import Heartbeat, period
-from jobserver.cluster._lease import UNAVAILABLE, Lease
-from jobserver.cluster._node import Node
-from jobserver.cluster._peer import GOODBYE
-from jobserver.rooms import Host, records
-from jobserver.saved import user_key
 from jobserver.wire import Format, Problem
 
 MAX_ID = 2**31 - 1  # a packet's sender id is an i32
 SURVIVORS_SECONDS = 0.5
-BADGE_CHECK_SECONDS = 20.0  # it scans, and the database may hold millions of other keys
+NODE_CHECK_SECONDS = 20.0  # it scans, and the database may hold millions of other keys
 GOODBYE_SECONDS = 0.2
+
+
+class Lease(NamedTuple):
+    """A node's id is random and is used for one life only, so a node and an epoch never come twice."""
+
+    node: str
+    epoch: str
+    kind: str
+    name: str
+
+    @classmethod
+    def parse(cls, stored: bytes) -> Lease:
+        return cls(*stored.decode().split(" "))
+
+    def address(self, key: str) -> str:
+        """What messages call the room. A former owner's match nothing."""
+        return f"{self.epoch} {key}"
+
+    def __str__(self) -> str:
+        return " ".join(self)
 
 
 class ClusterDirectory(Directory):
@@ -53,25 +72,25 @@ class ClusterDirectory(Directory):
     def __init__(self, url: str, lease: float) -> None:
         super().__init__()
         self._lease = lease
-        self.engine = Engine(url, patience=lease / 4, block=period(lease))
+        self.redis = RedisClient(url, timeout=lease / 4, block=period(lease))
         self._heartbeat = Heartbeat(self, lease)
         self._tasks: list[asyncio.Task[None]] = []
         self._leases: dict[str, Lease] = {}
-        self._user_claims: dict[str, LoggedIn] = {}  # those that the engine has granted, by `user_key`
+        self._user_claims: dict[str, Client] = {}  # those that the engine has granted, by `user_key`
         self._unlisted: set[str] = set()
-        self._claims: dict[str, Answer[Place | Problem | None]] = {}
+        self._claims: dict[str, Deferred[RoomProxy | Problem | None]] = {}
         self._epochs = count(1)
         self._free_ids: deque[int] = deque()
-        self._refill: Answer[None] = Answer.of(None)
+        self._refill: Deferred[None] = Deferred.resolved(None)
 
     # Its life
 
     async def start(self, hub: Hub) -> None:
         self.hub, hub.scheduler.before_slice = hub, self.check_leases
-        await self.engine.connect()
-        self.node = Node(hub, self.engine, self._find_host)
-        self.engine.before_batch = lambda: self.node.post_entries(self._heartbeat.lease_ms)
-        self._tasks.append(keep_running("writer", self.engine.write_forever))
+        await self.redis.connect()
+        self.node = Node(hub, self.redis, self._find_runner)
+        self.redis.before_batch = lambda: self.node.post_entries(self._heartbeat.lease_ms)
+        self._tasks.append(keep_running("writer", self.redis.write_forever))
         try:
             async with asyncio.timeout(START_SECONDS):
                 await self._heartbeat.beat()
@@ -83,8 +102,8 @@ class ClusterDirectory(Directory):
                     self._heartbeat.beat_soon()
                     await asyncio.sleep(0.01)
                 await start(self._take_ids(), self.hub.report_fault).as_future()
-            async with asyncio.timeout(BADGE_CHECK_SECONDS):
-                await refuse_misfits(self.engine, hub)
+            async with asyncio.timeout(NODE_CHECK_SECONDS):
+                await refuse_misfits(self.redis, hub)
         except TimeoutError:
             raise ConnectionError(
                 "can't use the cluster's engine: it is too slow, or refuses a script or a second connection"
@@ -98,18 +117,18 @@ class ClusterDirectory(Directory):
             with suppress(TimeoutError):
                 async with asyncio.timeout(GOODBYE_SECONDS):
                     # Not at once: peers should read its last entries before they take it for dead.
-                    await self.engine.send(_commands.retire(self.node.id, 1000)).as_future()
+                    await self.redis.send(_commands.retire(self.node.id, 1000)).as_future()
             self.hub.timer.cancel(self._heartbeat)
             self._heartbeat.valid_until = inf
             self._tasks += filter(None, [self.node.reader])
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self.engine.close()
+        await self.redis.close()
 
     @property
     def lag(self) -> float:
-        return max(monotonic() - self.engine.behind_since, 0.0)
+        return max(monotonic() - self.redis.behind_since, 0.0)
 
     def trouble(self) -> str | None:
         return None if self._heartbeat.healthy else "the cluster's engine can't be reached"
@@ -125,33 +144,33 @@ class ClusterDirectory(Directory):
         self.hub.scheduler.before_all(self._start_anew)
 
     def _start_anew(self) -> None:
-        abandoned, old = self.engine.abandon(), self.node
-        self.engine.send(_commands.retire(old.id, 1))
+        abandoned, old = self.redis.abandon(), self.node
+        self.redis.send(_commands.retire(old.id, 1))
         for key, claim in self.held_users().items():  # they name the old node, and are made anew
-            self.engine.send(_commands.release(USER, key, claim))
-        self.node = Node(self.hub, self.engine, self._find_host)
+            self.redis.send(_commands.release(USER, key, claim))
+        self.node = Node(self.hub, self.redis, self._find_runner)
         self.node.start_reading(self._heartbeat.beat_soon)
         self._heartbeat.beat_soon()
         for key, lease in list(self._leases.items()):
             self.lose_room(key, str(lease))
         old.end()
         for answer in abandoned:
-            answer.give(None)
+            answer.resolve(None)
 
-    def _ask(self, command: Command) -> Answer[Any]:
+    def _ask(self, command: Command) -> Deferred[Any]:
         """The reply, or None if none comes within half a lease."""
         if not self._heartbeat.healthy:
-            return Answer.of(None)
-        answer: Answer[Any] = Answer()
-        timeout = self.hub.timer.after(self._lease / 2 + self._heartbeat.period, answer.give, None)
+            return Deferred.resolved(None)
+        answer: Deferred[Any] = Deferred()
+        timeout = self.hub.timer.after(self._lease / 2 + self._heartbeat.period, answer.resolve, None)
         answer.then(lambda _: timeout.cancel())
-        self.engine.send(command).then(answer.give)
+        self.redis.send(command).then(answer.resolve)
         return answer
 
     # Ids, taken in blocks so that connecting needs no round trip
 
     async def new_id(self) -> int | Problem:
-        if len(self._free_ids) < IDS_PER_BLOCK / 2 and self._refill.given:
+        if len(self._free_ids) < IDS_PER_BLOCK / 2 and self._refill.done:
             self._refill = start(self._take_ids(), self.hub.report_fault)
         if not self._free_ids:
             await self._refill
@@ -164,7 +183,7 @@ class ClusterDirectory(Directory):
 
     # Names
 
-    async def claim_name(self, name: str, client: Named) -> Problem | None:
+    async def claim_name(self, name: str, client: Client) -> Problem | None:
         key = names.key(name)
         if not self._heartbeat.healthy:
             return UNAVAILABLE
@@ -178,11 +197,11 @@ class ClusterDirectory(Directory):
         self.release_name(name, client)  # in case the claim lands late
         return name_taken(name) if lost else UNAVAILABLE
 
-    def release_name(self, name: str, client: Named) -> None:
+    def release_name(self, name: str, client: Client) -> None:
         if self.names.get(key := names.key(name)) is client:
             del self.names[key]
             if self._heartbeat.healthy:  # else it expires
-                self.engine.send(_commands.release(NAME, key, str(client.id)))
+                self.redis.send(_commands.release(NAME, key, str(client.id)))
 
     def held_names(self) -> dict[str, str]:
         return {key: str(client.id) for key, client in self.names.items()}
@@ -198,7 +217,7 @@ class ClusterDirectory(Directory):
 
     # Sessions. A user's is found through the engine, and a token names its node.
 
-    async def claim_user(self, user_id: str, client: LoggedIn) -> Holder | Problem | None:
+    async def claim_user(self, user_id: str, client: Client) -> Holder | Problem | None:
         if holder := await super().claim_user(user_id, client):
             return holder
         key, node, mine = user_key(user_id), self.node, self._user_claim(client)
@@ -210,14 +229,14 @@ class ClusterDirectory(Directory):
         if stored is not None and node is self.node and (other := stored.decode().split()[0]) != node.id:
             return node.peer(other)
         # It may land late, or be left over from an earlier claim of this node's that did.
-        self.engine.send(_commands.release(USER, key, stored.decode() if stored and node is self.node else mine))
+        self.redis.send(_commands.release(USER, key, stored.decode() if stored and node is self.node else mine))
         return UNAVAILABLE if stored is None else NOT_HERE
 
-    def release_user(self, user_id: str, client: LoggedIn) -> None:
+    def release_user(self, user_id: str, client: Client) -> None:
         super().release_user(user_id, client)
         if self._user_claims.get(key := user_key(user_id)) is client:
             del self._user_claims[key]
-            self.engine.send(_commands.release(USER, key, self._user_claim(client)))
+            self.redis.send(_commands.release(USER, key, self._user_claim(client)))
 
     def held_users(self) -> dict[str, str]:
         return {key: self._user_claim(client) for key, client in self._user_claims.items()}
@@ -225,9 +244,9 @@ class ClusterDirectory(Directory):
     def lose_user(self, key: str, claim: str) -> None:
         """The user logged in elsewhere while this node was away."""
         if (client := self._user_claims.get(key)) and claim == self._user_claim(client):
-            client.give_way()
+            client.expel(REPLACED)
 
-    def _user_claim(self, client: LoggedIn) -> str:
+    def _user_claim(self, client: Client) -> str:
         return f"{self.node.id} {client.id}"
 
     @property
@@ -238,7 +257,7 @@ class ClusterDirectory(Directory):
         node_id, _, secret = token.partition(".")
         if token in self.tokens or node_id == self.node.id or not secret:
             return await super().find_token(token)
-        if (reply := await self._ask(_commands.badges([node_id]))) is None:
+        if (reply := await self._ask(_commands.node_infos([node_id]))) is None:
             return UNAVAILABLE
         return NOT_HERE if reply[0] is None else self.node.peer(node_id)
 
@@ -246,15 +265,15 @@ class ClusterDirectory(Directory):
         return super().expects_returns(format) or any(peer.relays for peer in self.node.peers.values())
 
     def count_relayed(self) -> int:
-        return sum(len(peer.far_links) for peer in self.node.peers.values())
+        return sum(len(peer.remote_links) for peer in self.node.peers.values())
 
     # Rooms
 
     @property
     def has_remote_members(self) -> bool:
-        return any(peer.has_guests for peer in self.node.peers.values())
+        return any(peer.has_members_here for peer in self.node.peers.values())
 
-    async def claim_room(self, key: str, name: str, kind: str, *, listed: bool) -> Place | Problem | None:
+    async def claim_room(self, key: str, name: str, kind: str, *, listed: bool) -> RoomProxy | Problem | None:
         if key in self._claims:
             return await self._claims[key]
         claim = self._claim_room(key, Lease(self.node.id, str(next(self._epochs)), kind, name), listed)
@@ -266,7 +285,7 @@ class ClusterDirectory(Directory):
         self.hub.report_fault(error)
         return UNAVAILABLE
 
-    async def _claim_room(self, key: str, mine: Lease, listed: bool) -> Place | Problem | None:
+    async def _claim_room(self, key: str, mine: Lease, listed: bool) -> RoomProxy | Problem | None:
         if not self._heartbeat.healthy:
             return UNAVAILABLE
         stored = await self._ask(
@@ -274,29 +293,29 @@ class ClusterDirectory(Directory):
         )
         self.check_leases()
         if stored is None or mine.node != self.node.id:
-            self.engine.send(_commands.release(ROOM, key, str(mine)))  # in case the claim lands late
+            self.redis.send(_commands.release(ROOM, key, str(mine)))  # in case the claim lands late
             return UNAVAILABLE
         lease = Lease.parse(stored)
         if lease.node != self.node.id:
-            return self._remote_place(key, lease)
+            return self._remote_proxy(key, lease)
         if lease == mine:
             self._leases[key] = lease
             if not listed:
                 self._unlisted.add(key)
         else:  # left by a claim that was sent twice
-            self.engine.send(_commands.release(ROOM, key, str(lease)))
+            self.redis.send(_commands.release(ROOM, key, str(lease)))
         return None
 
-    async def locate_room(self, key: str) -> Place | Problem | None:
+    async def locate_room(self, key: str) -> RoomProxy | Problem | None:
         if key in self._claims:
             return await self._claims[key]
         if (reply := await self._ask(_commands.locate_room(key))) is None:
             return UNAVAILABLE
         lease = reply[0] and Lease.parse(reply[0])
-        return self._remote_place(key, lease) if lease and lease.node != self.node.id else None
+        return self._remote_proxy(key, lease) if lease and lease.node != self.node.id else None
 
-    def _remote_place(self, key: str, lease: Lease) -> Place:
-        return self.node.peer(lease.node).place(lease.address(key), lease.name, lease.kind)
+    def _remote_proxy(self, key: str, lease: Lease) -> RoomProxy:
+        return self.node.peer(lease.node).proxy(lease.address(key), lease.name, lease.kind)
 
     def holds(self, key: str) -> bool:
         return key in self._leases
@@ -304,7 +323,7 @@ class ClusterDirectory(Directory):
     def release_room(self, key: str) -> None:
         self._unlisted.discard(key)
         if lease := self._leases.pop(key, None):
-            self.engine.send(_commands.release(ROOM, key, str(lease)))
+            self.redis.send(_commands.release(ROOM, key, str(lease)))
 
     def held_rooms(self, *, listed: bool) -> dict[str, str]:
         return {key: str(lease) for key, lease in self._leases.items() if (key not in self._unlisted) == listed}
@@ -313,7 +332,7 @@ class ClusterDirectory(Directory):
         if str(self._leases.get(key)) == lease:
             self.release_room(key)
             if room := self.hub.rooms.get(key):  # else it is being loaded
-                room.host.post(records.Stop(ROOM_LOST.line, halt=True))
+                room.runner.halt(joining.ROOM_LOST.line)
 
     async def list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
         reply = await self._ask(_commands.list_rooms(most))
@@ -324,24 +343,24 @@ class ClusterDirectory(Directory):
     def offer_match(self, kind: str, room: str, taken: int | None) -> None:
         super().offer_match(kind, room, taken)
         if taken is None:
-            self.engine.send(_commands.withdraw_match(kind, room))
+            self.redis.send(_commands.withdraw_match(kind, room))
         else:
-            self.engine.send(_commands.offer_matches(kind, [(room, taken)], self._heartbeat.lease_ms))
+            self.redis.send(_commands.offer_matches(kind, [(room, taken)], self._heartbeat.lease_ms))
 
     async def find_match(self, kind: str, new: str, but: list[str] | None) -> str | Problem:
         """An offer outlives its node. Whoever is sent there then opens an empty room of that name."""
         room: bytes | None = await self._ask(_commands.find_match(kind, new, but, self._heartbeat.lease_ms))
         return UNAVAILABLE if room is None else room.decode()
 
-    def _find_host(self, address: str) -> Answer[Host | None]:
+    def _find_runner(self, address: str) -> Deferred[RoomRunner | None]:
         """For another node's join, which may come before this node has heard that it won the room, or has loaded it."""
-        answer: Answer[Host | None] = Answer()
+        answer: Deferred[RoomRunner | None] = Deferred()
         key = address.partition(" ")[2]
 
         def look(_: object) -> None:
             lease, room = self._leases.get(key), self.hub.rooms.get(key)
-            answer.give(room.host if room and lease and lease.address(key) == address else None)
+            answer.resolve(room.runner if room and lease and lease.address(key) == address else None)
 
-        arrival = self.hub.saved.arrival(key) if self.hub.saved else None
-        (arrival or self._claims.get(key, Answer.of(None))).then(look)
+        arrival = self.hub.saved.arrival(key)
+        (arrival or self._claims.get(key, Deferred.resolved(None))).then(look)
         return answer

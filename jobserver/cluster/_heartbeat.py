@@ -16,7 +16,8 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from jobserver._log import log
-from jobserver.cluster import _badge, _commands
+from jobserver.cluster import _commands
+from jobserver.cluster._node_info import NodeInfo
 
 if TYPE_CHECKING:
     from jobserver.cluster._directory import ClusterDirectory
@@ -32,7 +33,7 @@ def period(lease: float) -> float:
 
 class Heartbeat:
     def __init__(self, directory: ClusterDirectory, lease: float) -> None:
-        self._directory, self._engine, self._lease = directory, directory.engine, lease
+        self._directory, self._redis, self._lease = directory, directory.redis, lease
         self.lease_ms = int(lease * 1000)
         self.period = period(lease)
         self.generation = ""
@@ -44,7 +45,7 @@ class Heartbeat:
 
     @property
     def healthy(self) -> bool:
-        heard = min(self._heard, self._engine.read_at + self.period)
+        heard = min(self._heard, self._redis.read_at + self.period)
         return self.valid_until < inf and monotonic() - heard < self._lease / 2 + self.period
 
     def beat_soon(self) -> None:
@@ -61,12 +62,12 @@ class Heartbeat:
             self._due.clear()
 
     async def beat(self) -> None:
-        directory, engine = self._directory, self._engine
+        directory, redis = self._directory, self._redis
         directory.check_leases()
         node, sent = directory.node, monotonic()
         fresh = secrets.token_hex(8)
-        badge = _badge.badge_of(directory.hub)
-        reply = engine.send(_commands.heartbeat(node.id, badge, self.lease_ms, self.generation, fresh, self.last_id))
+        info = f"{NodeInfo.of(directory.hub)}"
+        reply = redis.send(_commands.heartbeat(node.id, info, self.lease_ms, self.generation, fresh, self.last_id))
         last = reply
         for listed in (True, False):
             last = self._hold(_commands.ROOM, directory.held_rooms(listed=listed), directory.lose_room, listed) or last
@@ -74,7 +75,7 @@ class Heartbeat:
             self._renew_claims()
         peers = list(node.peers)
         if peers:
-            last = engine.send(_commands.badges(peers))
+            last = redis.send(_commands.node_infos(peers))
         node.tidy()
         # A batch is answered whole, so the rooms' renewals have been dealt with when this returns.
         await last.as_future()
@@ -85,7 +86,7 @@ class Heartbeat:
         generation, was_empty, was_alive, last_id, quiet = reply.value
         self.last_id = max(self.last_id, last_id)
         self.found_engine_empty = bool(was_empty)
-        deaf = monotonic() - engine.read_at > self._lease
+        deaf = monotonic() - redis.read_at > self._lease
         if generation.decode() != self.generation:
             if self.generation:
                 log("warning", "the engine has lost its data; registering anew")
@@ -104,7 +105,7 @@ class Heartbeat:
             directory.hub.timer.after(self.valid_until - self._heard, directory.check_leases, key=self)
         if peers and not quiet:  # after a loss of data, a missing key is no sign of death
             for peer_id, stored in zip(peers, last.value, strict=True):
-                if not _badge.speaks_our_version(stored):  # dead, or as good as that: it would never answer
+                if stored is None or not NodeInfo.parse(stored).speaks_our_version:  # which would never answer
                     node.bury(peer_id)
 
     def _renew_claims(self) -> None:
@@ -114,7 +115,7 @@ class Heartbeat:
         for kind, vacancies in self._directory.vacancies.items():
             offers = iter(vacancies.taken.items())
             while batch := list(islice(offers, KEYS_PER_COMMAND)):
-                self._engine.send(_commands.offer_matches(kind, batch, self.lease_ms))
+                self._redis.send(_commands.offer_matches(kind, batch, self.lease_ms))
 
     def _hold(
         self, prefix: str, values: Mapping[str, str], on_lost: Callable[[str, str], None], listed: bool = False
@@ -127,6 +128,6 @@ class Heartbeat:
                 for position in lost or ():
                     on_lost(*batch[position])
 
-            answer = self._engine.send(_commands.hold(prefix, dict(batch), self.lease_ms, listed=listed))
+            answer = self._redis.send(_commands.hold(prefix, dict(batch), self.lease_ms, listed=listed))
             answer.then(report)
         return answer

@@ -10,25 +10,25 @@ import secrets
 from collections.abc import Callable, Iterator
 
 from jobserver._tasks import keep_running
-from jobserver.clients import Answer, Hub
 from jobserver.cluster import _commands
 from jobserver.cluster._codec import unpack_entry
-from jobserver.cluster._engine import Engine
 from jobserver.cluster._peer import Peer
-from jobserver.rooms import Host
+from jobserver.cluster._redis import RedisClient
+from jobserver.rooms import RoomRunner
+from jobserver.sessions import Deferred, Hub
 
 
 class Node:
-    def __init__(self, hub: Hub, engine: Engine, find_host: Callable[[str], Answer[Host | None]]) -> None:
+    def __init__(self, hub: Hub, redis: RedisClient, find_runner: Callable[[str], Deferred[RoomRunner | None]]) -> None:
         self.id = secrets.token_hex(8)
-        self._hub, self._engine, self._find_host = hub, engine, find_host
+        self._hub, self._redis, self._find_runner = hub, redis, find_runner
         self.peers: dict[str, Peer] = {}
         self.reader: asyncio.Task[None] | None = None
         self._untrimmed: str | None = None
 
     def peer(self, peer_id: str) -> Peer:
         if peer_id not in self.peers:
-            self.peers[peer_id] = Peer(self._hub, peer_id, self._find_host, self._engine.wake)
+            self.peers[peer_id] = Peer(self._hub, peer_id, self._find_runner, self._redis.wake)
         return self.peers[peer_id]
 
     def start_reading(self, on_failure: Callable[[], None]) -> None:
@@ -36,17 +36,17 @@ class Node:
         if self.reader is not None:
             self.reader.cancel()
         self._untrimmed = None
-        self.reader = keep_running("reader", lambda: self._engine.read_forever(self.id, self._receive, on_failure))
+        self.reader = keep_running("reader", lambda: self._redis.read_forever(self.id, self._receive, on_failure))
 
     def post_entries(self, lease_ms: int) -> None:
         for peer in self.peers.values():
             for entry in peer.entries(self.id):
-                self._engine.send(_commands.post(peer.id, entry))
-                self._engine.send(_commands.keep_inbox(peer.id, lease_ms))  # it may have died
+                self._redis.send(_commands.post(peer.id, entry))
+                self._redis.send(_commands.keep_inbox(peer.id, lease_ms))  # it may have died
 
     def tidy(self) -> None:
         if self._untrimmed is not None:
-            self._engine.send(_commands.trim(self.id, self._untrimmed))
+            self._redis.send(_commands.trim(self.id, self._untrimmed))
             self._untrimmed = None
         for peer in self.peers.values():
             peer.tidy()
@@ -67,11 +67,11 @@ class Node:
     async def _receive(self, last_id: str, entries: list[bytes]) -> None:
         """In line with the rooms' work, so that reading can't starve that, and output that piles up is merged."""
         self._untrimmed = last_id
-        done: Answer[None] = Answer()
+        done: Deferred[None] = Deferred()
         self._hub.scheduler.run(self._take(entries, done))
         await done.as_future()
 
-    def _take(self, entries: list[bytes], done: Answer[None]) -> Iterator[None]:
+    def _take(self, entries: list[bytes], done: Deferred[None]) -> Iterator[None]:
         for entry in entries:
             try:
                 sender, number, items = unpack_entry(entry)
@@ -81,4 +81,4 @@ class Node:
                     del self.peers[sender]
             except Exception as error:  # one bad entry must not cost the others
                 self._hub.log("error", "unreadable entry from another node", exc_info=error)
-        done.give(None)
+        done.resolve(None)

@@ -12,67 +12,68 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from jobserver.clients import NOT_HERE, Answer, Caller, Claim, Hub, Place
-from jobserver.cluster._codec import Parcel, Pieces, as_parcel, pack_entries
-from jobserver.cluster._guests import Guests
-from jobserver.cluster._lease import UNAVAILABLE
-from jobserver.cluster._visit import Visit
-from jobserver.cluster.relay._far_link import FarLink
-from jobserver.cluster.relay._records import Ask, Down, Up
-from jobserver.cluster.relay._relay import Relay
-from jobserver.rooms import Host, Request, attempt, records
+from jobserver.cluster._codec import Envelope, Pieces, as_envelope, pack_entries
+from jobserver.cluster._relay import Ask, Relay, RemoteLink, ToConnection, ToSession
+from jobserver.cluster._remote import RemoteMembers, RemoteRoom
+from jobserver.rooms import Request, RoomRunner, attempt, records
+from jobserver.sessions import NOT_HERE, Caller, Claim, Deferred, Holder, Hub, RoomProxy
 from jobserver.wire import Problem
 
 MAX_WAITING_ITEMS = 500_000  # past this they are dropped, which the peer sees as a gap
 ITEMS_PER_ENTRY = 10_000
 
 NOTHING, RESET, GOODBYE = "nothing", "reset", "goodbye"
+UNAVAILABLE = Problem("unavailable", "the cluster can't do that at the moment; try again shortly")
 
 
-class Peer:
+class Peer(Holder):
     def __init__(
-        self, hub: Hub, peer_id: str, find_host: Callable[[str], Answer[Host | None]], wake: Callable[[], None]
+        self,
+        hub: Hub,
+        peer_id: str,
+        find_runner: Callable[[str], Deferred[RoomRunner | None]],
+        wake: Callable[[], None],
     ) -> None:
-        """`find_host` gives this node's room at an address, and `wake` says that there are `entries`."""
-        self._hub, self.id, self._find_host, self._wake = hub, peer_id, find_host, wake
+        """`find_runner` gives this node's room at an address, and `wake` says that there are `entries`."""
+        self._hub, self.id, self._find_runner, self._wake = hub, peer_id, find_runner, wake
         self.closed = False
-        self._visits: dict[str, Visit] = {}  # to its rooms, by address
-        self._guests: dict[str, Guests] = {}  # in ours
+        self._remote_rooms: dict[str, RemoteRoom] = {}  # to its rooms, by address
+        self._remote_members: dict[str, RemoteMembers] = {}  # in ours
         self.relays: dict[str, Relay] = {}  # our connections to its sessions
-        self.far_links: dict[str, FarLink] = {}  # its connections to ours
-        self._items: list[Parcel | str] = []
+        self.remote_links: dict[str, RemoteLink] = {}  # its connections to ours
+        self._items: list[Envelope | str] = []
         self._pieces = Pieces()
         self._sent = self._received = self._confirmed = 0
 
     @property
     def in_use(self) -> bool:
-        return bool(self._guests or self.relays or self.far_links) or any(
-            visit.in_use for visit in self._visits.values()
+        return bool(self._remote_members or self.relays or self.remote_links) or any(
+            room.in_use for room in self._remote_rooms.values()
         )
 
     @property
-    def has_guests(self) -> bool:
-        return bool(self._guests)
+    def has_members_here(self) -> bool:
+        return bool(self._remote_members)
 
-    def place(self, address: str, name: str, kind: str) -> Place:
+    def proxy(self, address: str, name: str, kind: str) -> RoomProxy:
         """One of its rooms. Unless it is used at once, `tidy` forgets it."""
-        if address not in self._visits:
-            self._visits[address] = Visit(self._hub, name, kind, partial(self._forward, address, True))
+        if address not in self._remote_rooms:
+            self._remote_rooms[address] = RemoteRoom(self._hub, name, kind, partial(self._forward, address, True))
             if self.closed:  # its goodbye has overtaken the engine's word that it has this room
-                self._visits[address].sever()
-        return self._visits[address].place
+                self._remote_rooms[address].sever()
+        return self._remote_rooms[address].proxy
 
-    def give(self, claim: Claim, caller: Caller) -> Answer[Problem | None]:
-        """One of its sessions, as a `Holder` does."""
+    def request_takeover(self, claim: Claim, caller: Caller) -> Deferred[Problem | None]:
+        """Of one of its sessions."""
         if self.closed:
-            return Answer.of(NOT_HERE)
+            return Deferred.resolved(NOT_HERE)
         address = secrets.token_hex(8)
         send, forget = partial(self._forward, address, True), partial(self.relays.pop, address, None)
         relay = self.relays[address] = Relay(claim, caller, send, forget)
         return relay.answer
 
     def tidy(self, *, confirm_again: bool = False) -> None:
-        self._visits = {address: visit for address, visit in self._visits.items() if visit.in_use}
+        self._remote_rooms = {address: room for address, room in self._remote_rooms.items() if room.in_use}
         if confirm_again or self._confirmed != self._sent:  # one more entry, so that the last one's loss would show
             self._confirmed = self._sent + 1
             self.send(NOTHING)
@@ -84,7 +85,7 @@ class Peer:
 
     # Out
 
-    def send(self, item: Parcel | str) -> None:
+    def send(self, item: Envelope | str) -> None:
         if self.closed:
             return
         if not self._items:
@@ -105,8 +106,8 @@ class Peer:
                 self._sent += 1  # so that the peer sees a gap
                 self._hub.report_fault(error)
 
-    def _forward(self, address: str, to_room: bool, record: Any) -> None:
-        self.send(Parcel(address, to_room, record))
+    def _forward(self, address: str, to_room: bool, record: records.Record) -> None:
+        self.send(Envelope(address, to_room, record))
 
     # In
 
@@ -133,59 +134,61 @@ class Peer:
         elif item == GOODBYE:
             self.close()
         elif item != NOTHING:
-            address, to_room, record = as_parcel(item)
+            address, to_room, record = as_envelope(item)
             if isinstance(record, Ask):
                 self._ask(address, record)
-            elif isinstance(record, Up):
-                if link := self.far_links.get(address):
+            elif isinstance(record, ToSession):
+                if link := self.remote_links.get(address):
                     link.receive(record)
-            elif isinstance(record, Down):
+            elif isinstance(record, ToConnection):
                 if relay := self.relays.get(address):
                     relay.receive(record)
-            elif not to_room:
-                if visit := self._visits.get(address):
-                    visit.receive(record)
+            elif not to_room and isinstance(record, records.ForClients):
+                if room := self._remote_rooms.get(address):
+                    room.receive(record)
             elif isinstance(record, records.Call):
                 self._call(address, record)
-            elif guests := self._guests.get(address):
-                guests.post(record)
+            elif isinstance(record, records.FromClient) and (members := self._remote_members.get(address)):
+                members.post(record)
             elif isinstance(record, records.Question):
-                self._find_host(address).then(partial(self._first_question, address, record))
+                self._find_runner(address).then(partial(self._first_question, address, record))
 
     def _ask(self, address: str, record: Ask) -> None:
-        send, forget = partial(self._forward, address, False), partial(self.far_links.pop, address, None)
-        link = self.far_links[address] = FarLink(record, self._hub.timer, send, forget)
-        holder = self._hub.directory.holder_here(claim := Claim(*record.claim))
-        (holder.give(claim, link) if holder else Answer[Problem | None].of(NOT_HERE)).then(link.answered)
+        send, forget = partial(self._forward, address, False), partial(self.remote_links.pop, address, None)
+        link = self.remote_links[address] = RemoteLink(record, self._hub.timer, send, forget)
+        holder = self._hub.directory.holder_here(record.claim)
+        (holder.request_takeover(record.claim, link) if holder else Deferred[Problem | None].resolved(NOT_HERE)).then(
+            link.answered
+        )
 
     def _call(self, address: str, record: records.Call) -> None:
         """As a call of this node's own: a room that closes after each call would be gone whenever one arrived."""
-        send, request = partial(self._forward, address, False), Request(*record[1:])
+        send, request = partial(self._forward, address, False), Request(*record.values()[1:])
         if self._hub.closed:
             send(records.Reply(record.question, None, records.ROOM_GONE))
         else:
             self._hub.call(request).then(lambda ending: send(records.Reply(record.question, ending)))
 
-    def _first_question(self, address: str, record: records.Question, host: Host | None) -> None:
+    def _first_question(self, address: str, record: records.Question, runner: RoomRunner | None) -> None:
         send = partial(self._forward, address, False)
-        if host is None or self.closed:
+        if runner is None or self.closed:
             send(records.Reply(record.question, None, records.ROOM_GONE))
             return
-        if address not in self._guests:
-            self._guests[address] = Guests(host, send, lambda: self._guests.pop(address))
-        self._guests[address].post(record)
+        if address not in self._remote_members:
+            self._remote_members[address] = RemoteMembers(runner, send, lambda: self._remote_members.pop(address))
+        self._remote_members[address].post(record)
 
     def _reset(self) -> None:
         self._sever()
         self.send(RESET)
 
     def _sever(self) -> None:
-        visits, self._visits = self._visits, {}
-        for guests in list(self._guests.values()):
-            guests.sever()
-        for visit in visits.values():
-            visit.sever()
-        for link in list(self.far_links.values()):
+        rooms, self._remote_rooms = self._remote_rooms, {}
+        for members in list(self._remote_members.values()):
+            members.sever()
+        for room in rooms.values():
+            room.sever()
+        for link in list(self.remote_links.values()):
             link.sever()
         for relay in list(self.relays.values()):
             relay.sever(NOT_HERE if self.closed else UNAVAILABLE)

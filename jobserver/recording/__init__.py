@@ -1,19 +1,25 @@
-"""Writes down what passes a room's gate, and plays that to a new room.
+"""Writes down what enters and leaves a room, and plays that to a new room.
 
 `Diverged` is public, as `jobserver.testing` exports it. The rest is internal to the package.
 """
 
-from jobserver.recording._cast import Cast
 from jobserver.recording._check import Diverged
-from jobserver.recording._folder import Folder
+from jobserver.recording._describe import (
+    SeatNames,
+    harmless,
+    received,
+    tell_failure,
+    tell_input,
+    tell_output,
+    timestamp,
+)
 from jobserver.recording._format import Entry, Heading, class_name
 from jobserver.recording._playback import is_debuggers_quit, play
 from jobserver.recording._reader import Recording, Unreadable
 from jobserver.recording._recorder import Recorders
-from jobserver.recording._story import harmless, received, tell_failure, tell_input, tell_output, timestamp
-from jobserver.recording._writer import RecordingWriter
+from jobserver.recording._writer import Folder, RecordingWriter
 
 __all__ = ["Diverged"]
-__all__ += ["Cast", "Entry", "Folder", "Heading", "Recorders", "Recording", "RecordingWriter", "Unreadable"]
+__all__ += ["Entry", "Folder", "Heading", "Recorders", "Recording", "RecordingWriter", "SeatNames", "Unreadable"]
 __all__ += ["class_name", "play"]
 __all__ += ["harmless", "is_debuggers_quit", "received", "tell_failure", "tell_input", "tell_output", "timestamp"]

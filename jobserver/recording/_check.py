@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from itertools import count
 from math import inf
 
-from jobserver.recording._cast import Cast
+from jobserver.recording._describe import SeatNames, harmless, tell_output, timestamp
 from jobserver.recording._format import Entry, is_timed
 from jobserver.recording._reader import Turn
-from jobserver.recording._story import harmless, tell_output, timestamp
 from jobserver.wire import pack
 
 USUAL_CAUSES = (
@@ -28,8 +27,8 @@ class Diverged(AssertionError):
 class Check:
     """It never raises, as it may be called from under a game's job. Times are seconds of the recording."""
 
-    def __init__(self, cast: Cast, began: float) -> None:
-        self._cast, self._began = cast, began
+    def __init__(self, seats: SeatNames, began: float) -> None:
+        self._seats, self._began = seats, began
         self._expected: Iterator[Entry] = iter(())
         self._may_fail = self._may_give_more = False
         self._error: BaseException | None = None
@@ -88,7 +87,7 @@ class Check:
         return not is_timed(entry) or min(abs(self._last_at - seconds), abs(self.last_input - seconds)) < SAME_SECONDS
 
     def _tell(self, entry: Entry) -> str:
-        return tell_output(entry, self._cast)
+        return tell_output(entry, self._seats)
 
 
 def _first_other_byte(recorded: Entry, replayed: Entry) -> list[str]:

@@ -7,13 +7,20 @@ may change the rest. Times are microseconds on the room's clock, and dates are m
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable
+from dataclasses import Field, fields
+from functools import reduce
+from operator import or_
+from types import UnionType
+from typing import Any, NamedTuple, TypeAlias, get_args, get_origin
 
-from jobserver.rooms import Ending, records
+from jobserver.rooms import CallResult, Room, find_method, records
 from jobserver.wire import Packet, Text, plain_copy
 
 Entry: TypeAlias = list[Any]
 Shape: TypeAlias = tuple[Any, ...]  # the types of an entry's fields
+
+_ROOMS_OWN = ("broadcast", "broadcast_packet", "close", "delete", "start_matching", "stop_matching")
 
 
 class Heading(NamedTuple):
@@ -38,38 +45,27 @@ class Heading(NamedTuple):
 
 HEADING: Shape = (str, str, str, int, int, int, float, float, bool, list | None, bytes | None, *[int] * 3, bool, int)
 
-# The records that are written field by field. A call's `request_id` is left out, as a repeat reaches no room.
-VERBATIM: dict[str, tuple[Any, Shape]] = {
-    "admit": (records.Admit, (int, int, int, str, dict, str | None, str, bool, bool)),
-    "enter": (records.Enter, (int, int, str, dict, str, list | None, str, bool)),
-    "settle": (records.Settle, (int, int)),
-    "leave": (records.Leave, (int, int, str)),
-    "call": (records.Call, (int, str, str, list, bool)),
-    "recall": (records.Recall, (int, int, str | None)),
-    "line": (records.Line, (int, str)),
-    "packet": (records.GamePacket, (int, int, bytes)),
-    "who": (records.Who, (int,)),
-    "help": (records.Help, (int, str)),
-    "echo": (records.Echo, (int, str, bool)),
-    "rename": (records.Rename, (int, str)),
-    "dropped": (records.Dropped, (int,)),
-    "returned": (records.Returned, (int, str, bool)),
-    "kick": (records.Kick, (int, str)),
-    "move": (records.Move, (int, str)),
-    "charge": (records.Charge, (int, int)),
-    "close": (records.Close, (str,)),
-    "matching": (records.Matching, (bool,)),
-    "deliver": (records.Deliver, (int, bytes)),  # only in format 1
-    "post": (records.Deliver, (int, bytes, str, int, int | None, bool)),
-    "hold": (records.Hold, (int, int)),
-    "stop": (records.Stop, (str, bool)),
-    "flush": (records.Flush, ()),
-    "catch_up": (records.CatchUp, ()),
-    "jump": (records.Jump, (float,)),
-    "away": (records.Away, (int, float)),
-    "date_step": (records.DateStep, (int,)),
-}
-TAGS = {record: tag for tag, (record, _) in VERBATIM.items()}
+
+def _recorded_fields(cls: type[records.Record]) -> list[Field[Any]]:
+    return [field for field in fields(cls) if field.metadata.get("recorded", True)]
+
+
+def _runtime_type(annotation: Any) -> Any:
+    """What `isinstance` takes, as in `list | None` for `list[float] | None`."""
+    if isinstance(annotation, UnionType):
+        return reduce(or_, map(_runtime_type, get_args(annotation)))
+    return get_origin(annotation) or annotation
+
+
+def _shapes(classes: dict[str, type[Any]]) -> dict[str, Shape]:
+    return {tag: tuple(_runtime_type(field.type) for field in _recorded_fields(cls)) for tag, cls in classes.items()}
+
+
+# A record is its tag and its fields, unless it holds a message or a function. Those have their own entries below.
+_NOT_PLAIN = (records.Send, records.Broadcast, records.Push, records.Spawn, records.SpawnDone)
+PLAIN_INPUTS = {cls.tag: cls for cls in records.DEFINED if issubclass(cls, records.Input) and cls not in _NOT_PLAIN}
+_PLAIN_OUTPUTS = {cls.tag: cls for cls in records.DEFINED if issubclass(cls, records.GameOutput)}
+_FIELD_NAMES = {cls: [field.name for field in _recorded_fields(cls)] for cls in records.DEFINED}
 
 _MESSAGES: dict[str, Shape] = {
     "send": (int, str),  # seat, text
@@ -79,8 +75,9 @@ _MESSAGES: dict[str, Shape] = {
 }
 
 INPUTS: dict[str, Shape] = {
-    **{tag: shape for tag, (_, shape) in VERBATIM.items()},
+    **_shapes(PLAIN_INPUTS),
     **_MESSAGES,
+    "deliver": (int, bytes),  # a "post" of format 1
     "pause": (int,),  # a saved room ended a transaction after so many of the turn's jobs, which the next input runs
     "own": (),  # the next record that the room has posted to itself, as a replayed room does too
     "push": (str, list, bool),  # method, arguments, whether the result is awaited
@@ -96,16 +93,12 @@ INPUTS: dict[str, Shape] = {
 
 OUTPUTS: dict[str, Shape] = {
     **_MESSAGES,
-    "move": (int, str),
-    "evicted": (int, str, dict | None),  # seat, reason, the session's data
+    **_shapes(_PLAIN_OUTPUTS),
     "data": (dict,),  # a session's, as it leaves or is about to
     "refusal": (str, str),  # code, and the text if that is the game's
     "result": (object,),
     "call_error": (str, str),
-    "post": (str, str, list),  # room, method, arguments
-    "task": (str, list),  # method, arguments
     "spawn": (),
-    "closed": (),
     # These are notes on the others.
     "at": (float,),  # the time of the next. It is given for the first output of a moment, unless an input had that time
     "failure": (),  # a job has raised, somewhere in this turn
@@ -116,16 +109,27 @@ def class_name(cls: type) -> str:
     return f"{cls.__module__}:{cls.__qualname__}"
 
 
+def plain_entry(record: records.Record) -> Entry:
+    return [record.tag, *[getattr(record, name) for name in _FIELD_NAMES[type(record)]]]
+
+
+def plain_record(entry: Entry) -> records.Input | None:
+    """None if it is not the entry of a plain input."""
+    tag, *values = entry
+    cls = records.Deliver if tag == "deliver" else PLAIN_INPUTS.get(tag)
+    return None if cls is None else cls(*values)
+
+
 def message_entry(record: records.Send | records.Broadcast) -> Entry:
     message = record.message
-    if type(record) is records.Broadcast:
+    if isinstance(record, records.Broadcast):
         return ["broadcast" if type(message) is Text else "broadcast_packet", record.skip, *message]
-    return ["send", record[0], message.text] if type(message) is Text else ["send_packet", record[0], *message]
+    return ["send", record.seat, message.text] if type(message) is Text else ["send_packet", record.seat, *message]
 
 
 def message_record(entry: Entry) -> records.Send | records.Broadcast:
-    tag, seat, *fields = entry
-    message = Packet(*fields) if tag.endswith("_packet") else Text(*fields)
+    tag, seat, *values = entry
+    message = Packet(*values) if tag.endswith("_packet") else Text(*values)
     return records.Send(seat, message) if tag.startswith("send") else records.Broadcast(message, seat)
 
 
@@ -140,28 +144,30 @@ def is_timed(entry: Entry) -> bool:
 
 def output_entry(record: records.Output) -> Entry | None:
     match record:
-        case records.Write() | records.Reply(problem=records.ROOM_GONE):
-            pass
         case records.Broadcast() | records.Send():
             return message_entry(record)
+        case records.GameOutput():
+            return plain_entry(record)
+        case records.Spawn():
+            return ["spawn"]
+        case records.Reply(problem=records.ROOM_GONE):
+            pass
         case records.Reply(problem=problem) if problem is not None:
             return ["refusal", problem.code, problem.text if problem.code == "refused" else ""]
-        case records.Reply(value=Ending(value, None)):
+        case records.Reply(value=CallResult(value, None)):
             return ["result", plain_copy("the result", value)]  # a copy, as the caller may get it first
-        case records.Reply(value=Ending(_, code, text)):
+        case records.Reply(value=CallResult(_, code, text)):
             return ["call_error", code, "" if code == "failed" else text]  # which may have an address in it
         case records.Reply(value=dict(data)) if data:
             return ["data", data]
-        case records.Move():
-            return ["move", *record]
-        case records.Evicted():
-            return ["evicted", record.seat, f"{record.reason}", record.data]
-        case records.Posted():
-            return ["post", *record]
-        case records.TaskQueued():
-            return ["task", *record]
-        case records.Spawn():
-            return ["spawn"]
-        case records.Closed():
-            return ["closed"]
     return None
+
+
+def method_named(room: Room, name: str) -> Callable[..., object] | None:
+    """A recording is untrusted, so it reaches little more than a `call_room` does."""
+    return getattr(room, name, None) if name in _ROOMS_OWN else find_method(room, name)
+
+
+def name_of(room: Room, fn: object) -> str | None:
+    name = getattr(fn, "__name__", None)
+    return name if isinstance(name, str) and method_named(room, name) == fn else None

@@ -9,10 +9,9 @@ from contextvars import Context
 from itertools import count
 from typing import Any
 
-from jobserver.recording._format import VERBATIM, Entry, is_message, message_record
-from jobserver.recording._reach import method_named
-from jobserver.recording._stage import IdleLoop
-from jobserver.rooms import CallError, Host, discard, records
+from jobserver.recording._format import Entry, is_message, message_record, method_named, plain_record
+from jobserver.recording._stand_ins import IdleLoop
+from jobserver.rooms import CallError, RoomRunner, discard, records
 
 STAND_IN = "In a replay, spawned work's {} comes back as a RuntimeError. Catch Exception around task.result()."
 
@@ -22,8 +21,10 @@ class NotAwaited(Exception):
 
 
 class Inputs:
-    def __init__(self, host: Host, loop: IdleLoop) -> None:
-        self._host, self._loop = host, loop
+    """Turns a recording's input entries back into records, for the room that is being replayed."""
+
+    def __init__(self, runner: RoomRunner, loop: IdleLoop) -> None:
+        self._runner, self._loop = runner, loop
         self._spawn_numbers = count()
         self._spawns: dict[int, records.Spawn] = {}
 
@@ -35,22 +36,20 @@ class Inputs:
             self._spawns[number] = spawn
 
     def record(self, entry: Entry) -> records.Input:
-        tag, *fields = entry
-        if tag in VERBATIM:
-            verbatim: records.Input = VERBATIM[tag][0](*fields)
-            return verbatim
+        if plain := plain_record(entry):
+            return plain
         if is_message(entry):
             return message_record(entry)
         match entry:
             case ["own"]:
-                if (queued := self._host.take_queued()) is None:
+                if (queued := self._runner.take_queued()) is None:
                     raise NotAwaited("the room's __init__, or a job, has queued something")
                 return queued
             case ["push", name, args, is_awaited]:
                 return records.Push(self._method(name), tuple(args), Future() if is_awaited else None)
             case ["spawn", name]:
                 return self._new_spawn(name)
-        which, *outcome = fields
+        tag, which, *outcome = entry
         spawn = self._new_spawn(which) if isinstance(which, str) else self._spawns.pop(which, None)
         if spawn is None:
             raise NotAwaited("spawned work comes back to its `then`")
@@ -64,7 +63,7 @@ class Inputs:
         return records.Spawn(self._loop.create_future(), None if then is None else self._method(then), Context())
 
     def _method(self, name: str) -> Callable[..., object]:
-        if (method := method_named(self._host.core.room, name)) is None:
+        if (method := method_named(self._runner.core.room, name)) is None:
             raise NotAwaited(f"the room runs its public method {name}")
         return method
 

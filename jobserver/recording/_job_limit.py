@@ -15,9 +15,9 @@ from __future__ import annotations
 
 from math import inf
 
+from jobserver.recording._describe import timestamp
 from jobserver.recording._reader import Unreadable
-from jobserver.recording._story import timestamp
-from jobserver.rooms import STALL_MICROS, Host, records
+from jobserver.rooms import STALL_MICROS, RoomRunner, records
 from jobserver.saved import SavedRunner
 from jobserver.timer import checks
 
@@ -32,12 +32,12 @@ _YEAR = 365.25 * _DAY
 
 
 class JobLimit:
-    def __init__(self, host: Host, began: float, recorded_interval: float) -> None:
-        self._core, self._clock, self._began = host.core, host.clock, began
-        own_interval = checks.interval("flush_interval", host.core.room.flush_interval)
+    def __init__(self, runner: RoomRunner, began: float, recorded_interval: float) -> None:
+        self._core, self._clock, self._began = runner.core, runner.clock, began
+        own_interval = checks.interval("flush_interval", runner.core.room.flush_interval)
         # A flush that is later than this is a stall, which has an entry of its own.
         self._longest_wait = min(max(own_interval, recorded_interval) * 1e6, _DAY) + STALL_MICROS
-        self._is_saved, self._away_until = isinstance(host, SavedRunner), -inf
+        self._is_saved, self._away_until = isinstance(runner, SavedRunner), -inf
         self._unrecorded = self._standstills = 0
         self._jobs_to_estimate = JOBS_BETWEEN_ESTIMATES
         self._last_estimate: tuple[float, int] | None = None  # the due time then, and how many jobs are to follow

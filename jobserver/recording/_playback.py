@@ -1,6 +1,6 @@
 """Gives a recording's records to a new room's core, at their times, and compares what comes out.
 
-It stands where the gate's turns do, and the core and the game are the server's own.
+It stands where the runner's turns do, and the core and the game are the server's own.
 """
 
 from __future__ import annotations
@@ -10,15 +10,14 @@ from contextlib import contextmanager
 from math import inf
 from typing import NamedTuple, Protocol
 
-from jobserver.recording._cast import Cast
 from jobserver.recording._check import Check, Diverged
+from jobserver.recording._describe import SeatNames, harmless, timestamp
 from jobserver.recording._format import Entry, Heading, class_name, output_entry
 from jobserver.recording._inputs import Inputs, NotAwaited
 from jobserver.recording._job_limit import JobLimit
 from jobserver.recording._reader import Recording, Unreadable
-from jobserver.recording._stage import IdleLoop, idle_loop, open_replayed
-from jobserver.recording._story import harmless, timestamp
-from jobserver.rooms import Host, Room, RoomFactory, Tap, discard, records, saved_class
+from jobserver.recording._stand_ins import IdleLoop, idle_loop, open_replayed
+from jobserver.rooms import Observer, Room, RoomFactory, RoomRunner, discard, records, saved_class
 from jobserver.saved import SavedRunner
 from jobserver.timer import Timer
 
@@ -35,8 +34,8 @@ _BEFORE_A_TURN = ("jump", "away", "date_step")  # no timer runs ahead of these
 class Watcher(Protocol):
     """Times are seconds of the recording."""
 
-    def took(self, seconds: float, entry: Entry, cast: Cast) -> None: ...
-    def gave(self, seconds: float, entry: Entry, cast: Cast) -> None: ...
+    def took(self, seconds: float, entry: Entry, seats: SeatNames) -> None: ...
+    def gave(self, seconds: float, entry: Entry, seats: SeatNames) -> None: ...
     def failed(self, seconds: float, error: BaseException) -> None: ...
     def member_changed(self, seat: int, name: str | None) -> None: ...
     def finishing(self, seconds: float, timer: Timer) -> None:
@@ -84,11 +83,11 @@ def _blaming_the_code(*except_for: type[Exception]) -> Iterator[None]:
         raise Unreadable(f"the recording doesn't fit this code: {cause}") from error
 
 
-class _ActTimes(Tap):
+class _ActTimes(Observer):
     """When each output was made. That of jobs which share a transaction is only seen once it is kept."""
 
-    def __init__(self, host: Host) -> None:
-        self._clock = host.clock
+    def __init__(self, runner: RoomRunner) -> None:
+        self._clock = runner.clock
         self.times: dict[int, tuple[float, records.Act]] = {}  # by id
 
     def note_act(self, record: records.Act) -> None:
@@ -99,13 +98,13 @@ class _Playback:
     def __init__(
         self, heading: Heading, kinds: Mapping[str, RoomFactory], watcher: Watcher, loop: IdleLoop, check: bool
     ) -> None:
-        self._began, self._watcher, self._cast = heading.began, watcher, Cast(watcher.member_changed)
-        self._check, self._stops_at_a_difference = Check(self._cast, heading.began), check
-        self._host = open_replayed(heading, kinds, self._note_error)
-        self._acts = self._host.jobs.tap = _ActTimes(self._host)
-        self._inputs = Inputs(self._host, loop)
-        self._limit = JobLimit(self._host, heading.began, heading.flush_interval)
-        self._core, self._room = self._host.core, self._host.core.room
+        self._began, self._watcher, self._seats = heading.began, watcher, SeatNames(watcher.member_changed)
+        self._check, self._stops_at_a_difference = Check(self._seats, heading.began), check
+        self._runner = open_replayed(heading, kinds, self._note_error)
+        self._acts = self._runner.jobs.observer = _ActTimes(self._runner)
+        self._inputs = Inputs(self._runner, loop)
+        self._limit = JobLimit(self._runner, heading.began, heading.flush_interval)
+        self._core, self._room = self._runner.core, self._runner.core.room
         self._core.before_shut, self._check.last_input = self._finishing, self._seconds
         if (given := class_name(type(self._room))) != heading.class_name:
             self._check.notes.append(f"It was recorded with {heading.class_name}, and is replayed with {given}.")
@@ -116,20 +115,20 @@ class _Playback:
         try:
             played = self._run_turns(recording, until)
         finally:
-            discard([*self._host.queued, *self._core.output])
+            discard([*self._runner.queued, *self._core.output])
         if not self._core.closed:
             self._finishing()
         return played._replace(difference=self._check.first)
 
     @property
     def _seconds(self) -> float:
-        return self._seconds_at(self._host.clock.time)
+        return self._seconds_at(self._runner.clock.time)
 
     def _seconds_at(self, time: float) -> float:
         return round(time - self._began) / 1e6
 
     def _finishing(self) -> None:
-        self._watcher.finishing(self._seconds, self._host.clock.timer)
+        self._watcher.finishing(self._seconds, self._runner.clock.timer)
 
     def _run_turns(self, recording: Recording, until: float) -> Played:
         for turn in recording.turns():
@@ -140,17 +139,17 @@ class _Playback:
                     self._core.apply(records.Jump(until)) if entry[0] == "jump" else self._advance(until)
                     return Played(self._room, self._seconds)
                 if entry[0] in ("gap", "end"):
-                    if time > self._host.clock.time:
+                    if time > self._runner.clock.time:
                         self._advance(time)
                     return Played(self._room, self._seconds, entry[1], at_gap=entry[0] == "gap")
                 if entry[0] != "pause":
                     self._step(time, entry)
-                elif isinstance(self._host, SavedRunner):
-                    self._host.jobs.recorded_ends.add(entry[1])
+                elif isinstance(self._runner, SavedRunner):
+                    self._runner.jobs.recorded_ends.add(entry[1])
             self._check.end_turn(self._seconds)
             self._stop_if_different()
-            if isinstance(self._host, SavedRunner):
-                self._host.core.rows = []
+            if isinstance(self._runner, SavedRunner):
+                self._runner.core.rows = []
         if recording.is_cut_short:
             return Played(self._room, self._seconds, CUT_SHORT, is_cut_short=True)
         return Played(self._room, self._seconds, None if self._core.closed else UNFINISHED)
@@ -167,12 +166,12 @@ class _Playback:
             return
         if entry[0] == "jump":
             self._core.apply(record)  # first, so that it is shown at the time that it jumps to
-        self._watcher.took(self._seconds, entry, self._cast)
-        self._cast.note_input(record)
+        self._watcher.took(self._seconds, entry, self._seats)
+        self._seats.note_input(record)
         self._limit.note_input(record)
         self._core.apply(record)
         self._take_output()
-        while self._host.jobs.waiting:
+        while self._runner.jobs.waiting:
             self._core.advance(time, -inf)
             self._take_output()
 
@@ -184,7 +183,7 @@ class _Playback:
 
     def _take_output(self) -> None:
         self._stop_if_different()
-        if self._host.jobs.may_undo:
+        if self._runner.jobs.may_undo:
             return
         output, self._core.output = self._core.output, []
         times, self._acts.times = self._acts.times, {}
@@ -196,8 +195,8 @@ class _Playback:
                 seconds = self._seconds_at(times[id(record)][0]) if id(record) in times else self._seconds
                 self._check.gave(seconds, entry)
                 self._stop_if_different()
-                self._watcher.gave(seconds, entry, self._cast)
-            self._cast.note_output(record)
+                self._watcher.gave(seconds, entry, self._seats)
+            self._seats.note_output(record)
 
     def _stop_if_different(self) -> None:
         if self._stops_at_a_difference and self._check.first is not None:

@@ -6,7 +6,8 @@ at a time; and an entry, a save or a post is measured before it is unpacked.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
@@ -106,12 +107,12 @@ def _turn(body: bytes) -> Turn:
     is_whole, has_failure = True, False
     for entry in inputs:
         if not _is_input(entry):
-            raise _malformed("turn")
+            raise _malformed_entry(entry, 1, INPUTS)
         _check_contents(entry[1:])
         is_whole = entry[1] not in ("gap", "end")
     for entry in outputs:
         if not _is_output(entry):
-            raise _malformed("turn")
+            raise _malformed_entry(entry, 0, OUTPUTS)
         _check_contents(entry)
         has_failure |= entry[0] == "failure"
     return Turn(inputs, outputs, is_whole, has_failure)
@@ -164,6 +165,13 @@ def _fit(fields: list[Any], shape: Shape) -> bool:
 
 def _is_time(micros: Any) -> bool:
     return bool(abs(micros) < LAST_DATE)
+
+
+def _malformed_entry(entry: object, tag_at: int, known: Container[str]) -> Unreadable:
+    tag = entry[tag_at] if isinstance(entry, list) and len(entry) > tag_at else None
+    if isinstance(tag, str) and tag not in known and re.fullmatch(r"[a-z_]{1,40}", tag):
+        return Unreadable(f"the recording has an entry of the kind {tag}, and needs a newer jobserver to read it")
+    return _malformed("turn")
 
 
 def _malformed(part: str) -> Unreadable:

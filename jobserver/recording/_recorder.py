@@ -1,4 +1,4 @@
-"""Taps a room's gate, and hands one frame to the writer for each turn. Whatever goes wrong ends only the recording."""
+"""Observes a room, and hands one frame to the writer for each turn. Whatever goes wrong ends only the recording."""
 
 from __future__ import annotations
 
@@ -9,14 +9,21 @@ from itertools import count
 from typing import Any
 
 from jobserver._log import LimitedLog, describe
-from jobserver.recording._folder import file_name
-from jobserver.recording._format import TAGS, VERBATIM, Entry, Heading, class_name, message_entry, output_entry
-from jobserver.recording._reach import name_of
-from jobserver.recording._writer import RecordingFile, RecordingWriter
-from jobserver.rooms import CallError, Host, Tap, records
+from jobserver.recording._format import (
+    PLAIN_INPUTS,
+    Entry,
+    Heading,
+    class_name,
+    message_entry,
+    name_of,
+    output_entry,
+    plain_entry,
+)
+from jobserver.recording._writer import RecordingFile, RecordingWriter, file_name
+from jobserver.rooms import CallError, Observer, RoomRunner, records
 from jobserver.saved import SavedRunner, raise_error
 from jobserver.timer import to_utc
-from jobserver.wire import Text, pack, plain_copy
+from jobserver.wire import pack, plain_copy
 
 TOO_SLOW = "over 64 MiB was waiting for the disk"
 HALTED = "the room was stopped, as its save failed or its node had lost it"
@@ -29,27 +36,29 @@ class Recorders:
         self._writer, self._flush_interval, self._saved_kinds = writer, float(flush_interval), saved_kinds
         self._log = LimitedLog()
 
-    def begin(self, kind: str, host: Host) -> None:
-        if host.core.is_lobby:
+    def begin(self, kind: str, runner: RoomRunner) -> None:
+        if runner.core.is_lobby:
             return
-        date, seed = host.opening.date, host.opening.seed
+        date, seed = runner.opening.date, runner.opening.seed
         assert date is not None and seed is not None
-        file = RecordingFile(file_name(f"{kind}-{host.jobs.room_name}", date))
-        heading = pack(self._heading(kind, host, to_utc(date), seed)._asdict())
+        file = RecordingFile(file_name(f"{kind}-{runner.jobs.room_name}", date))
+        heading = pack(self._heading(kind, runner, to_utc(date), seed)._asdict())
         if self._writer.has_room(len(heading)):
             self._writer.add(file, heading)
-            host.jobs.tap = Recorder(host, self._writer, file, self._log)
+            runner.jobs.observer = Recorder(runner, self._writer, file, self._log)
         else:
-            self._log("error", "a room is not recorded", room=host.jobs.full_name, cause=TOO_SLOW)
+            self._log("error", "a room is not recorded", room=runner.jobs.full_name, cause=TOO_SLOW)
 
-    def _heading(self, kind: str, host: Host, date: int, seed: int) -> Heading:
-        title = kind, host.jobs.room_name, class_name(type(host.core.room))
-        heading = Heading(*title, seed, date, host.clock.start, 0.0, self._flush_interval, host.core.matching.applies)
-        if not isinstance(host, SavedRunner):
+    def _heading(self, kind: str, runner: RoomRunner, date: int, seed: int) -> Heading:
+        title = kind, runner.jobs.room_name, class_name(type(runner.core.room))
+        heading = Heading(
+            *title, seed, date, runner.clock.start, 0.0, self._flush_interval, runner.core.matching.applies
+        )
+        if not isinstance(runner, SavedRunner):
             return heading
-        origin = host.origin
+        origin = runner.origin
         return heading._replace(
-            began=0.0 if origin.save is None else host.clock.present(),
+            began=0.0 if origin.save is None else runner.clock.present(),
             saved_kinds=self._saved_kinds,
             save=origin.save,
             max_state=origin.max_bytes,
@@ -60,14 +69,14 @@ class Recorders:
         )
 
 
-class Recorder(Tap):
-    """It is the room's `Tap`, until it ends."""
+class Recorder(Observer):
+    """It is the room's `Observer`, until it ends."""
 
-    def __init__(self, host: Host, writer: RecordingWriter, file: RecordingFile, log: LimitedLog) -> None:
-        self._host, self._writer, self._file, self._log = host, writer, file, log
+    def __init__(self, runner: RoomRunner, writer: RecordingWriter, file: RecordingFile, log: LimitedLog) -> None:
+        self._runner, self._writer, self._file, self._log = runner, writer, file, log
         self._inputs: list[Entry] = []
         self._outputs: list[Entry] = []
-        self._own = deque(host.queued) or None  # most rooms never have any
+        self._own = deque(runner.queued) or None  # most rooms never have any
         self._spawn_numbers = count()
         self._spawns: dict[int, tuple[int, records.Spawn]] = {}  # by id, while their `then` is to come
         self._times: dict[int, tuple[float, records.Act]] = {}  # by id, for those that were not at an input's time
@@ -75,12 +84,6 @@ class Recorder(Tap):
 
     def note_input(self, time: float, record: records.Input) -> None:
         self._input_time = time
-        if type(record) is records.Line:  # most records: a short cut
-            self._inputs.append([time, "line", record[0], record[1]])
-            return
-        if type(record) is records.Flush:
-            self._inputs.append([time, "flush"])
-            return
         try:
             if entry := self._entry(record):
                 self._inputs.append([time, *entry])
@@ -92,7 +95,7 @@ class Recorder(Tap):
         self._own.append(record)
 
     def note_act(self, record: records.Act) -> None:
-        if (time := self._host.clock.time) != self._input_time:
+        if (time := self._runner.clock.time) != self._input_time:
             self._times[id(record)] = time, record
 
     def note_failure(self) -> None:
@@ -113,7 +116,7 @@ class Recorder(Tap):
             self._end(0.0, "gap", f"{error}")
 
     def note_gap(self, cause: str) -> None:
-        self._end(self._host.clock.time, "gap", cause)
+        self._end(self._runner.clock.time, "gap", cause)
 
     def note_halt(self) -> None:
         self._end(0.0, "end", HALTED)
@@ -123,9 +126,7 @@ class Recorder(Tap):
         for record in output:
             if times and (timed := times.get(id(record))) and timed[0] != last and output_entry(record):
                 add(["at", last := timed[0]])
-            if type(record) is records.Broadcast and type(message := record[0]) is Text:  # a short cut
-                add(["broadcast", record[1], message[0], message[1], message[2]])
-            elif entry := output_entry(record):
+            if entry := output_entry(record):
                 add(entry)
                 if type(record) is records.Spawn:
                     number = next(self._spawn_numbers)
@@ -134,21 +135,21 @@ class Recorder(Tap):
         times.clear()
 
     def _write_turn(self) -> None:
-        turn, closed = pack([self._inputs, self._outputs]), self._host.core.closed
+        turn, closed = pack([self._inputs, self._outputs]), self._runner.core.closed
         self._inputs, self._outputs, self._has_failed = [], [], False
         if self._file.failed:
-            self._host.jobs.tap = None
+            self._runner.jobs.observer = None
         elif not self._writer.has_room(len(turn)):
             self._end(0.0, "end", TOO_SLOW)
         else:
             self._writer.add(self._file, turn, last=closed)
             if closed:
-                self._host.jobs.tap = None
+                self._runner.jobs.observer = None
 
     def _end(self, time: float, tag: str, cause: str) -> None:
-        self._host.jobs.tap, last = None, [time, tag, cause]
+        self._runner.jobs.observer, last = None, [time, tag, cause]
         try:
-            self._add_output(self._host.core.output)
+            self._add_output(self._runner.core.output)
             turn = pack([[*self._inputs, last], self._outputs])
         except Exception:
             turn = b""
@@ -164,10 +165,8 @@ class Recorder(Tap):
             self._own.popleft()
             return ["own"]
         match record:
-            case records.Leave():
-                return ["leave", record.question, record.seat, f"{record.reason}"]
-            case _ if tag := TAGS.get(type(record)):
-                return [tag, *record[: len(VERBATIM[tag][1])]]
+            case _ if record.tag in PLAIN_INPUTS:
+                return plain_entry(record)
             case records.Send() | records.Broadcast():
                 return message_entry(record)
             case records.Push(fn, args, result) if result is None or not result.cancelled():
@@ -196,6 +195,6 @@ class Recorder(Tap):
         return self._name(then, "is the `then` of work that was spawned from outside the room's jobs")
 
     def _name(self, fn: object, what: str) -> str:
-        if (name := name_of(self._host.core.room, fn)) is None:
+        if (name := name_of(self._runner.core.room, fn)) is None:
             raise TypeError(f"{describe(fn)['function']} {what}, and is not one of its public methods")
         return name

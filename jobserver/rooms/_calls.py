@@ -12,7 +12,7 @@ from jobserver.rooms._session import checked_text
 from jobserver.wire import plain_copy
 
 if TYPE_CHECKING:
-    from jobserver.rooms._host import World
+    from jobserver.rooms._environment import Environment
 
 MAX_REQUEST_ID_BYTES = 128
 _LIBRARY = ("jobserver.rooms.", "jobserver.saved.")
@@ -40,7 +40,7 @@ class Request(NamedTuple):
     request_id: str | None = None
 
 
-class Ending(NamedTuple):
+class CallResult(NamedTuple):
     """A call's result or, if there is a `code`, its `CallError`."""
 
     value: Any = None
@@ -48,7 +48,7 @@ class Ending(NamedTuple):
     text: str = ""
 
     @classmethod
-    def of_failure(cls, error: BaseException) -> Ending:
+    def of_failure(cls, error: BaseException) -> CallResult:
         return cls(code="failed", text=f"{type(error).__name__}: {error}")
 
     def result(self) -> Any:
@@ -58,10 +58,10 @@ class Ending(NamedTuple):
 
 
 def checked_request(
-    world: World | None, target: str, method: str, args: tuple[Any, ...], create: bool, request_id: str | None
+    env: Environment | None, target: str, method: str, args: tuple[Any, ...], create: bool, request_id: str | None
 ) -> Request:
     check_address(target, method)
-    copies = copy_arguments(args) if world is None else world.plain_arguments(target, method, args)
+    copies = copy_arguments(args) if env is None else env.plain_arguments(target, method, args)
     return Request(target, method, copies, bool(create), checked_request_id(request_id))
 
 
@@ -116,11 +116,11 @@ def no_such_method(cls: type, name: str) -> AttributeError:
 
 def run_method(
     jobs: Jobs, method: Callable[..., object], args: list[Any], convert: Callable[[object], object] = copy_result
-) -> Ending:
+) -> CallResult:
     value, error = jobs.call(method, tuple(args), convert)
     if error is None:
-        return Ending(value)
+        return CallResult(value)
     if isinstance(error, CallError):
-        return Ending(code=error.code, text=error.text)
+        return CallResult(code=error.code, text=error.text)
     jobs.report(error, method)
-    return Ending.of_failure(error)
+    return CallResult.of_failure(error)

@@ -1,45 +1,85 @@
 """What each record does to a room: who is in it, which hook runs, and what comes out.
 
 The core never asks what time it is, and does no I/O. The same records at the same times give the same output.
+The record `GamePacket` is run by the method `_apply_game_packet`, and so on.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import Enum, auto
 from functools import partial, wraps
 from itertools import islice
 from math import inf
+from sys import intern
 from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import _calls, _data
 from jobserver.rooms import _records as records
-from jobserver.rooms._allowance import Allowance
 from jobserver.rooms._jobs import FAILED, Jobs, attempt
-from jobserver.rooms._life import CLOSED, CLOSING, NEW, OPEN, TRANSITIONS
-from jobserver.rooms._matching import Matching
 from jobserver.rooms._options import empty_micros, member_limits
-from jobserver.rooms._records import INTERNAL_ERROR, ROOM_GONE, Act, Data, Input, LeaveReason, Output, Question, Said
-from jobserver.rooms._session import LEAVING, MEMBER, RESERVED, STANDING, Session, Stay
-from jobserver.timer import checks
+from jobserver.rooms._records import INTERNAL_ERROR, ROOM_GONE, Data, LeaveReason
+from jobserver.rooms._session import LEAVING, MEMBER, RESERVED, STANDING, Member, Session
+from jobserver.rooms._token_bucket import TokenBucket
+from jobserver.timer import EndlessChain, checks
 from jobserver.wire import Problem, Text
 
 if TYPE_CHECKING:
     from jobserver.rooms._room import Room
 
 MAX_LISTED = 100
+_HANDLERS = {cls: intern(f"_apply_{cls.kind}") for cls in records.DEFINED}
 
 
-class Core:
-    def __init__(self, room: Room, jobs: Jobs, post: Callable[[Input], None]) -> None:
+class State(Enum):
+    NEW = auto()  # its timers wait, so that its first member hears them
+    OPEN = auto()
+    CLOSING = auto()  # none of the game's jobs run any more, only `on_leave` and `on_close`
+    CLOSED = auto()  # it still answers, to turn late records away
+
+
+NEW, OPEN, CLOSING, CLOSED = State
+
+# What each event does. In a state that is not listed, it does nothing.
+TRANSITIONS = {
+    "visited": {NEW: OPEN},  # by a member or a call
+    "ended": {NEW: CLOSING, OPEN: CLOSING},
+    "finished": {CLOSING: CLOSED},
+}
+
+
+class MatchOffer:
+    """A room's side of /match: whether it wants more players, and what it has last said about that."""
+
+    __slots__ = ("_told", "applies", "wanted")
+
+    def __init__(self) -> None:
+        self.applies = False  # only to a room that /match has opened
+        self.wanted = True
+        self._told: records.Vacancy | None = None
+
+    def has_seat(self, taken: int, limit: object) -> bool:
+        return self.wanted and (limit is None or (isinstance(limit, int | float) and taken < limit))
+
+    def news(self, taken: int, limit: object) -> list[records.Vacancy]:
+        before, self._told = self._told, records.Vacancy(taken if self.has_seat(taken, limit) else None)
+        return [] if self._told == before else [self._told]
+
+    def tell_again(self) -> None:
+        self._told = None
+
+
+class RoomCore:
+    def __init__(self, room: Room, jobs: Jobs, post: Callable[[records.Input], None]) -> None:
         self.room, self.jobs, self.clock, self._post = room, jobs, jobs.clock, post
         self.state = NEW
         self.is_lobby = self.every_beat = False
-        self.matching = Matching()
+        self.matching = MatchOffer()
         self._admitting = False
         self._close_at: float | None = None  # while it is empty
-        self.stays: dict[int, Stay] = {}  # the members' and those of joins under way, by seat
-        self.members: dict[Session, Stay] = {}
-        self.output: list[Output] = []
+        self.seats: dict[int, Member] = {}  # the members' and those of joins under way, by seat
+        self.members: dict[Session, Member] = {}
+        self.output: list[records.Output] = []
         self.unwritten = False  # something has been sent since the last `Write`
         self.before_shut: Callable[[], None] = _nothing  # the last moment at which it is whole
 
@@ -60,7 +100,7 @@ class Core:
     @property
     def is_deserted(self) -> bool:
         """Whether it keeps seats only for players who have no connection."""
-        return not any(stay.session._connected for stay in self.stays.values()) and self._seats_taken() > 0
+        return not any(member.session._connected for member in self.seats.values()) and self._seats_taken() > 0
 
     def next_due(self) -> float:
         """When it next has something to do without a record."""
@@ -79,255 +119,271 @@ class Core:
         if self.state is not OPEN:
             self.clock.jump(until)
             return True
-        if self._close_at is None or until < self._close_at - 0.5:
-            return self.jobs.run_timers(until, deadline)
-        if self.jobs.run_timers(self._close_at, deadline):
+        close_at = self._close_at if self._close_at is not None and until >= self._close_at - 0.5 else None
+        try:
+            reached = self.clock.run_until(until if close_at is None else close_at, deadline) and not self.jobs.waiting
+        except EndlessChain as error:
+            self.jobs.report(error)
+            return False
+        if reached and close_at is not None:
             self._end("")
-        return False
+            return False
+        return reached
 
-    def apply(self, record: Input) -> None:
-        match record:
-            case records.Line() | records.GamePacket() | records.Who() | records.Help() | records.Echo():
-                self._hear(record)
-            case records.Flush() | records.CatchUp():
-                self._end_turn(record)
-            case records.Admit() | records.Enter() | records.Settle() | records.Leave():
-                self._reply(record)
-            case records.Call() | records.Hold() | records.Recall():
-                self._reply(record)
-            case records.Rename() | records.Dropped() | records.Returned():
-                self._take_news(record)
-            case records.SpawnDone(spawn, task):
-                if spawn.then is not None and not self.ended:
-                    self.jobs.run(spawn.then, (task,))
-                elif not task.cancelled() and (error := task.exception()) is not None:
-                    self.jobs.report(error)
-            case records.Push():
-                self._run_pushed(record)
-            case records.Stop():
-                self._end(record.notice)
-            case records.Jump():
-                self.clock.jump(record.time)
-            case records.DateStep():
-                self.clock.set_date(record.start)
-            case records.TimerChanged() | records.Away() | records.Deliver():  # the last two are for saved rooms
-                pass
-            case _:
-                self.act(record)
-
-    def act(self, record: Act) -> None:
-        """What the game does: at once inside one of this room's jobs, and otherwise in its turn."""
-        if not self.clock.running:
-            self._post(record)
-            return
-        if self.jobs.tap is not None:
-            self.jobs.tap.note_act(record)
-        match record:
-            case records.Broadcast():
-                if self.members:
-                    self.output.append(record)
-                    self.unwritten = True
-            case records.Send():
-                if (stay := self.stays.get(record.seat)) and (stay.presence is MEMBER or stay.presence is LEAVING):
-                    self.output.append(record)
-                    self.unwritten = True
-            case records.Push():
-                if not self.jobs.follow_up(partial(self._run_pushed, record)):
-                    self._post(record)
-            case records.Spawn() | records.Charge():
+    def apply(self, record: records.Input) -> None:
+        handler = _HANDLERS[type(record)]
+        if isinstance(record, records.MemberInput):
+            if (member := self.seats.get(record.seat)) is not None and member.presence is MEMBER:
+                getattr(self, handler)(record, member)
+            else:
                 self.output.append(record)
-            case records.Close():
-                self._end(record.notice)
-            case records.Matching():
-                self._set_matching(record.wanted)
-            case records.Move() if self._member(record.seat):
-                self.output.append(record)
-            case records.Kick() if stay := self._member(record.seat):
-                self._stand_up(stay)
-                notice = Problem("kicked", record.reason or "the room has sent you away").line
-                self.jobs.interrupt(partial(self._evict, stay, LeaveReason.KICKED, notice))
+        elif isinstance(record, records.Question):
+            self._reply(record, getattr(self, handler))
+        elif isinstance(record, records.News):
+            if (member := self.seats.get(record.seat)) is not None:
+                getattr(self, handler)(record, member)
+        elif isinstance(record, records.Act):
+            self.act(record)
+        else:
+            getattr(self, handler)(record)
 
     def write(self) -> None:
         if self.unwritten:
             self.unwritten = False
             self.output.append(records.Write())
 
-    # What members say
+    # What the game does: at once inside one of this room's jobs, and otherwise in its turn
 
-    def _member(self, seat: int) -> Stay | None:
-        stay = self.stays.get(seat)
-        return stay if stay is not None and stay.presence is MEMBER else None
-
-    def _hear(self, record: Said) -> None:
-        if (stay := self._member(record.seat)) is None:
-            self.output.append(record)
+    def act(self, record: records.Act) -> None:
+        if not self.clock.running:
+            self._post(record)
             return
-        session = stay.session
+        if self.jobs.observer is not None:
+            self.jobs.observer.note_act(record)
         match record:
-            case records.Line():
-                if stay.allowance is not None:
-                    stay.allowance.spend(self.clock.time / 1e6, 1, len(record.text))
-                self.jobs.run(self.room.on_message, (session, record.text), session)
-            case records.GamePacket():
-                if stay.allowance is not None:
-                    stay.allowance.spend(self.clock.time / 1e6, 1, len(record.payload))
-                self.jobs.run(self.room.on_packet, (session, record.packet_id, record.payload), session)
-            case records.Who():
-                entries = [f"{member.name}#{member.id}" for member in islice(self.members, MAX_LISTED)]
-                session.send(listing(f"{len(self.members)} in {self.jobs.room_name}", entries, len(self.members)))
-            case records.Help():
-                for line in f"{record.commands}\n{self.room.help or ''}".splitlines():
-                    session.send(f"* {line}")
-            case records.Echo():
-                self.output.append(records.Send(record.seat, Text(record.text), record.at_once))
-                self.unwritten |= not record.at_once
+            case records.Broadcast():
+                if self.members:
+                    self.output.append(record)
+                    self.unwritten = True
+            case records.Send():
+                if (member := self.seats.get(record.seat)) and member.presence in (MEMBER, LEAVING):
+                    self.output.append(record)
+                    self.unwritten = True
+            case records.Spawn() | records.Charge():
+                self.output.append(record)
+            case records.Close():
+                self._end(record.notice)
+            case records.Matching():
+                self._set_matching(record.wanted)
+            case records.Move() if self._present(record.seat):
+                self.output.append(record)
+            case records.Kick() if member := self._present(record.seat):
+                self._stand_up(member)
+                notice = Problem("kicked", record.reason or "the room has sent you away").line
+                self.jobs.interrupt(partial(self._evict, member, LeaveReason.KICKED, notice))
 
-    def _take_news(self, record: records.News) -> None:
-        if (stay := self.stays.get(record.seat)) is None:
-            return
-        session, room = stay.session, self.room
-        match record:
-            case records.Rename() if record.name != session._name:
-                old_name, session._name = session._name, record.name
-                self._announce(room.on_name_changed, stay, old_name)
-            case records.Dropped():
-                session._connected = False
-                self._announce(room.on_connection_lost, stay)
-            case records.Returned():
-                session._connected, session._address = True, record.address
-                self._announce(room.on_connection_restored, stay, record.fresh)
+    def push(self, record: records.Push) -> None:
+        if not (self.clock.running and self.jobs.follow_up(partial(self._apply_push, record))):
+            self._post(record)
 
-    def _announce(self, hook: Callable[..., object], stay: Stay, *args: object) -> None:
-        if stay.presence is MEMBER and not self.ended:
-            self.jobs.run(hook, (stay.session, *args), stay.session)
+    def _present(self, seat: int) -> Member | None:
+        member = self.seats.get(seat)
+        return member if member is not None and member.presence is MEMBER else None
 
-    def _run_pushed(self, record: records.Push) -> None:
-        fn, args, result = record
-        if result is None:
+    # What members send
+
+    def _apply_line(self, record: records.Line, member: Member) -> None:
+        if member.bucket is not None:
+            member.bucket.spend(self.clock.time / 1e6, 1, len(record.text))
+        self.jobs.run(self.room.on_message, (member.session, record.text), member.session)
+
+    def _apply_game_packet(self, record: records.GamePacket, member: Member) -> None:
+        if member.bucket is not None:
+            member.bucket.spend(self.clock.time / 1e6, 1, len(record.payload))
+        self.jobs.run(self.room.on_packet, (member.session, record.packet_id, record.payload), member.session)
+
+    def _apply_who(self, record: records.Who, member: Member) -> None:
+        entries = [f"{session.name}#{session.id}" for session in islice(self.members, MAX_LISTED)]
+        member.session.send(listing(f"{len(self.members)} in {self.jobs.room_name}", entries, len(self.members)))
+
+    def _apply_help(self, record: records.Help, member: Member) -> None:
+        for line in f"{record.commands}\n{self.room.help}".splitlines():
+            member.session.send(f"* {line}")
+
+    def _apply_echo(self, record: records.Echo, member: Member) -> None:
+        self.output.append(records.Send(record.seat, Text(record.text), record.at_once))
+        self.unwritten |= not record.at_once
+
+    # What happens to members
+
+    def _apply_rename(self, record: records.Rename, member: Member) -> None:
+        if (old_name := member.session._name) != record.name:
+            member.session._name = record.name
+            self._announce(self.room.on_name_changed, member, old_name)
+
+    def _apply_dropped(self, record: records.Dropped, member: Member) -> None:
+        member.session._connected = False
+        self._announce(self.room.on_connection_lost, member)
+
+    def _apply_returned(self, record: records.Returned, member: Member) -> None:
+        member.session._connected, member.session._address = True, record.address
+        self._announce(self.room.on_connection_restored, member, record.fresh)
+
+    def _announce(self, hook: Callable[..., object], member: Member, *args: object) -> None:
+        if member.presence is MEMBER and not self.ended:
+            self.jobs.run(hook, (member.session, *args), member.session)
+
+    # What the server and the clocks do
+
+    def _apply_push(self, record: records.Push) -> None:
+        if record.result is None:
             if not self.ended:
-                self.jobs.run(fn, args)
-        elif result.set_running_or_notify_cancel():
-            outcome = (None, closed_error(self.jobs.room_name)) if self.ended else self.jobs.call(fn, args)
-            self.output.append(records.Outcome(result, *outcome))
+                self.jobs.run(record.fn, record.args)
+        elif record.result.set_running_or_notify_cancel():
+            outcome = (
+                (None, closed_error(self.jobs.room_name)) if self.ended else self.jobs.call(record.fn, record.args)
+            )
+            self.output.append(records.Outcome(record.result, *outcome))
+
+    def _apply_spawn_done(self, record: records.SpawnDone) -> None:
+        if record.spawn.then is not None and not self.ended:
+            self.jobs.run(record.spawn.then, (record.task,))
+        elif not record.task.cancelled() and (error := record.task.exception()) is not None:
+            self.jobs.report(error)
+
+    def _apply_stop(self, record: records.Stop) -> None:
+        self._end(record.notice)
+
+    def _apply_jump(self, record: records.Jump) -> None:
+        self.clock.jump(record.time)
+
+    def _apply_date_step(self, record: records.DateStep) -> None:
+        self.clock.set_date(record.start)
+
+    def _apply_flush(self, record: records.Flush) -> None:
+        self._end_turn(is_flush=True)
+
+    def _apply_catch_up(self, record: records.CatchUp) -> None:
+        self._end_turn(is_flush=False)
+
+    def _ignore(self, record: Any) -> Any:
+        """For the records that only a saved room takes. A question among them is turned away."""
+        return ROOM_GONE
+
+    _apply_away = _apply_deliver = _apply_hold = _apply_recall = _ignore
 
     # Questions
 
-    def _reply(self, record: Question) -> None:
+    def _reply(self, record: records.Question, answer: Callable[[Any], object]) -> None:
         """The one place that answers, so that not even a fault leaves anyone waiting."""
-        value, error = attempt(self._answer, record)
+        value, error = attempt(answer, record)
         problem = INTERNAL_ERROR if error is not None else value if isinstance(value, Problem) else None
         self.output.append(records.Reply(record.question, None if problem else value, problem))
         if error is not None:
             self.jobs.report(error)
 
-    def _answer(self, record: Question) -> Any:
-        if isinstance(record, records.Admit):
-            return self._admit(record)
-        if isinstance(record, records.Call):
-            return self._call(record)
-        if isinstance(record, records.Hold) or (stay := self.stays.get(record.seat)) is None:
-            return ROOM_GONE
-        match record:
-            case records.Enter():
-                return self._enter(stay, record)
-            case records.Settle():
-                return _data.travelling_copy(stay.session.data)[0]
-            case records.Leave():
-                return self._depart(stay, LeaveReason(record.reason))
-        return None
-
-    def _call(self, record: records.Call) -> _calls.Ending | Problem:
+    def _apply_call(self, record: records.Call) -> _calls.CallResult | Problem:
         if self.ended:
             return ROOM_GONE
         if (method := _calls.find_method(self.room, record.method)) is None:
-            return _calls.Ending.of_failure(_calls.no_such_method(type(self.room), record.method))
+            return _calls.CallResult.of_failure(_calls.no_such_method(type(self.room), record.method))
         return self._run_call(method, record)
 
-    def _run_call(self, method: Callable[..., object], record: records.Call) -> _calls.Ending:
+    def _run_call(self, method: Callable[..., object], record: records.Call) -> _calls.CallResult:
         self._change("visited")
         # A second copy, so that the method can't change the record that it was called by.
         return _calls.run_method(self.jobs, method, _calls.copy_arguments(record.args))
 
-    # Coming and going
-
-    def _admit(self, record: records.Admit) -> tuple[float, float | None] | Problem:
+    def _apply_admit(self, record: records.Admit) -> tuple[float, float | None] | Problem:
         if self.ended:
             return ROOM_GONE
         limit = self.room.max_sessions
-        is_first = self.state is NEW and not self.stays
+        is_first = self.state is NEW and not self.seats
         if record.matched and not (is_first or self.matching.has_seat(self._seats_taken(), limit)):
             self.matching.tell_again()
             return records.NOT_MATCHING
-        if limit is not None and not self.is_lobby and len(self.stays) >= checks.number("max_sessions", limit):
+        if limit is not None and not self.is_lobby and len(self.seats) >= checks.number("max_sessions", limit):
             return Problem("room_full", f"{self.jobs.room_name} is full at {limit}; try another room")
         limits = member_limits(self.room)
-        stay, self._admitting = Stay(self, record), True
-        verdict = self.jobs.run(_checking_verdict(self.room.on_admit), (stay.session,), stay.session)
+        member, self._admitting = Member(self, record), True
+        verdict = self.jobs.run(_checking_verdict(self.room.on_admit), (member.session,), member.session)
         self._admitting = False
         if verdict is None and not self.ended:
-            self.stays[stay.seat], self._close_at = stay, None
+            self.seats[member.seat], self._close_at = member, None
             return limits
-        stay.end()
+        member.end()
         return (
             INTERNAL_ERROR if verdict is FAILED else ROOM_GONE if verdict is None else Problem("refused", f"{verdict}")
         )
 
-    def _enter(self, stay: Stay, record: records.Enter) -> None:
-        session, arrived_with, stay.arrived_with = stay.session, stay.arrived_with, None
-        session._name = record.name
-        session._address, session._connected = record.address, record.connected
+    def _apply_enter(self, record: records.Enter) -> Problem | None:
+        if (member := self.seats.get(record.seat)) is None:
+            return ROOM_GONE
+        session, arrived_with, member.arrived_with = member.session, member.arrived_with, None
+        session._name, session._address, session._connected = record.name, record.address, record.connected
         session.data = _data.merged(arrived_with or {}, session.data, _data.travelling_copy(record.data)[0])
         if record.balance is not None:
-            stay.allowance = Allowance.from_balance(self.clock.time / 1e6, record.balance)
+            member.bucket = TokenBucket.from_balance(self.clock.time / 1e6, record.balance)
         if record.greeting:
-            self.output.append(records.Send(stay.seat, Text(record.greeting)))
-        stay.presence = MEMBER
-        self.members[session] = stay
-        self.output.append(records.Entered(stay.seat))
+            self.output.append(records.Send(member.seat, Text(record.greeting)))
+        member.presence = MEMBER
+        self.members[session] = member
+        self.output.append(records.Entered(member.seat))
         self._change("visited")
         self.jobs.run(self.room.on_join, (session,), session)
         if not record.connected:
-            self._announce(self.room.on_connection_lost, stay)
+            self._announce(self.room.on_connection_lost, member)
+        return None
+
+    def _apply_settle(self, record: records.Settle) -> Data | Problem:
+        member = self.seats.get(record.seat)
+        return ROOM_GONE if member is None else _data.travelling_copy(member.session.data)[0]
+
+    def _apply_leave(self, record: records.Leave) -> Data | Problem | None:
+        member = self.seats.get(record.seat)
+        return ROOM_GONE if member is None else self._depart(member, LeaveReason(record.reason))
+
+    # Seats
 
     def _seats_taken(self) -> int:
-        return len(self.stays)
+        return len(self.seats)
 
     def _set_matching(self, wanted: bool) -> None:
         """Those who are on their way in go to another match, unless the game counts them as it admits them."""
         self.matching.wanted = wanted
-        for stay in () if wanted or self._admitting else self.stays.values():
-            if stay.matched and stay.presence is RESERVED:
-                self.jobs.interrupt(partial(self._evict, stay, LeaveReason.CLOSED, ""))
+        for member in () if wanted or self._admitting else self.seats.values():
+            if member.matched and member.presence is RESERVED:
+                self.jobs.interrupt(partial(self._evict, member, LeaveReason.CLOSED, ""))
 
-    def _stand_up(self, stay: Stay) -> None:
-        if stay.presence is MEMBER:
-            stay.presence = STANDING
-            del self.members[stay.session]
-            self.output.append(records.Stood(stay.seat))
+    def _stand_up(self, member: Member) -> None:
+        if member.presence is MEMBER:
+            member.presence = STANDING
+            del self.members[member.session]
+            self.output.append(records.Stood(member.seat))
 
-    def _depart(self, stay: Stay, reason: LeaveReason) -> Data | None:
-        """End a stay. Gives the data that travels on, unless it never entered."""
-        session, data = stay.session, None
-        self._stand_up(stay)
-        if stay.presence is STANDING:
-            stay.presence = LEAVING
+    def _depart(self, member: Member, reason: LeaveReason) -> Data | None:
+        """Free a seat. Gives the data that travels on, unless it never entered."""
+        session, data = member.session, None
+        self._stand_up(member)
+        if member.presence is STANDING:
+            member.presence = LEAVING
             self.jobs.run(self.room.on_leave, (session, reason), session)
             data, complaints = _data.travelling_copy(session.data)
             if complaints and reason in (LeaveReason.MOVED, LeaveReason.CLOSED):
                 self.jobs.report(TypeError("; ".join(complaints)), None, session)
-        stay.end()
-        del self.stays[stay.seat]
+        member.end()
+        del self.seats[member.seat]
         self._notice_if_empty()
         return data
 
-    def _evict(self, stay: Stay, reason: LeaveReason, notice: str) -> None:
-        if stay.seat in self.stays:
-            data = self._depart(stay, reason)
+    def _evict(self, member: Member, reason: LeaveReason, notice: str) -> None:
+        if member.seat in self.seats:
+            data = self._depart(member, reason)
             if notice:
-                self.output.append(last_line := records.Send(stay.seat, Text(notice)))
-                if self.jobs.tap is not None:
-                    self.jobs.tap.note_act(last_line)
-            self.output.append(records.Evicted(stay.seat, reason, data))
+                self.output.append(last_line := records.Send(member.seat, Text(notice)))
+                if self.jobs.observer is not None:
+                    self.jobs.observer.note_act(last_line)
+            self.output.append(records.Evicted(member.seat, reason.value, data))
 
     # The room's life
 
@@ -335,15 +391,15 @@ class Core:
         before, self.state = self.state, TRANSITIONS[event].get(self.state, self.state)
         return self.state is not before
 
-    def _end_turn(self, record: records.Flush | records.CatchUp) -> None:
+    def _end_turn(self, *, is_flush: bool) -> None:
         self._notice_if_empty()
-        if type(record) is records.Flush and self.every_beat and not self.ended:
+        if is_flush and self.every_beat and not self.ended:
             self.jobs.run(self.room.on_flush, ())
         if self.matching.applies and not self.ended:
             self.output += self.matching.news(self._seats_taken(), 0 if self.is_deserted else self.room.max_sessions)
 
     def _notice_if_empty(self) -> None:
-        if self.stays or self.is_lobby or self._close_at is not None:
+        if self.seats or self.is_lobby or self._close_at is not None:
             return
         wait, error = attempt(self._time_to_stay) if self.state is OPEN else (0.0, None)
         if wait:
@@ -363,10 +419,10 @@ class Core:
 
     def _finish(self, notice: str) -> None:
         self.clock.end_scripts()
-        for stay in list(self.members.values()):
-            self._stand_up(stay)
-        for stay in list(self.stays.values()):
-            self._evict(stay, LeaveReason.CLOSED, notice)
+        for member in list(self.members.values()):
+            self._stand_up(member)
+        for member in list(self.seats.values()):
+            self._evict(member, LeaveReason.CLOSED, notice)
         self.jobs.run(self.room.on_close, ())
         self.before_shut()
         self._shut()

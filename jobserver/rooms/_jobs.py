@@ -8,23 +8,18 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any
 
-from jobserver.rooms._meter import Stopwatch
+from jobserver.rooms._environment import Environment, Observer
 from jobserver.rooms._records import INTERNAL_ERROR
 from jobserver.rooms._session import Session
-from jobserver.rooms._tap import Tap
-from jobserver.timer import FATAL, EndlessChain, SteppedClock, checks
+from jobserver.rooms._stopwatch import Stopwatch
+from jobserver.timer import FATAL, SteppedClock, checks
 
 # Past this many at one moment, what a job pushes must wait, so a job that pushes itself can't stop a flush.
 MAX_FOLLOW_UPS = 10_000
 FAILED = object()
 _UNTIMED = Stopwatch()
-
-
-class Reporter(Protocol):
-    def report(self, error: BaseException, room: str, fn: object, session: Session | None, **names: Any) -> None: ...
-    def report_slow(self, room: str, fn: object, seconds: float, cpu_seconds: float) -> None: ...
 
 
 def attempt(fn: Callable[..., Any], *args: Any) -> tuple[Any, BaseException | None]:
@@ -41,9 +36,9 @@ class Jobs:
     def __init__(self, room_name: str, new_clock: Callable[..., SteppedClock]) -> None:
         """`new_clock` is given the last two arguments of a `SteppedClock`."""
         self.room_name = self.full_name = room_name  # a saved room's full name has its kind, and is for logs
-        self.reporter: Reporter | None = None  # until the room opens
+        self.env: Environment | None = None  # until the room opens
         self.stopwatch = _UNTIMED  # likewise
-        self.tap: Tap | None = None
+        self.observer: Observer | None = None
         self.clock = new_clock(self._report_timer, self._measure)
         self.waiting: deque[Callable[[], object]] = deque()  # to run before the clock moves on
         self._interruptions = 0  # how many at the front of those are such
@@ -68,8 +63,13 @@ class Jobs:
         self, fn: Callable[..., object], args: tuple[Any, ...], convert: Callable[[object], object] | None = None
     ) -> tuple[object, BaseException | None]:
         """Call the game's code, for its result or its error. `convert` is given the result, and may raise too."""
-        started = monotonic()
-        value, error = attempt(fn, *args)
+        value, error, started = None, None, monotonic()
+        try:
+            value = fn(*args)
+        except FATAL:
+            raise
+        except BaseException as raised:
+            error = raised
         if (ended := monotonic()) > self.stopwatch.due:
             self._measure(fn, ended - started)
         if value is not None:
@@ -104,25 +104,17 @@ class Jobs:
         self._interruptions = max(self._interruptions - 1, 0)
         self.waiting.popleft()()
 
-    def run_timers(self, until: float, deadline: float) -> bool:
-        """True once the clock is at `until`, with nothing waiting."""
-        try:
-            return self.clock.run_until(until, deadline) and not self.waiting
-        except EndlessChain as error:
-            self.report(error)
-            return False
-
     def report(self, error: BaseException, fn: object = None, session: Session | None = None, **names: Any) -> None:
-        if self.reporter is None:
+        if self.env is None:
             raise error
-        if self.tap is not None:
-            self.tap.note_failure()
-        self.reporter.report(error, self.full_name, fn, session, **names)
+        if self.observer is not None:
+            self.observer.note_failure()
+        self.env.report(error, self.full_name, fn, session, **names)
 
     def _report_timer(self, error: BaseException, fn: object, names: dict[str, object]) -> None:
         self.report(error, fn, None, **names)
 
     def _measure(self, fn: object, seconds: float) -> None:
         cpu_seconds = self.stopwatch.lap(fn, seconds)
-        if seconds > self.stopwatch.slow_seconds and self.reporter is not None:
-            self.reporter.report_slow(self.full_name, fn, seconds, cpu_seconds)
+        if seconds > self.stopwatch.slow_seconds and self.env is not None:
+            self.env.report_slow(self.full_name, fn, seconds, cpu_seconds)

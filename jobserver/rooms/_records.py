@@ -1,20 +1,26 @@
 """All that enters a room, and all that leaves it.
 
-A *seat* is the number of one stay of one client. A record with a `question` number gets exactly one `Reply` with that
-number, whatever becomes of the room. What passes between a client and a room holds only plain values and messages,
-so it can cross to another node as it is.
+A record is defined here once. Its base class says how it is queued, and whether it can cross to another node. Its form
+between nodes and in a recording is its name and its fields, so a new one needs no code in `cluster` or `recording`.
+`RoomCore._apply_<kind>` says what it does.
+
+A *seat* is the number of one visit of one client to one room.
 """
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`: a recording's format is read from the fields' types.
+import re
 from asyncio import Task
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextvars import Context
-from enum import StrEnum
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from typing import Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
 
 from jobserver.wire import Message, Problem
+
+VERSION = 6
+"""Nodes work together only if this is the same. Raise it when you add or change a record that crosses nodes."""
 
 Data: TypeAlias = dict[Any, Any]
 
@@ -22,12 +28,10 @@ INTERNAL_ERROR = Problem("internal_error", "the room failed at that; the server'
 ROOM_GONE = Problem("room_gone", "")  # never shown: nothing was done, and the asker looks the room up again
 NOT_MATCHING = Problem("room_full", "every match that was tried had filled or begun; try again")
 
-
 # The reasons of evictions for which no `on_leave` has run.
 LOST = "lost"  # the room's node is gone, or going
 UNSAVED = "unsaved"  # a saved room could not commit
 TAKEN = "taken"  # another process has loaded a saved room, and committed
-
 RETURN_SECONDS = 15  # how long a client looks for a saved room that it has lost, and how long that waits for it
 
 
@@ -39,10 +43,126 @@ class LeaveReason(StrEnum):
     CLOSED = "closed"
 
 
+class Queueing(Enum):
+    """When a record that has been posted is run. Whichever it is, records run in the order of their posting."""
+
+    NOW = auto()  # it starts a turn between flushes, which writes nothing
+    AT_FLUSH = auto()
+    AS_INPUT = auto()  # at the next flush, and until then its seat has input waiting
+    AFTER_INPUT = auto()  # now, or at the next flush if its seat has input waiting
+    AFTER_OUTPUT = auto()  # likewise, but then it runs last, so that it is answered behind that flush's output
+
+
+class Record:
+    __slots__ = ()
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    __match_args__: ClassVar[tuple[str, ...]]  # the names of its fields
+
+    kind: ClassVar[str]  # its class's name, as in "game_packet"
+    tag: ClassVar[str]  # its name in a recording; the same, unless the class sets it
+
+    def values(self) -> list[Any]:
+        return [getattr(self, name) for name in self.__match_args__]
+
+
+R = TypeVar("R", bound=Record)
+DEFINED: list[type[Record]] = []
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def record(cls: type[R]) -> type[R]:
+    """Make a frozen dataclass, and enter it in `DEFINED`."""
+    cls = dataclass(frozen=True, slots=True)(cls)
+    cls.kind = re.sub(r"\B([A-Z])", r"_\1", cls.__name__).lower()
+    cls.tag = vars(cls).get("tag", cls.kind)
+    DEFINED.append(cls)
+    return cls
+
+
+# The sorts of record
+
+
+class Input(Record):
+    """It can be posted to a room. If its fields are plain values, a recording holds them as they are."""
+
+    __slots__ = ()
+    queueing: ClassVar[Queueing] = Queueing.AT_FLUSH
+    seat: int  # only those that are queued by their seat have one
+
+
+class Output(Record):
+    __slots__ = ()
+
+
+class FromClient(Input):
+    """It can cross nodes, so its fields must be plain values."""
+
+    __slots__ = ()
+
+
+class ForClients(Output):
+    """It goes to each node that has clients in the room. Its fields are plain values, a `Message` or a `Problem`."""
+
+    __slots__ = ()
+
+
+class ForSeat(ForClients):
+    """It goes only to the node of that seat's client."""
+
+    __slots__ = ()
+    seat: int
+
+
+class GameOutput(Output):
+    """The game decides it, so a recording holds its fields, and a replay must give the same."""
+
+    __slots__ = ()
+
+
+class Question(FromClient):
+    """It gets exactly one `Reply` with its number, whatever becomes of the room. The value is its handler's result."""
+
+    __slots__ = ()
+    queueing = Queueing.NOW
+    question: int
+
+
+class MemberInput(FromClient, ForSeat):
+    """What a member sends. If the room has sent that member away meanwhile, the record comes out again, unrun."""
+
+    __slots__ = ()
+    queueing = Queueing.AS_INPUT
+
+
+class GameInput(MemberInput):
+    """It is for the game's hooks, in this room only."""
+
+    __slots__ = ()
+
+
+class Command(MemberInput):
+    """A built-in command that a room answers. If it comes too late for one room, the client's next room gets it."""
+
+    __slots__ = ()
+
+
+class News(FromClient):
+    """Something has happened to the client in a seat."""
+
+    __slots__ = ()
+
+
+class Act(Input):
+    """What the game does. Inside a job it takes effect at once; from anywhere else it is posted like any input."""
+
+    __slots__ = ()
+
+
 # Questions
 
 
-class Admit(NamedTuple):
+@record
+class Admit(Question):
     """Asks for a seat, and is answered with the room's `max_rate` and `resume_timeout`. `Leave` gives it up."""
 
     question: int
@@ -56,8 +176,9 @@ class Admit(NamedTuple):
     matched: bool  # it comes by /match
 
 
-class Enter(NamedTuple):
-    """It has left its old room with this data, and takes its seat. `balance` is that of its `Allowance`."""
+@record
+class Enter(Question):
+    """It has left its old room with this data, and takes its seat. `balance` is that of its `TokenBucket`."""
 
     question: int
     seat: int
@@ -69,40 +190,49 @@ class Enter(NamedTuple):
     connected: bool
 
 
-class Settle(NamedTuple):
+@record
+class Settle(Question):
     """Answered with the session's data, once its lines have run and their output has been written."""
 
+    queueing = Queueing.AFTER_OUTPUT
+
     question: int
     seat: int
 
 
-class Leave(NamedTuple):
+@record
+class Leave(Question):
     """Answered with the data that travels on. Its `question` is 0 if the client's node is out of reach."""
 
+    queueing = Queueing.AFTER_INPUT
+
     question: int
     seat: int
-    reason: str
+    reason: str  # the value of a `LeaveReason`
 
 
-class Call(NamedTuple):
-    """A `call_room`, which needs no seat. Answered with its `Ending`."""
+@record
+class Call(Question):
+    """A `call_room`, which needs no seat. Answered with its `CallResult`."""
 
     question: int
     target: str
     method: str
     args: list[Any]
     create: bool
-    request_id: str | None = None
+    request_id: str | None = field(default=None, metadata={"recorded": False})  # a repeat reaches no room
 
 
-class Hold(NamedTuple):
+@record
+class Hold(Question):
     """Counts a task in (1) or out (-1) of those that keep a saved room awake."""
 
     question: int
     change: int
 
 
-class Recall(NamedTuple):
+@record
+class Recall(Question):
     """Asks a saved room about a seat that was lost, or about a user.
 
     Answered with the data as committed; with True for a user who has dropped out of it; or with None.
@@ -113,31 +243,40 @@ class Recall(NamedTuple):
     user_id: str | None
 
 
-# What a member says. If the room has sent it away meanwhile, the record comes out again, unrun.
+# What a member sends
 
 
-class Line(NamedTuple):
+@record
+class Line(GameInput):
     seat: int
     text: str
 
 
-class GamePacket(NamedTuple):
+@record
+class GamePacket(GameInput):
+    tag = "packet"
+
     seat: int
     packet_id: int
     payload: bytes
 
 
-class Who(NamedTuple):
+@record
+class Who(Command):
     seat: int
 
 
-class Help(NamedTuple):
+@record
+class Help(Command):
     seat: int
     commands: str  # what the room's own help is added to
 
 
-class Echo(NamedTuple):
-    """Has the room send this back, behind the output of earlier lines. The gate sets `at_once` if there is none."""
+@record
+class Echo(MemberInput):
+    """Has the room send this back, behind the output of earlier lines. The runner sets `at_once` if there is none."""
+
+    queueing = Queueing.AFTER_INPUT
 
     seat: int
     text: str
@@ -147,29 +286,39 @@ class Echo(NamedTuple):
 # What happens to a member
 
 
-class Rename(NamedTuple):
+@record
+class Rename(News):
+    queueing = Queueing.NOW
+
     seat: int
     name: str
 
 
-class Dropped(NamedTuple):
+@record
+class Dropped(News):
     """It has no connection, and keeps its seat for now."""
+
+    queueing = Queueing.AFTER_INPUT
 
     seat: int
 
 
-class Returned(NamedTuple):
+@record
+class Returned(News):
     """It has a connection again. If that is `fresh`, it has missed what was sent meanwhile."""
+
+    queueing = Queueing.AFTER_INPUT
 
     seat: int
     address: str
     fresh: bool
 
 
-# What the game does. Inside a job that takes effect at once; from anywhere else it enters like any other record.
+# What the game does
 
 
-class Send(NamedTuple):
+@record
+class Send(Act, ForSeat):
     """Written with the next `Write`; or now, if `at_once` or to someone who is not a member."""
 
     seat: int
@@ -177,58 +326,72 @@ class Send(NamedTuple):
     at_once: bool = False
 
 
-class Broadcast(NamedTuple):
+@record
+class Broadcast(Act, ForClients):
     message: Message
     skip: int | None
 
 
-class Kick(NamedTuple):
+@record
+class Kick(Act):
     seat: int
     reason: str
 
 
-class Move(NamedTuple):
+@record
+class Move(Act, ForSeat, GameOutput):
     seat: int
     target: str
 
 
-class Charge(NamedTuple):
+@record
+class Charge(Act, ForSeat):
     """`session.afford` has spent a line of this size."""
 
     seat: int
     size: int
 
 
-class Close(NamedTuple):
+@record
+class Close(Act):
     notice: str
 
 
-class Matching(NamedTuple):
+@record
+class Matching(Act):
     wanted: bool
 
 
-class Push(NamedTuple):
-    fn: Callable[..., object]
-    args: tuple[Any, ...]
-    result: Future[Any] | None
-
-
-class Spawn(NamedTuple):
+@record
+class Spawn(Act, Output):
     awaitable: Awaitable[Any]
     then: Callable[[Task[Any]], object] | None
     context: Context
 
 
+@record
+class Push(Input):
+    """A `room.push`, or with a `result` a `room.call`."""
+
+    fn: Callable[..., object]
+    args: tuple[Any, ...]
+    result: Future[Any] | None
+
+
 # What the server and the clocks do
 
 
-class SpawnDone(NamedTuple):
+@record
+class SpawnDone(Input):
     spawn: Spawn  # one that has a `then`
     task: Task[Any]
 
 
-class Deliver(NamedTuple):
+@record
+class Deliver(Input):
     """A post for a saved room, as the store has it."""
+
+    tag = "post"
 
     number: int
     body: bytes
@@ -238,91 +401,98 @@ class Deliver(NamedTuple):
     last: bool = True  # of those that come together; they run once it has come
 
 
-class Stop(NamedTuple):
-    """Closes the room, the lobby too, without waiting for a flush. With `halt`, not even the queued jobs run.
+@record
+class Stop(Input):
+    """Closes the room, the lobby too. A saved room runs no hooks for it, and commits unless it is to `halt`."""
 
-    A saved room runs no hooks for it. It commits, unless it is to halt.
-    """
+    queueing = Queueing.NOW
 
     notice: str
-    halt: bool = False
+    halt: bool = False  # only `RoomRunner.halt` sets it
 
 
-class Flush(NamedTuple):
-    """Ends a turn that is on the grid. Posting one asks for such a turn now."""
+@record
+class Flush(Input):
+    """Ends a turn that is a flush."""
 
 
-class CatchUp(NamedTuple):
+@record
+class CatchUp(Input):
     """Ends a turn between flushes. Posting one asks for such a turn."""
 
+    queueing = Queueing.NOW
 
-class Jump(NamedTuple):
+
+@record
+class Jump(Input):
     """The room's clock skips to this time, as it is too far behind to visit every moment."""
 
     time: float
 
 
-class Away(NamedTuple):
+@record
+class Away(Input):
     """A saved room was asleep or stalled. Its saved jobs catch up to this date at time 0, and then to this time."""
 
     start: int
     time: float
 
 
-class DateStep(NamedTuple):
+@record
+class DateStep(Input):
     """The system clock was stepped. `start` is the room's new date at time 0."""
 
     start: int
 
 
-class TimerChanged(NamedTuple):
-    """Something outside the room's jobs has scheduled, cancelled or paused. That is done already.
-
-    It changes nothing, but marks where the room's records alone no longer say what it does.
-    """
-
-
 # What only comes out
 
 
-class Reply(NamedTuple):
+@record
+class Reply(ForClients):
     question: int
     value: Any = None
     problem: Problem | None = None
 
 
-class Entered(NamedTuple):
+@record
+class Entered(ForSeat):
     """It gets the broadcasts from here on."""
 
     seat: int
 
 
-class Stood(NamedTuple):
+@record
+class Stood(ForSeat):
     """It gets no more broadcasts, and what waits for it is written now."""
 
     seat: int
 
 
-class Kept(NamedTuple):
+@record
+class Kept(ForSeat):
     """A saved room has committed this as the session's data. The client goes on with it if the room is lost."""
 
     seat: int
     data: Data
 
 
-class Evicted(NamedTuple):
-    """The room has ended this stay. With no data, the client keeps what it came with."""
+@record
+class Evicted(ForSeat, GameOutput):
+    """The room has ended this visit. With no data, the client keeps what it came with."""
 
     seat: int
     reason: str
     data: Data | None
 
 
-class Write(NamedTuple):
+@record
+class Write(ForClients):
     """Write what has been sent, once to each member."""
 
 
-class Outcome(NamedTuple):
+@record
+class Outcome(Output):
     """Of a `room.call`."""
 
     result: Future[Any]
@@ -330,37 +500,34 @@ class Outcome(NamedTuple):
     error: BaseException | None
 
 
-class Posted(NamedTuple):
+@record
+class Posted(GameOutput):
     """Tells of a `room.post`. The post itself goes with the commit."""
+
+    tag = "post"
 
     room: str
     method: str
     args: list[Any]
 
 
-class TaskQueued(NamedTuple):
+@record
+class TaskQueued(GameOutput):
     """Likewise, of a `room.run_task`."""
+
+    tag = "task"
 
     method: str
     args: list[Any]
 
 
-class Vacancy(NamedTuple):
+@record
+class Vacancy(Output):
     """How many seats are taken in a room that /match may fill. None if it may not."""
 
     taken: int | None
 
 
-class Closed(NamedTuple):
+@record
+class Closed(GameOutput):
     """`on_close` has run."""
-
-
-Question: TypeAlias = Admit | Enter | Settle | Leave | Call | Hold | Recall
-Said: TypeAlias = Line | GamePacket | Who | Help | Echo
-News: TypeAlias = Rename | Dropped | Returned
-Act: TypeAlias = Send | Broadcast | Kick | Move | Charge | Close | Matching | Push | Spawn
-Timing: TypeAlias = Flush | CatchUp | Jump | Away | DateStep | TimerChanged
-Input: TypeAlias = Question | Said | News | Act | SpawnDone | Deliver | Stop | Timing
-
-ForSeat: TypeAlias = Entered | Stood | Send | Move | Charge | Kept | Evicted | Said
-Output: TypeAlias = ForSeat | Reply | Broadcast | Write | Spawn | Outcome | Posted | TaskQueued | Vacancy | Closed

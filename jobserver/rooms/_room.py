@@ -14,8 +14,9 @@ from typing import Any, TypeAlias, TypeVar
 from jobserver.rooms import _records as records
 from jobserver.rooms._calls import CallError, Request, checked_request
 from jobserver.rooms._core import closed_error
-from jobserver.rooms._host import OPENING, Host, Opening, World
+from jobserver.rooms._environment import Environment
 from jobserver.rooms._options import check_class, check_room, class_of
+from jobserver.rooms._runner import OPENING, Opening, RoomRunner
 from jobserver.rooms._session import Session, checked_text
 from jobserver.timer import Seconds, Timer, checks
 from jobserver.wire import Text, game_packet
@@ -52,34 +53,34 @@ class Room:
     help: str = ""
     """Added to `/help`."""
 
-    _room_host_type: type[Host] = Host
+    _room_runner_type: type[RoomRunner] = RoomRunner
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         check_class(cls, Room)
 
     def __init__(self, name: str) -> None:
-        # A long name, because `_host` is one that games use themselves.
-        self._room_host = self._room_host_type(self, checked_text("name", name))
+        # A long name, as games may use `_runner` themselves.
+        self._room_runner = self._room_runner_type(self, checked_text("name", name))
 
     @property
     def name(self) -> str:
-        return self._room_host.jobs.room_name
+        return self._room_runner.jobs.room_name
 
     @property
     def timer(self) -> Timer:
         """The room's clock. Inside a job, `now` is that job's own time, whenever the flush came."""
-        return self._room_host.clock.timer
+        return self._room_runner.clock.timer
 
     @property
     def sessions(self) -> Sequence[Session]:
         """The members, in the order they joined. It is safe to kick or move them while looping."""
-        return _Members(self._room_host)
+        return _Members(self._room_runner)
 
     @cached_property
     def rng(self) -> random.Random:
         """The room's own dice. In a `Sim` they follow from its `seed`."""
-        return random.Random(self._room_host.opening.seed)
+        return random.Random(self._room_runner.opening.seed)
 
     def on_admit(self, session: Session) -> str | None:
         """Return a reason to refuse this session, or None to let it in."""
@@ -124,42 +125,42 @@ class Room:
             message = Text(text)
         else:
             raise TypeError(f"sender must be a Session, not {type(sender).__name__}")
-        self._room_host.core.act(records.Broadcast(message, skip._stay.seat if skip and skip._stay else None))
+        self._room_runner.core.act(records.Broadcast(message, skip._member.seat if skip and skip._member else None))
 
     def broadcast_packet(self, packet_id: int, payload: bytes) -> None:
         """Send a packet to every member on the packet or web port, with the next flush."""
-        self._room_host.core.act(records.Broadcast(game_packet(packet_id, payload), None))
+        self._room_runner.core.act(records.Broadcast(game_packet(packet_id, payload), None))
 
     def stop_matching(self) -> None:
         """Have `/match` send nobody else here, as when the game begins. `/join` still works."""
-        self._room_host.core.act(records.Matching(False))
+        self._room_runner.core.act(records.Matching(False))
 
     def start_matching(self) -> None:
         """Undo `stop_matching`. Only a room that `/match` opened is ever matched."""
-        self._room_host.core.act(records.Matching(True))
+        self._room_runner.core.act(records.Matching(True))
 
     def push(self, fn: Callable[..., object], *args: Any) -> None:
         """Run `fn(*args)` as a job of this room. Any thread may call it. A closed room drops the job."""
         checks.function("fn", fn)
-        if not self._room_host.core.ended:
-            self._room_host.push(records.Push(fn, args, None))
+        if not self._room_runner.core.ended:
+            self._room_runner.push(records.Push(fn, args, None))
 
     async def call(self, fn: Callable[..., T], *args: Any) -> T:
         """Like `push`, for the result or the error. Raises `RuntimeError` if the room closes first."""
         checks.function("fn", fn)
-        if self._room_host.core.ended:
-            raise closed_error(self._room_host.jobs.room_name)
+        if self._room_runner.core.ended:
+            raise closed_error(self._room_runner.jobs.room_name)
         result: Future[T] = Future()
-        self._room_host.push(records.Push(fn, args, result))
+        self._room_runner.push(records.Push(fn, args, result))
         return await asyncio.wrap_future(result)
 
     def call_room(
         self, target: str, method: str, *args: Any, create: bool = True, request_id: str | None = None
     ) -> Coroutine[Any, Any, Any]:
         """Like `Server.call_room`, to give to `spawn`. The arguments are copied now."""
-        host = self._room_host
+        runner = self._room_runner
         try:
-            return _call_room(host, checked_request(host.opening.world, target, method, args, create, request_id))
+            return _call_room(runner, checked_request(runner.opening.env, target, method, args, create, request_id))
         except CallError as misfit:  # it comes out where all of a call's errors do
             return _raise(misfit)
 
@@ -175,12 +176,12 @@ class Room:
             )
         if then is not None:
             checks.function("then", then)
-        self._room_host.clock.check_thread()
-        self._room_host.core.act(records.Spawn(awaitable, then, copy_context()))
+        self._room_runner.clock.check_thread()
+        self._room_runner.core.act(records.Spawn(awaitable, then, copy_context()))
 
     def close(self, reason: str = "") -> None:
         """Deliver pending output and the reason, move the members to the lobby, and end the room's timers."""
-        core, name = self._room_host.core, self._room_host.jobs.room_name
+        core, name = self._room_runner.core, self._room_runner.jobs.room_name
         notice = f"* Room {name} closed: {reason}" if checked_text("reason", reason) else f"* Room {name} closed."
         if core.is_lobby:
             raise RuntimeError("the lobby can't be closed; kick or move its members instead")
@@ -190,10 +191,10 @@ class Room:
 RoomFactory: TypeAlias = Callable[[str], Room]
 
 
-async def _call_room(host: Host, request: Request) -> Any:
-    if not host.has_opened:
+async def _call_room(runner: RoomRunner, request: Request) -> Any:
+    if not runner.has_opened:
         raise CallError("unavailable", "the calling room belongs to no Server or Sim")
-    return await host.world.call_room(request)
+    return await runner.env.call_room(request)
 
 
 async def _raise(error: CallError) -> None:
@@ -203,41 +204,41 @@ async def _raise(error: CallError) -> None:
 def saved_class(factory: object) -> type[Room] | None:
     """The factory's class, if that is a `SavedRoom`."""
     cls = class_of(factory)
-    return cls if cls is not None and issubclass(cls, Room) and cls._room_host_type is not Host else None
+    return cls if cls is not None and issubclass(cls, Room) and cls._room_runner_type is not RoomRunner else None
 
 
-def open_room(factory: RoomFactory, name: str, world: World, *, is_lobby: bool, origin: Any = None) -> Host:
+def open_room(factory: RoomFactory, name: str, env: Environment, *, is_lobby: bool, origin: Any = None) -> RoomRunner:
     """Call a game's factory, check what it gives, and start its clock."""
     full_name = name if origin is None else origin.room
-    opening = OPENING.set(Opening(world.timer.utcnow, world.new_seed(full_name), world, origin))
+    opening = OPENING.set(Opening(env.timer.utcnow, env.new_seed(full_name), env, origin))
     try:
         room = factory(name)
     finally:
         OPENING.reset(opening)
     if not isinstance(room, Room):
         raise TypeError(f"a room factory must return a Room, not {type(room).__name__}")
-    if "_room_host" not in vars(room):
+    if "_room_runner" not in vars(room):
         raise TypeError(f"{type(room).__name__}.__init__ must call super().__init__(name)")
     if origin is None and saved_class(type(room)):
         raise TypeError(f"{type(room).__name__} is saved, so give the class or a functools.partial of it")
     check_room(room, factory)
-    host = room._room_host
-    if host.has_opened:
+    runner = room._room_runner
+    if runner.has_opened:
         raise ValueError("a room factory must make a new Room each time")
     if room.flush_interval is None:
-        room.flush_interval = world.flush_interval
+        room.flush_interval = env.flush_interval
     interval = checks.interval("flush_interval", room.flush_interval)
-    host.jobs.room_name, host.jobs.full_name = name, full_name
-    host.core.open(is_lobby=is_lobby, every_beat=getattr(room.on_flush, "__func__", None) is not Room.on_flush)
-    host.open(world, interval)
-    return host
+    runner.jobs.room_name, runner.jobs.full_name = name, full_name
+    runner.core.open(is_lobby=is_lobby, every_beat=getattr(room.on_flush, "__func__", None) is not Room.on_flush)
+    runner.open(env, interval)
+    return runner
 
 
 class _Members(Sequence[Session]):
     """A view, so that `len(room.sessions)` costs nothing in a lobby of thousands."""
 
-    def __init__(self, host: Host) -> None:
-        self._members = host.core.members
+    def __init__(self, runner: RoomRunner) -> None:
+        self._members = runner.core.members
 
     def __len__(self) -> int:
         return len(self._members)

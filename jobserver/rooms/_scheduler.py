@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from time import monotonic
 
-from jobserver.rooms._meter import Meter, Stopwatch
+from jobserver.rooms._environment import Meter
+from jobserver.rooms._stopwatch import Stopwatch
 from jobserver.timer import FATAL, Job, Timer
 
 

@@ -1,19 +1,21 @@
-"""One stay of a client in a room: the `Session` that the game sees, and the `Stay` that the room keeps."""
+"""One visit of a client to a room: the `Session` that the game sees, and the `Member` that the room keeps."""
 
 from __future__ import annotations
 
 from enum import Enum, auto
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import _data
-from jobserver.rooms._allowance import Allowance
-from jobserver.rooms._records import Act, Admit, Charge, Data, Kick, Move, Send
-from jobserver.timer import SteppedClock
+from jobserver.rooms._records import Admit, Charge, Data, Kick, Move, Send
+from jobserver.rooms._token_bucket import TokenBucket
 from jobserver.wire import Text, game_packet
+
+if TYPE_CHECKING:
+    from jobserver.rooms._core import RoomCore
 
 
 class Presence(Enum):
-    """A stay only ever moves down this list."""
+    """A member only ever moves down this list."""
 
     RESERVED = auto()  # admitted, but still in its old room
     MEMBER = auto()
@@ -24,46 +26,36 @@ class Presence(Enum):
 RESERVED, MEMBER, STANDING, LEAVING = Presence
 
 
-class Owner(Protocol):
-    clock: SteppedClock
+class Member:
+    __slots__ = ("arrived_with", "bucket", "core", "matched", "presence", "seat", "session")
 
-    def act(self, record: Act) -> None: ...
-
-
-class Stay:
-    __slots__ = ("allowance", "arrived_with", "matched", "owner", "presence", "seat", "session")
-
-    def __init__(self, owner: Owner, admit: Admit) -> None:
-        self.owner, self.seat, self.presence = owner, admit.seat, RESERVED
+    def __init__(self, core: RoomCore, admit: Admit) -> None:
+        self.core, self.seat, self.presence = core, admit.seat, RESERVED
         self.arrived_with: Data | None = admit.data
-        self.allowance: Allowance | None = None
+        self.bucket: TokenBucket | None = None
         self.matched = admit.matched
         self.session = Session(self, admit, _data.Draft(_data.travelling_copy(admit.data)[0]))
 
-    @property
-    def user_id(self) -> str | None:
-        return self.session._user_id
-
     def end(self) -> None:
         """From now on its session's methods do nothing."""
-        self.session._stay = None
+        self.session._member = None
 
     def afford(self, size: int) -> bool:
-        if self.allowance is None:
+        if self.bucket is None:
             return True
-        if affordable := self.allowance.afford(self.owner.clock.now() / 1e6, size):
-            self.owner.act(Charge(self.seat, size))
+        if affordable := self.bucket.afford(self.core.clock.now() / 1e6, size):
+            self.core.act(Charge(self.seat, size))
         return affordable
 
 
 class Session:
-    """One stay of one client in one room. After `on_leave`, its methods do nothing.
+    """One visit of one client to one room. After `on_leave`, its methods do nothing.
 
     `data` is a dict of plain values that travels with the client to its next room.
     """
 
-    def __init__(self, stay: Stay, admit: Admit, data: dict[Any, Any]) -> None:
-        self._stay: Stay | None = stay
+    def __init__(self, member: Member, admit: Admit, data: dict[Any, Any]) -> None:
+        self._member: Member | None = member
         self._id = admit.session_id
         self._name = admit.name
         self._data = data
@@ -82,7 +74,7 @@ class Session:
 
     @property
     def user_id(self) -> str | None:
-        """The `User.id` that it has logged in as, or None for a guest. It never changes within a stay."""
+        """The `User.id` that it has logged in as, or None for a guest. It never changes within a visit."""
         return self._user_id
 
     @property
@@ -108,31 +100,31 @@ class Session:
     def send(self, text: str) -> None:
         """Send a line with the room's next flush."""
         message = Text(checked_text("text", text))
-        if stay := self._stay:
-            stay.owner.act(Send(stay.seat, message))
+        if member := self._member:
+            member.core.act(Send(member.seat, message))
 
     def send_packet(self, packet_id: int, payload: bytes) -> None:
         """Send a packet with the room's next flush. Telnet clients don't get it."""
         packet = game_packet(packet_id, payload)
-        if stay := self._stay:
-            stay.owner.act(Send(stay.seat, packet))
+        if member := self._member:
+            member.core.act(Send(member.seat, packet))
 
     def kick(self, reason: str = "") -> None:
         """Deliver its pending output and the reason, then disconnect it. `on_leave` follows the running job."""
         checked_text("reason", reason)
-        if stay := self._stay:
-            stay.owner.act(Kick(stay.seat, reason))
+        if member := self._member:
+            member.core.act(Kick(member.seat, reason))
 
     def move(self, target: str) -> None:
         """Send it to the room `name` or `kind:name`. If that is refused, it is told and stays."""
         checked_text("target", target)
-        if stay := self._stay:
-            stay.owner.act(Move(stay.seat, target))
+        if member := self._member:
+            member.core.act(Move(member.seat, target))
 
     def afford(self, text: str) -> bool:
         """Charge `text` to this session's rate limit, as if it had sent it. False, at no charge, if it is over."""
         size = len(checked_text("text", text).encode(errors="replace"))
-        return self._stay is not None and self._stay.afford(size)
+        return self._member is not None and self._member.afford(size)
 
     def __hash__(self) -> int:
         """Not by its address, so that a set of sessions has the same order in a replay."""

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from jobserver.rooms import records, travelling_copy
-from jobserver.saved._format import Member
+from jobserver.saved._format import SavedMember
 
 KEPT_SECONDS = 300
 
 
-def as_absent(member: Member, missed_since: int, start_date: int) -> Member:
+def as_absent(member: SavedMember, missed_since: int, start_date: int) -> SavedMember:
     """A user's time starts anew with each restart, as nobody can log in while the server is down."""
     since = member.absent_since or missed_since
     return member._replace(absent_since=since if member.user_id is None else max(since, start_date))
@@ -22,14 +22,14 @@ def as_absent(member: Member, missed_since: int, start_date: int) -> Member:
 
 class Absent:
     def __init__(
-        self, members: Iterable[Member] = (), dropped: Mapping[str, int] = {}, *, may_return: bool = False
+        self, members: Iterable[SavedMember] = (), dropped: Mapping[str, int] = {}, *, may_return: bool = False
     ) -> None:
         self._members = {each.seat: each for each in members}
         self._dropped = dict(dropped)  # when each user left
         self._may_return = may_return
         self._recalled: dict[int, int] = {}  # seats, by session id
 
-    def add(self, member: Member) -> None:
+    def add(self, member: SavedMember) -> None:
         self._members[member.seat] = member
 
     def note_drop(self, user_id: str, date: int) -> None:
@@ -71,10 +71,10 @@ class Absent:
         waits = (_left(member, records.RETURN_SECONDS, date) for member in self._members.values())
         return min(max([0, *waits]), records.RETURN_SECONDS * 10**6) if self._may_return else 0
 
-    def still_kept(self, date: int) -> list[Member]:
+    def still_kept(self, date: int) -> list[SavedMember]:
         self._members = {seat: each for seat, each in self._members.items() if _left(each, KEPT_SECONDS, date) >= 0}
         return list(self._members.values())
 
 
-def _left(member: Member, seconds: int, date: int) -> int:
+def _left(member: SavedMember, seconds: int, date: int) -> int:
     return (member.absent_since or 0) + seconds * 10**6 - date

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jobserver.rooms import records
 from jobserver.saved._core import SavedCore
-from jobserver.saved._format import Member, Save, seal
+from jobserver.saved._format import Save, SavedMember, seal
 from jobserver.saved.store import Change, user_key
 
 _NOBODY = frozenset[str]()
@@ -50,7 +50,7 @@ class Changes:
         self._tell_clients(members)
         return True
 
-    def _tell_clients(self, members: list[Member]) -> None:
+    def _tell_clients(self, members: list[SavedMember]) -> None:
         """Ahead of the lines that speak of it. Else a client that loses the room would have its gold back."""
         before, self._data = self._data, {each.seat: each.data for each in members if each.absent_since is None}
         changed = [records.Kept(seat, data) for seat, data in self._data.items() if before.get(seat) != data]

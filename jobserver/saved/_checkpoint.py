@@ -5,7 +5,7 @@ from __future__ import annotations
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jobserver.rooms import Stay, attempt, travelling_copy
+from jobserver.rooms import Member, attempt, travelling_copy
 from jobserver.saved._snapshot import Snapshot
 from jobserver.saved._values import state_codec
 from jobserver.timer import SavedClock
@@ -29,8 +29,8 @@ _NOTHING = _Part(Snapshot.of([]))
 class Checkpoint:
     """Only the parts that have changed are checked and packed anew."""
 
-    def __init__(self, room: SavedRoom[Any], clock: SavedClock, stays: dict[int, Stay]) -> None:
-        self._room, self._clock, self._stays = room, clock, stays
+    def __init__(self, room: SavedRoom[Any], clock: SavedClock, seats: dict[int, Member]) -> None:
+        self._room, self._clock, self._seats = room, clock, seats
         self.codec = state_codec(type(room))
         self.max_bytes = 0
         self.seconds = 0.0  # that it last took to advance
@@ -77,8 +77,8 @@ class Checkpoint:
         self._put_state_back()
         self._clock.put_back(self._timers.snapshot)
         self._data.snapshot.put_back()
-        for stay, data in zip(self._stays.values(), self._data.snapshot.roots, strict=True):
-            stay.session.data = data
+        for member, data in zip(self._seats.values(), self._data.snapshot.roots, strict=True):
+            member.session.data = data
 
     def _put_state_back(self) -> None:
         (self._room.state,) = self._state.snapshot.roots
@@ -104,7 +104,7 @@ class Checkpoint:
         return self._timers if snapshot is self._timers.snapshot else _Part(snapshot, size=len(pack(snapshot.image)))
 
     def _read_data(self) -> _Part:
-        data = [stay.session.data for stay in self._stays.values()]
+        data = [member.session.data for member in self._seats.values()]
         if (snapshot := self._data.snapshot.renewed(data)) is self._data.snapshot:
             return self._data
         # Entries that aren't plain are not saved, and an empty dict is not the game's doing.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from asyncio import Task
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,10 +14,10 @@ from jobserver.rooms import (
     NEW,
     OPEN,
     CallError,
-    Core,
-    Ending,
+    CallResult,
+    Member,
+    RoomCore,
     Session,
-    Stay,
     attempt,
     calls,
     discard,
@@ -25,7 +26,7 @@ from jobserver.rooms import (
 )
 from jobserver.saved._absent import Absent
 from jobserver.saved._checkpoint import Checkpoint
-from jobserver.saved._format import Member
+from jobserver.saved._format import SavedMember
 from jobserver.saved._kinds import SavedKinds
 from jobserver.saved._mailbox import Mailbox
 from jobserver.saved._requests import result_row
@@ -53,7 +54,7 @@ class Position(NamedTuple):
     spawns_out: int
 
 
-class SavedCore(Core):
+class SavedCore(RoomCore):
     room: SavedRoom[Any]
     jobs: Transactions
     clock: SavedClock
@@ -63,7 +64,7 @@ class SavedCore(Core):
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
-        self.jobs.attach(self, Checkpoint(self.room, self.clock, self.stays))
+        self.jobs.attach(self, Checkpoint(self.room, self.clock, self.seats))
         self.exists = False  # a new room is saved only once someone has got in
         self._wanted = False  # by a join or a call
         self.deleted = False
@@ -96,28 +97,35 @@ class SavedCore(Core):
         """Not awake just for a job or a post."""
         return self._wanted or self._absent.awaited_for(self.clock.date) > 0
 
-    def roll(self) -> list[Member]:
-        return self._absent.still_kept(self.clock.date) + [_as_member(stay, None) for stay in self.members.values()]
+    def roll(self) -> list[SavedMember]:
+        return self._absent.still_kept(self.clock.date) + [_as_member(member, None) for member in self.members.values()]
 
     def dropped_users(self) -> dict[str, int]:
         return self._absent.dropped(self.clock.date)
 
-    def apply(self, record: records.Input) -> None:
-        match record:
-            case records.Away():
-                self._away, self._last_exact_run = record, self.clock.runs + MAX_OVERDUE_RUNS
-                self.clock.hold_unsaved(True)
-            case records.Deliver() if not self.ended:  # one that is not taken stays in the store
-                self._mailbox.add(record)
-            case records.Stop():
-                self._suspended |= record.halt or not self.ended
-        super().apply(record)
-        if isinstance(record, records.SpawnDone):
-            self._spawns_out -= 1
-            if not (self._spawns_out or self._wanted):
-                self._close_at = None
-        elif isinstance(record, records.Flush | records.CatchUp):
-            self.jobs.end_turn()
+    # Records
+
+    def _apply_away(self, record: records.Away) -> None:
+        self._away, self._last_exact_run = record, self.clock.runs + MAX_OVERDUE_RUNS
+        self.clock.hold_unsaved(True)
+
+    def _apply_deliver(self, record: records.Deliver) -> None:
+        if not self.ended:  # one that is not taken stays in the store
+            self._mailbox.add(record)
+
+    def _apply_stop(self, record: records.Stop) -> None:
+        self._suspended |= record.halt or not self.ended
+        super()._apply_stop(record)
+
+    def _apply_spawn_done(self, record: records.SpawnDone) -> None:
+        super()._apply_spawn_done(record)
+        self._spawns_out -= 1
+        if not (self._spawns_out or self._wanted):
+            self._close_at = None
+
+    def _end_turn(self, *, is_flush: bool) -> None:
+        super()._end_turn(is_flush=is_flush)
+        self.jobs.end_turn()
 
     # What a job does
 
@@ -128,15 +136,18 @@ class SavedCore(Core):
             case records.Close():
                 self.jobs.if_kept(partial(self._close, record))
                 return
-            case records.Push() | records.Matching():
+            case records.Matching():
                 self.jobs.if_kept(partial(super().act, record))
                 return
-            case records.Kick() if stay := self._member(record.seat):
-                self.jobs.if_undone(partial(self._seat_again, stay, dict(self.members)))
+            case records.Kick() if member := self._present(record.seat):
+                self.jobs.if_undone(partial(self._seat_again, member, dict(self.members)))
             case records.Spawn():
                 self._spawns_out += 1
-                record = record._replace(then=record.then or raise_error)
+                record = replace(record, then=record.then or raise_error)
         super().act(record)
+
+    def push(self, record: records.Push) -> None:
+        self.jobs.if_kept(partial(super().push, record))
 
     def delete(self) -> None:
         self.deleted = True
@@ -159,19 +170,19 @@ class SavedCore(Core):
             self._absent.forget_all_drops()
             super().act(record)
 
-    def _seat_again(self, stay: Stay, members: dict[Session, Stay]) -> None:
-        stay.presence = MEMBER
+    def _seat_again(self, member: Member, members: dict[Session, Member]) -> None:
+        member.presence = MEMBER
         self.members.clear()
         self.members.update(members)
 
-    def _run_call(self, method: Callable[..., object], record: records.Call) -> Ending:
+    def _run_call(self, method: Callable[..., object], record: records.Call) -> CallResult:
         cls = type(self.room)
         if state_type_of(cls) is None:
             args = calls.copy_arguments(record.args)
         else:
             args, error = attempt(arguments_of(cls, record.method).load, record.args)
             if isinstance(error, CallError):
-                return Ending(code=error.code, text=error.text)
+                return CallResult(code=error.code, text=error.text)
             if error is not None:
                 raise error
         self.note_visit()
@@ -242,36 +253,44 @@ class SavedCore(Core):
 
     # Who has come
 
-    def _answer(self, record: records.Question) -> Any:
-        if isinstance(record, records.Recall):
-            return self._recall(record)
-        if isinstance(record, records.Hold) and not self.ended:
-            self._tasks_out, self._close_at = self._tasks_out + record.change, None
-            self._was_held = True
-            return None
-        if isinstance(record, records.Leave):
-            return self._leave(record)
-        answer = super()._answer(record)
-        if isinstance(record, records.Admit) and answer != records.ROOM_GONE:
-            self._absent.forget_drop(record.user_id)
-            self._absent.let_go(record.session_id, None) if isinstance(answer, Problem) else self._want()
-        elif isinstance(record, records.Call) and self.state is OPEN:
+    def _apply_hold(self, record: records.Hold) -> Problem | None:
+        if self.ended:
+            return records.ROOM_GONE
+        self._tasks_out, self._close_at = self._tasks_out + record.change, None
+        self._was_held = True
+        return None
+
+    def _apply_call(self, record: records.Call) -> CallResult | Problem:
+        answer = super()._apply_call(record)
+        if self.state is OPEN:
             self._want()
         return answer
 
-    def _leave(self, record: records.Leave) -> Any:
-        stay = self._member(record.seat)
-        if stay is None or (user_id := stay.user_id) is None:
-            return super()._answer(record)
+    def _apply_admit(self, record: records.Admit) -> tuple[float, float | None] | Problem:
+        answer = super()._apply_admit(record)
+        if answer != records.ROOM_GONE:
+            self._absent.forget_drop(record.user_id)
+            self._absent.let_go(record.session_id, None) if isinstance(answer, Problem) else self._want()
+        return answer
+
+    def _apply_enter(self, record: records.Enter) -> Problem | None:
+        if member := self.seats.get(record.seat):
+            self._absent.let_go(member.session.id, member.session.user_id)
+        return super()._apply_enter(record)
+
+    def _apply_leave(self, record: records.Leave) -> records.Data | Problem | None:
+        member = self._present(record.seat)
+        if member is None or (user_id := member.session.user_id) is None:
+            return super()._apply_leave(record)
         node_is_gone = record.reason == records.LeaveReason.CLOSED or not record.question
         if record.reason == records.LeaveReason.DROPPED and not node_is_gone:
             self._absent.note_drop(user_id, self.clock.date)  # first, as `on_leave` may close the room
-        answer = super()._answer(record)
+        answer = super()._apply_leave(record)
         if node_is_gone and not self.ended:
-            self._absent.add(_as_member(stay, self.clock.date))
+            self._absent.add(_as_member(member, self.clock.date))
         return answer
 
-    def _recall(self, record: records.Recall) -> Any:
+    def _apply_recall(self, record: records.Recall) -> Any:
         # A user can log in anew only if the old session is gone. If that is still here, its node has yet to be missed.
         if self.ended or (record.user_id is not None and record.user_id in self._present_users()):
             return records.ROOM_GONE
@@ -282,11 +301,11 @@ class SavedCore(Core):
         return True if data is None else data
 
     def _present_users(self) -> set[str | None]:
-        return {stay.user_id for stay in self.stays.values()}
+        return {member.session.user_id for member in self.seats.values()}
 
     def _seats_taken(self) -> int:
         """So that strangers are not matched into the seats of those who are about to log in again."""
-        return len(self.stays) + len(self._absent.users(self.clock.date) - self._present_users())
+        return len(self.seats) + len(self._absent.users(self.clock.date) - self._present_users())
 
     def _want(self) -> None:
         self.exists, self._wanted, self._close_at = True, True, None
@@ -294,10 +313,6 @@ class SavedCore(Core):
     def _change(self, event: str) -> bool:
         self.exists |= event == "visited"
         return super()._change(event)
-
-    def _enter(self, stay: Stay, record: records.Enter) -> None:
-        self._absent.let_go(stay.session.id, stay.user_id)
-        super()._enter(stay, record)
 
     # Leaving memory
 
@@ -320,12 +335,12 @@ class SavedCore(Core):
         if not (self._suspended or (self._was_held and not (self._wanted or self.jobs.have_run))):
             super()._finish(notice)
             return
-        evictions = [records.Evicted(seat, records.LOST, None) for seat in self.stays]
-        for stay in self.stays.values():
-            stay.end()
+        evictions = [records.Evicted(seat, records.LOST, None) for seat in self.seats]
+        for member in self.seats.values():
+            member.end()
         self.before_shut()
         self._shut()
-        self.stays.clear()
+        self.seats.clear()
         self.members.clear()
         self.output[-1:-1] = evictions
 
@@ -336,10 +351,10 @@ class SavedCore(Core):
         del self.output[saved:-1]
 
 
-def _as_member(stay: Stay, absent_since: int | None) -> Member:
-    session = stay.session
+def _as_member(member: Member, absent_since: int | None) -> SavedMember:
+    session = member.session
     data = travelling_copy(session.data)[0]
-    return Member(stay.seat, session.id, session.name, data, absent_since, stay.user_id)
+    return SavedMember(member.seat, session.id, session.name, data, absent_since, member.session.user_id)
 
 
 def raise_error(task: Task[Any]) -> None:

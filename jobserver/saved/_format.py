@@ -12,7 +12,7 @@ from jobserver.wire import pack, unpack
 _CHECKSUM, _TIME = struct.Struct(">I"), struct.Struct(">d")
 
 
-class Member(NamedTuple):
+class SavedMember(NamedTuple):
     seat: int
     id: int
     name: str
@@ -26,7 +26,7 @@ class Save(NamedTuple):
     version: int
     state: Any
     clock: Image
-    members: list[Member]
+    members: list[SavedMember]
     matching: bool
     dropped: dict[str, int]  # the users who have dropped out lately, with the dates
     began: int | None = None  # if its clock stands still while it is away: its holder's steady time at its time 0
@@ -82,7 +82,7 @@ def unseal(data: bytes) -> Save:
     if len(content) < _TIME.size or checksum != _CHECKSUM.pack(crc32(content)):
         raise ValueError("the save is corrupt: its checksum doesn't match")
     body = unpack(content[_TIME.size :])
-    members = [Member(**fields) for fields in body["members"]]
+    members = [SavedMember(**fields) for fields in body["members"]]
     time = _TIME.unpack_from(content)[0]
     matching, dropped = body.get("matching", True), body.get("dropped", {})
     return Save(time, body["version"], body["state"], body["clock"], members, matching, dropped, body.get("began"))

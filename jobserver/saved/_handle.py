@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import records
 from jobserver.saved._runner import SavedRunner
-from jobserver.saved.store import Change, Check, Commit, Conflict, HeldPost, TakenPost, WaitingPost
+from jobserver.saved.store import Change, Check, Commit, Conflict, HeldPost, TakenPost
 
 if TYPE_CHECKING:
     from jobserver.saved._loader import RoomLoader
@@ -17,15 +17,15 @@ USE_A_CLUSTER = "processes that share a store should be a cluster; give each the
 
 
 class SaveHandle:
-    def __init__(self, loader: RoomLoader, host: SavedRunner, revision: int | None) -> None:
-        self._loader, self.host, self.room, self._revision = loader, host, host.origin.room, revision
+    def __init__(self, loader: RoomLoader, runner: SavedRunner, revision: int | None) -> None:
+        self._loader, self.runner, self.room, self._revision = loader, runner, runner.origin.room, revision
         self.may_be_taken = loader.hub.is_real  # by another process
         self.in_hand: set[int] = set()  # the posts that it was given, until what became of them is committed
         self.wake_date: int | None = None  # as last committed
         self.held_at: list[int] = []  # the revisions at which its row may name this process as the holder
         self.has_taken_posts = False
         self.failed = self._has_committed = self._fetching = False
-        host.commit_to(self)
+        runner.commit_to(self)
 
     def commit(self, change: Change) -> None:
         """Answered, later, by the runner's `committed` or `abandon`."""
@@ -51,40 +51,40 @@ class SaveHandle:
         if revision == self._revision and not self.failed:
             self.failed = True
             if self._has_committed:  # else two have loaded it at once, and nobody has seen the loser
-                advice = {} if self.host.origin.members_may_return else {"mend": USE_A_CLUSTER}
+                advice = {} if self.runner.origin.members_may_return else {"mend": USE_A_CLUSTER}
                 self._loader.hub.log("warning", "another process has taken a saved room over", room=self.room, **advice)
-            self.host.abandon(records.TAKEN)
+            self.runner.abandon(records.TAKEN)
 
     def fetch_posts(self) -> None:
-        if self.host.takes_posts and not (self._fetching or self.in_hand):
+        if self.runner.takes_posts and not (self._fetching or self.in_hand):
             self._fetching = True
             self._loader.store.ask(lambda store: store.posts.waiting(self.room)).then(self._fetched)
 
-    def deliver(self, posts: Sequence[WaitingPost]) -> None:
+    def deliver(self, posts: Sequence[records.Deliver]) -> None:
         """They wait for the room's next turn."""
         for post in posts:
             self.in_hand.add(post.number)
-            self.host.post(records.Deliver(*post, last=post is posts[-1]))
+            self.runner.post(post)
 
     def _fetched(self, posts: Any) -> None:
         self._fetching = False
         if not isinstance(posts, Exception):
             self.deliver(posts)
-            self.host.post(records.CatchUp())
+            self.runner.post(records.CatchUp())
 
     def _checked(self, revision: int | Exception | None) -> None:
         if revision == self._revision:
-            self.host.committed()
+            self.runner.committed()
         else:
             self._stop(revision if isinstance(revision, Exception) else Conflict())
 
     def _stop(self, error: Exception) -> None:
         if isinstance(error, Conflict):
             self.taken_over(self._revision)
-            self.host.abandon(records.TAKEN)
+            self.runner.abandon(records.TAKEN)
         else:
             self.report(error)
-            self.host.abandon(records.UNSAVED)
+            self.runner.abandon(records.UNSAVED)
 
     def _answered(self, commit: Commit, error: Exception | None) -> None:
         change = commit.change
@@ -97,4 +97,4 @@ class SaveHandle:
                 self.has_taken_posts = True
                 self.in_hand.difference_update(done)
             self._loader.note_commit(self.room, change.rows)
-            self.host.committed()
+            self.runner.committed()

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from jobserver.clients import names
 from jobserver.rooms import calls, checked_text
 from jobserver.saved._format import PostBody
 from jobserver.saved._values import arguments_of, state_type_of, to_plain
+from jobserver.sessions import names
 from jobserver.timer import checks
 
 

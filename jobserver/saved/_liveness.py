@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from jobserver.clients import Answer, Hub, pause, start
 from jobserver.saved._store_client import StoreClient
+from jobserver.sessions import Deferred, Hub, sleep, start
 
 POLL_SECONDS = 0.1
 MAX_POLLS = 60  # a silent one is taken for dead in half that time, unless its row is locked
@@ -12,12 +12,12 @@ MAX_POLLS = 60  # a silent one is taken for dead in half that time, unless its r
 class Liveness:
     def __init__(self, hub: Hub, store_client: StoreClient) -> None:
         self._hub, self._store_client = hub, store_client
-        self._asked: dict[int, Answer[None]] = {}  # the rooms of one holder share a wait
+        self._asked: dict[int, Deferred[None]] = {}  # the rooms of one holder share a wait
 
-    def settle(self, holder: int) -> Answer[None]:
+    def settle(self, holder: int) -> Deferred[None]:
         """Wait until it has shown that it lives, or the store has it for dead."""
-        if holder not in self._asked or self._asked[holder].given:
-            self._asked = {other: answer for other, answer in self._asked.items() if not answer.given}
+        if holder not in self._asked or self._asked[holder].done:
+            self._asked = {other: answer for other, answer in self._asked.items() if not answer.done}
             self._asked[holder] = start(self._watch(holder), self._hub.report_fault)
         return self._asked[holder]
 
@@ -28,4 +28,4 @@ class Liveness:
             if not isinstance(beat, int) or first not in (None, beat) or self._hub.stopping:
                 return
             first = beat
-            await pause(self._hub.timer, POLL_SECONDS)
+            await sleep(self._hub.timer, POLL_SECONDS)

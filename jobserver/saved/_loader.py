@@ -7,24 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 from random import Random
+from typing import Any
 
-from jobserver.clients import (
-    HELD_ELSEWHERE,
-    SHUTTING_DOWN,
-    TOO_MANY_ROOMS,
-    UNLOADABLE,
-    UNREACHABLE,
-    Answer,
-    Hub,
-    MayOpen,
-    Place,
-    is_public,
-    names,
-    no_saved_room,
-    saved_kinds,
-    start,
-)
-from jobserver.rooms import STALL_MICROS, Ending, Request, attempt, open_room, records
+from jobserver.rooms import STALL_MICROS, CallResult, Request, attempt, open_room, records
 from jobserver.saved._format import unseal, with_clock_run_on
 from jobserver.saved._handle import USE_A_CLUSTER, SaveHandle
 from jobserver.saved._kinds import SavedKinds
@@ -50,6 +35,23 @@ from jobserver.saved.store import (
     kind_of,
     user_key,
 )
+from jobserver.sessions import (
+    HELD_ELSEWHERE,
+    SHUTTING_DOWN,
+    TOO_MANY_ROOMS,
+    UNLOADABLE,
+    UNREACHABLE,
+    Deferred,
+    Hub,
+    MayOpen,
+    RoomProxy,
+    SavedRooms,
+    is_public,
+    names,
+    no_saved_room,
+    saved_kinds,
+    start,
+)
 from jobserver.timer import SteadyTime, to_utc
 from jobserver.wire import Problem
 
@@ -63,10 +65,10 @@ class _Load:
     may_create: bool
     wanted: bool  # by a join or a call
     for_task: bool = False
-    answer: Answer[Place | Problem] = field(default_factory=Answer)
+    answer: Deferred[RoomProxy | Problem] = field(default_factory=Deferred)
 
 
-class RoomLoader:
+class RoomLoader(SavedRooms):
     def __init__(self, hub: Hub, worker: Worker, max_bytes: int) -> None:
         self.hub, self.max_bytes, self._worker = hub, max_bytes, worker
         self._start_date = to_utc(hub.timer.utcnow)
@@ -82,8 +84,7 @@ class RoomLoader:
         self._unwanted: set[str] = set()  # the rooms that are in memory only for a job, a post or a task
         self._started = False
         self.new_revision = partial(Random().getrandbits, 62)  # `secrets` would make a system call for each commit
-        self.holder, self.trouble = worker.holder, worker.trouble
-        self.saved_kind, self.plain_arguments = self.kinds.saved_kind, self.kinds.plain_arguments
+        self.holder: int = worker.holder
         worker.start()
         if hub.is_real:
             self._timer.every(TICK_SECONDS, self._tick)
@@ -105,26 +106,32 @@ class RoomLoader:
 
     @property
     def uncounted(self) -> int:
-        """How many of the hub's rooms don't count toward its limit."""
         return len(self._unwanted)
 
     @property
     def has_running_tasks(self) -> bool:
         return bool(self.tasks.attempts)
 
-    def knows(self, holder: int) -> Answer[object]:
-        """True if that process uses the same store."""
+    def trouble(self) -> str | None:
+        return self._worker.trouble()
+
+    def saved_kind(self, kind: str, name: str) -> str | None:
+        return self.kinds.saved_kind(kind, name)
+
+    def plain_arguments(self, target: str, method: str, args: tuple[Any, ...]) -> list[Any]:
+        return self.kinds.plain_arguments(target, method, args)
+
+    def fits_with(self, holder: int) -> Deferred[object]:
         return self.store.ask(lambda store: store.holders.knows(holder))
 
     async def rooms_of(self, user_id: str) -> list[str]:
-        """Those whose saves have this user as a member, the latest first."""
         rooms = await self.store.ask(lambda store: store.rooms_of(user_key(user_id)))
         return [] if isinstance(rooms, Exception) else [room for room in rooms if kind_of(room) in self.kinds.classes]
 
-    def arrival(self, room: str) -> Answer[Place | Problem] | None:
+    def arrival(self, room: str) -> Deferred[RoomProxy | Problem] | None:
         return load.answer if (load := self._loads.get(room)) else None
 
-    async def call_once(self, request: Request) -> Ending:
+    async def call_once(self, request: Request) -> CallResult:
         return await self.requests.call(request)
 
     def note_commit(self, room: str, rows: Sequence[Row]) -> None:
@@ -141,7 +148,7 @@ class RoomLoader:
     def _tick(self) -> None:
         self._worker.note_time(self._steady.now())
         self.store.give_up_on_the_late()
-        for room in [room for room in self._unwanted if self._handles[room].host.core.is_for_players]:
+        for room in [room for room in self._unwanted if self._handles[room].runner.core.is_for_players]:
             self._note_wanted(room)  # by those of other nodes
         if self._started:
             self._poller.forget_slow_starts()
@@ -154,12 +161,12 @@ class RoomLoader:
 
     # Into memory
 
-    async def find(self, kind: str, name: str, may_open: MayOpen) -> Place | Problem:
+    async def find(self, kind: str, name: str, may_open: MayOpen) -> RoomProxy | Problem:
         if (room := names.saved_key(kind, name)) is None:
             return Problem("bad_room", f"a saved room's name is {names.SAVED_RULE}, as in /join {kind}:42")
         self._note_wanted(room)
         if room in self.hub.rooms:
-            return self.hub.rooms[room].place
+            return self.hub.rooms[room].proxy
         public = is_public(self.hub.kinds[kind], name)
         return await self._load(room, may_open is MayOpen.ALWAYS or (may_open is MayOpen.IF_PUBLIC and public), True)
 
@@ -168,7 +175,7 @@ class RoomLoader:
         self._poller.release(room)
         outcome = None if room in self._handles else await self._load(room, False, wanted=False, for_task=True)
         if room in self._handles:
-            return self._handles[room].host
+            return self._handles[room].runner
         if outcome == no_saved_room(room):
             return self._open_room(replace(self._origin(room, Found()), is_deleted=True))
         return outcome if isinstance(outcome, Problem) else UNREACHABLE
@@ -181,7 +188,7 @@ class RoomLoader:
             self._poller.woken.add(room)
             self._load(room, may_create=False, wanted=False)
 
-    def _load(self, room: str, may_create: bool, wanted: bool, for_task: bool = False) -> Answer[Place | Problem]:
+    def _load(self, room: str, may_create: bool, wanted: bool, for_task: bool = False) -> Deferred[RoomProxy | Problem]:
         if load := self._loads.get(room):
             load.may_create, load.wanted = load.may_create or may_create, load.wanted or wanted
             load.for_task |= for_task
@@ -192,7 +199,7 @@ class RoomLoader:
             start(self._bring(room, load), self._fault).then(partial(self._brought, room, load))
         return load.answer
 
-    async def _bring(self, room: str, load: _Load) -> Place | Problem:
+    async def _bring(self, room: str, load: _Load) -> RoomProxy | Problem:
         hub, directory, kind = self.hub, self.hub.directory, kind_of(room)
         if load.wanted and hub.is_full:
             return await directory.locate_room(room) or TOO_MANY_ROOMS
@@ -252,27 +259,27 @@ class RoomLoader:
 
     def _open_room(self, origin: Origin) -> SavedRunner:
         kind, _, name = origin.room.partition(":")
-        host = open_room(self.hub.kinds[kind], name, self.hub, is_lobby=False, origin=origin)
-        assert isinstance(host, SavedRunner)
-        return host
+        runner = open_room(self.hub.kinds[kind], name, self.hub, is_lobby=False, origin=origin)
+        assert isinstance(runner, SavedRunner)
+        return runner
 
-    def _open(self, room: str, found: Found, wanted: bool) -> Place | Problem:
+    def _open(self, room: str, found: Found, wanted: bool) -> RoomProxy | Problem:
         hub, origin = self.hub, self._origin(room, found)
-        host, error = attempt(self._open_room, origin)
+        runner, error = attempt(self._open_room, origin)
         if error is not None and found.revision is not None:
             return self._unloadable(room, error)
         if error is not None:
             self._poller.put_off(room, longer=True)
             hub.report(error, room, hub.kinds[kind_of(room)], None)
             return records.INTERNAL_ERROR
-        handle = self._handles[room] = SaveHandle(self, host, found.revision)
+        handle = self._handles[room] = SaveHandle(self, runner, found.revision)
         if not wanted:
             self._unwanted.add(room)
-        place = hub.adopt(room, room, kind_of(room), host)
+        proxy = hub.adopt(room, room, kind_of(room), runner)
         origin.save = None
-        host.listeners.insert(1, partial(self._notice_leaving, handle))
+        runner.subscribers.insert(1, partial(self._notice_leaving, handle))
         handle.deliver(found.posts)
-        return place
+        return proxy
 
     def _unloadable(self, room: str, error: BaseException) -> Problem:
         self._poller.put_off(room, longer=True)
@@ -283,7 +290,7 @@ class RoomLoader:
         self.hub.report_fault(error)
         return records.INTERNAL_ERROR
 
-    def _brought(self, room: str, load: _Load, outcome: Place | Problem) -> None:
+    def _brought(self, room: str, load: _Load, outcome: RoomProxy | Problem) -> None:
         del self._loads[room]
         if (handle := self._handles.get(room)) is None:
             self.hub.directory.release_room(room)
@@ -291,8 +298,8 @@ class RoomLoader:
                 self._poller.put_off(room, longer=False)
             self._poller.release(room)
         elif not (load.wanted or load.for_task):  # so nobody else will give it a turn
-            handle.host.post(records.CatchUp())
-        load.answer.give(outcome)
+            handle.runner.post(records.CatchUp())
+        load.answer.resolve(outcome)
 
     # Out of it
 
@@ -310,7 +317,7 @@ class RoomLoader:
         self._unwanted.discard(room)
         if handle.held_at:
             run_on = partial(with_clock_run_on, holders_clock=int(self._steady.now()))
-            self._worker.let_go(room, handle.held_at, run_on if handle.host.clock.steady else None)
+            self._worker.let_go(room, handle.held_at, run_on if handle.runner.clock.steady else None)
         if handle.failed or (handle.in_hand and not handle.has_taken_posts):
             poller.put_off(room, longer=True)
         else:

@@ -11,7 +11,7 @@ from jobserver.saved._format import PostBody, ReturnedPost, unpack_post
 from jobserver.saved._methods import load_stored
 from jobserver.saved._retries import error_text, gives_up, pause_after
 from jobserver.saved._values import state_type_of
-from jobserver.saved.store import HeldPost, Post, Row, TakenPost, WaitingPost, kind_of
+from jobserver.saved.store import HeldPost, Post, Row, TakenPost, kind_of
 
 if TYPE_CHECKING:
     from jobserver.saved._core import SavedCore
@@ -97,7 +97,7 @@ class Refusals(NamedTuple):
     unheard: list[CallError]  # to be logged
 
 
-def refused_by_no_room(room: str, posts: Sequence[WaitingPost]) -> Refusals | None:
+def refused_by_no_room(room: str, posts: Sequence[records.Deliver]) -> Refusals | None:
     """What becomes of the posts for a room that doesn't exist, up to the first that makes it."""
     refusals = Refusals([], [])
     for post in posts:
@@ -106,7 +106,7 @@ def refused_by_no_room(room: str, posts: Sequence[WaitingPost]) -> Refusals | No
         elif _creates_its_room(post.body):
             break
         else:
-            rows, unheard = _send_back(room, records.Deliver(*post), _no_room(room))
+            rows, unheard = _send_back(room, post, _no_room(room))
             refusals.rows.extend(rows)
             refusals.unheard.extend([unheard] if unheard else [])
     return refusals if refusals.rows else None

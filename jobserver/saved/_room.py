@@ -42,8 +42,8 @@ class SavedRoom(Room, Generic[State]):
     open_on_join: bool = False
     max_rate: float = 20
 
-    _room_host_type = SavedRunner
-    _room_host: SavedRunner
+    _room_runner_type = SavedRunner
+    _room_runner: SavedRunner
     _room_state_type: Any = None
     _room_state_parameter: Any = None  # the type variable that stands for it, until a subclass gives the type
 
@@ -71,7 +71,7 @@ class SavedRoom(Room, Generic[State]):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.state: State = self._room_host.jobs.checkpoint.codec.new()
+        self.state: State = self._room_runner.jobs.checkpoint.codec.new()
 
     def on_create(self) -> None:
         """Runs once in the room's life. Fill `state` here, and start its lasting jobs."""
@@ -90,29 +90,29 @@ class SavedRoom(Room, Generic[State]):
 
         That room is made if need be, unless `create` is false. The post is committed with this room's state.
         """
-        host = _ready_to_commit(self._room_host, "post")
-        room, body = host.origin.kinds.new_post(target, method, args, create)
-        host.add_row(Post(room, body.pack(), host.origin.room), records.Posted(room, method, body.args))
+        runner = _ready_to_commit(self._room_runner, "post")
+        room, body = runner.origin.kinds.new_post(target, method, args, create)
+        runner.add_row(Post(room, body.pack(), runner.origin.room), records.Posted(room, method, body.args))
 
     def run_task(self, fn: Callable[..., Awaitable[object]], *args: Any) -> None:
         """Once this job is committed, run an `async def` method until it returns, even across crashes and `delete`.
 
         An attempt gets 60 s, and one that fails is made again after a pause. A `CallError` ends the task.
         """
-        host = _ready_to_commit(self._room_host, "run a task")
-        if (name := host.methods.name_of(fn)) is None or not inspect.iscoroutinefunction(fn):
+        runner = _ready_to_commit(self._room_runner, "run a task")
+        if (name := runner.methods.name_of(fn)) is None or not inspect.iscoroutinefunction(fn):
             if inspect.iscoroutine(fn):
                 fn.close()
             raise TypeError("fn must be an async def method of this room, as in run_task(self.notify, 'done')")
-        body = PostBody(name, host.methods.store_arguments(name, args))
-        host.add_row(Task(host.origin.room, body.pack()), records.TaskQueued(name, body.args))
+        body = PostBody(name, runner.methods.store_arguments(name, args))
+        runner.add_row(Task(runner.origin.room, body.pack()), records.TaskQueued(name, body.args))
 
     def delete(self) -> None:
         """Close the room, and remove its save. Its posts are still delivered, and its tasks still run."""
-        host = self._room_host
-        if host.core.state is CLOSED and not host.core.deleted:
-            raise closed_error(host.jobs.full_name)
-        host.jobs.if_kept(host.core.delete)  # not in its turn, as an earlier `close()` may be waiting for that
+        runner = self._room_runner
+        if runner.core.state is CLOSED and not runner.core.deleted:
+            raise closed_error(runner.jobs.full_name)
+        runner.jobs.if_kept(runner.core.delete)  # not in its turn, as an earlier `close()` may be waiting for that
         Room.close(self)
 
     def spawn(self, awaitable: Awaitable[T], then: Callable[[asyncio.Task[T]], object] | None = None) -> None:
@@ -127,10 +127,10 @@ class SavedRoom(Room, Generic[State]):
         super().spawn(awaitable, then)
 
 
-def _ready_to_commit(host: SavedRunner, action: str) -> SavedRunner:
-    if not host.methods.ready:
+def _ready_to_commit(runner: SavedRunner, action: str) -> SavedRunner:
+    if not runner.methods.ready:
         raise TypeError(f"__init__ runs at every load, so it can't {action}; do that in on_create")
-    if host.core.state is CLOSED:
-        raise closed_error(host.jobs.full_name)
-    host.clock.check_thread()
-    return host
+    if runner.core.state is CLOSED:
+        raise closed_error(runner.jobs.full_name)
+    runner.clock.check_thread()
+    return runner

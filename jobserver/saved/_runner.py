@@ -9,7 +9,7 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from jobserver.rooms import CLOSED, STALL_MICROS, Host, Room, World, attempt, discard, records
+from jobserver.rooms import CLOSED, STALL_MICROS, Environment, Room, RoomRunner, attempt, discard, records
 from jobserver.saved._absent import Absent, as_absent
 from jobserver.saved._changes import Changes
 from jobserver.saved._commits import NOT_SAVED, Commits
@@ -32,6 +32,7 @@ WAYS_TO_SLEEP = ("wake", "catch_up", "pause")
 LONG_CATCH_UP_SECONDS = 5
 DESERTED = Problem("refused", "nobody in that match is connected")
 CATCHING_UP = Problem("unavailable", "that room is still running the jobs that it has missed; try again shortly")
+_NEWCOMERS = records.Admit, records.Call, records.Recall
 
 
 def check_options(room: SavedRoom[Any] | type[SavedRoom[Any]], title: str) -> None:
@@ -57,7 +58,7 @@ class Origin:
     is_deleted: bool = False  # it is opened only to run a task
 
 
-class SavedRunner(Host):
+class SavedRunner(RoomRunner):
     clock: SavedClock
     core: SavedCore
     jobs: Transactions
@@ -93,11 +94,11 @@ class SavedRunner(Host):
 
     # Coming into memory
 
-    def open(self, world: World, interval: float) -> None:
+    def open(self, env: Environment, interval: float) -> None:
         """Raises if it can't be loaded. Nothing has left it then."""
         loaded, self._loaded, self.methods.ready = self._loaded, None, True
         if self.origin.is_deleted:
-            self.world = self.jobs.reporter = world
+            self.env = self.jobs.env = env
             self.core.stay_closed()
             discard(self.queued)
             return
@@ -114,7 +115,7 @@ class SavedRunner(Host):
             self.clock.rest()
         self._changes = Changes(self.core, version, while_asleep, loaded)
         self.clock.steady = self.origin.steady if while_asleep == "pause" else None
-        super().open(world, interval)
+        super().open(env, interval)
         if loaded is not None:  # what `__init__` has pushed must not run in the past
             self._loaded_at = self.clock.present()
             self._inbox = deque((self._loaded_at, record) for record in self.queued)
@@ -177,46 +178,47 @@ class SavedRunner(Host):
         self._turn_began, self.jobs.checkpoint.may_be_stale = monotonic(), True
         start = clock.date_step(now) if clock.steady else None
         if start is not None and (loaded_at is not None or start - clock.start > STALL_MICROS):
-            self._apply(clock.time, records.Away(start, clock.time))
+            self._apply_first(clock.time, records.Away(start, clock.time))
             return
         super()._set_clock(now, stalled=False)
-        if loaded_at is not None or (stalled and not self._pace.behind):
-            self._apply(clock.time, records.Away(clock.start, now if loaded_at is None else loaded_at))
+        if loaded_at is not None or (stalled and not self._overrun.behind):
+            self._apply_first(clock.time, records.Away(clock.start, now if loaded_at is None else loaded_at))
 
     def _pause(self, flushing: bool) -> Iterator[None]:
         if self.jobs.may_undo:
-            if monotonic() < self.world.scheduler.deadline + self.jobs.checkpoint.seconds:
+            if monotonic() < self.env.scheduler.deadline + self.jobs.checkpoint.seconds:
                 return  # a large state gets longer slices, or packing it would take most of each
             self.jobs.settle_for_pause()
         if self.core.is_catching_up and monotonic() > self._turn_began + LONG_CATCH_UP_SECONDS:
-            yield from self._drain(self._turn_newcomers_away())
+            yield from self._deliver(self._turn_newcomers_away())
         yield from super()._pause(flushing)
         self.jobs.checkpoint.may_be_stale = True
 
     def _turn_newcomers_away(self) -> list[records.Output]:
         """These answers tell nothing of the room's state, so they wait for no commit."""
-        replies: list[records.Output] = []
-        for at, (time, record) in enumerate(self._inbox.copy()):
-            if isinstance(record, records.Admit | records.Call | records.Recall):
-                self._inbox[at] = time, records.TimerChanged()  # which does nothing; the turn has counted its records
-                replies.append(records.Reply(record.question, None, CATCHING_UP))
-        return replies
+        entries = list(self._inbox)
+        self._inbox.clear()  # in place, as the turn is running through it
+        self._inbox += [entry for entry in entries if not isinstance(entry[1], _NEWCOMERS)]
+        return [records.Reply(each.question, None, CATCHING_UP) for _, each in entries if isinstance(each, _NEWCOMERS)]
 
     # What enters
 
     def post(self, record: records.Input) -> None:
         match record:
-            case records.Stop(halt=True):
-                self.abandon(records.LOST)
-                return
-            case records.Leave(reason=records.LeaveReason.CLOSED) if self.world.stopping:
+            case records.Leave(reason=records.LeaveReason.CLOSED) if self.env.stopping:
                 super().post(records.Stop(""))  # a shutdown is no reason to run `on_leave`
             case records.Admit(matched=True) if self.core.is_deserted:  # by an offer that has outlived its node
-                self.world.scheduler.run(self._drain([records.Reply(record.question, None, DESERTED)]))
+                self.env.scheduler.run(self._deliver([records.Reply(record.question, None, DESERTED)]))
                 return
-            case records.TimerChanged() if self.has_opened:
-                self._want_flush()
         super().post(record)
+
+    def halt(self, notice: str) -> None:
+        self.abandon(records.LOST)
+
+    def _timer_changed(self) -> None:
+        if self.has_opened:
+            self._want_flush()
+        super()._timer_changed()
 
     def add_row(self, row: Post | Task, notice: records.Posted | records.TaskQueued) -> None:
         """Not through the inbox, as it must be in the same commit as whatever was changed with it."""
@@ -234,8 +236,10 @@ class SavedRunner(Host):
         return not (self.core.ended or self._commits.lost)
 
     def _ring(self) -> None:
-        if self.clock.present() < self._grid.flush_at - 1.5:  # its clock has stood still, so the alarm is spent early
-            self._grid.clear()
+        if (
+            self.clock.present() < self._schedule.flush_at - 1.5
+        ):  # its clock has stood still, so the alarm is spent early
+            self._schedule.clear()
         super()._ring()
 
     # What leaves
@@ -243,15 +247,15 @@ class SavedRunner(Host):
     def committed(self) -> None:
         self._commits.committed()
         self._hand_on([])
-        self.world.scheduler.run(self._release(), self.meter, has_jobs=False)
+        self.env.scheduler.run(self._release(), self.meter, has_jobs=False)
 
     def abandon(self, eviction: str) -> None:
         """Stop the room. If it was taken, the commit under way has not happened, so questions may be asked anew."""
         self._commits.stop(eviction, records.ROOM_GONE if eviction == records.TAKEN else NOT_SAVED)
         self._commits.abandon()
-        super().post(records.Stop("", halt=True))
+        super().halt("")
 
-    def _drain_output(self, flushed: bool) -> Iterator[None]:
+    def _deliver_output(self, flushed: bool) -> Iterator[None]:
         if self.core.can_commit:
             if self.core.state is not CLOSED:
                 self._note_change(last=False)
@@ -271,7 +275,7 @@ class SavedRunner(Host):
         try:
             while output := self._commits.ready:
                 self._commits.ready = []
-                yield from self._drain(output)
+                yield from self._deliver(output)
         finally:
             self._releasing = False
 
@@ -282,6 +286,6 @@ class SavedRunner(Host):
                 self._commits.stop(records.UNSAVED)
                 self._handle.report(error)
                 if not last:
-                    super().post(records.Stop("", halt=True))
+                    super().halt("")
             elif change is not None:
                 self._commits.note(change)

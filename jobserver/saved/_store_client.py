@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from jobserver.clients import Answer, Hub
 from jobserver.rooms import attempt
 from jobserver.saved.store import Check, Commit, Request, Results, Store, StoreError, Worker
+from jobserver.sessions import Deferred, Hub
 from jobserver.timer import SteadyTime
 from jobserver.wire import Problem
 
@@ -22,18 +22,18 @@ NO_STORE = Problem("unavailable", "the store can't be reached; try again shortly
 class StoreClient:
     def __init__(self, hub: Hub, worker: Worker, steady: SteadyTime, on_taken: Callable[[str, int], None]) -> None:
         self._hub, self._worker, self._steady, self._on_taken = hub, worker, steady, on_taken
-        self._asked: dict[Request, tuple[float, Answer[Any]]] = {}  # with the time to give up
+        self._asked: dict[Request, tuple[float, Deferred[Any]]] = {}  # with the time to give up
         self._news: deque[Callable[[], object]] = deque()
         self._telling = self._closing = False
         worker.on_results = partial(self._from_worker, self._take_results)
         worker.on_taken = partial(self._from_worker, self._take_losses)
 
-    def ask(self, work: Commit | Check | str | Callable[[Store], object]) -> Answer[Any]:
+    def ask(self, work: Commit | Check | str | Callable[[Store], object]) -> Deferred[Any]:
         """The answer is the result, or else a `Refused` or a `StoreError`."""
         if self._closing:
-            return Answer.of(StoreError("the server is shutting down"))
+            return Deferred.resolved(StoreError("the server is shutting down"))
         request = Request(work)
-        answer: Answer[Any] = Answer()
+        answer: Deferred[Any] = Deferred()
         patience = COMMIT_PATIENCE if isinstance(work, Commit | Check) else READ_PATIENCE
         self._asked[request] = self._steady.now() + patience * 1e6, answer
         self._worker.submit(request)
@@ -64,7 +64,7 @@ class StoreClient:
     def _take_results(self, results: Results) -> None:
         for request, result in results:
             if asked := self._asked.pop(request, None):
-                self._news.append(partial(asked[1].give, result))
+                self._news.append(partial(asked[1].resolve, result))
         self._tell_soon()
 
     def _take_losses(self, revisions: dict[str, int]) -> None:

@@ -13,7 +13,6 @@ from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING
 
-from jobserver.clients import UNLOADABLE, Place, start
 from jobserver.rooms import records
 from jobserver.saved._format import unpack_post
 from jobserver.saved._methods import load_stored
@@ -21,6 +20,7 @@ from jobserver.saved._retries import error_text, gives_up, pause_after
 from jobserver.saved._runner import SavedRunner
 from jobserver.saved._wake_poller import PAGE, Sweep, WakePoller
 from jobserver.saved.store import ClaimedTask, Store, TaskEnd
+from jobserver.sessions import UNLOADABLE, RoomProxy, start
 from jobserver.timer import FATAL, to_utc
 from jobserver.wire import Problem
 
@@ -83,28 +83,28 @@ class TaskRunner:
 
     async def _begin(self, task: ClaimedTask) -> None:
         for _ in range(LOADS):
-            host = await self._loader.find_for_task(task.room)
-            if host == UNLOADABLE or host == records.INTERNAL_ERROR:
+            runner = await self._loader.find_for_task(task.room)
+            if runner == UNLOADABLE or runner == records.INTERNAL_ERROR:
                 raise RuntimeError("the task's room can't be loaded")
-            if isinstance(host, Problem) or self._stopped:
+            if isinstance(runner, Problem) or self._stopped:
                 break
-            place = None if host.origin.is_deleted else self._hub.rooms[task.room].place
-            if place is None or (await place.ask(records.Hold, 1)).problem is None:
-                self._launch(task, host, place)
+            proxy = None if runner.origin.is_deleted else self._hub.rooms[task.room].proxy
+            if proxy is None or (await proxy.ask(records.Hold, 1)).problem is None:
+                self._launch(task, runner, proxy)
                 return
         self._end(TaskEnd(task.number, self._now() + ELSEWHERE_MICROS, task.tries))
 
-    def _launch(self, task: ClaimedTask, host: SavedRunner, place: Place | None) -> None:
+    def _launch(self, task: ClaimedTask, runner: SavedRunner, proxy: RoomProxy | None) -> None:
         if not self._stopped:
-            attempt = asyncio.create_task(self._attempt(task, host, place), context=self._context.copy())
+            attempt = asyncio.create_task(self._attempt(task, runner, proxy), context=self._context.copy())
             self.attempts.add(attempt)
             attempt.add_done_callback(self.attempts.discard)
 
-    async def _attempt(self, task: ClaimedTask, host: SavedRunner, place: Place | None) -> None:
+    async def _attempt(self, task: ClaimedTask, runner: SavedRunner, proxy: RoomProxy | None) -> None:
         method, limit = None, asyncio.timeout(ATTEMPT_SECONDS)
         try:
             body = unpack_post(task.body)
-            args, method = load_stored(type(host.core.room), body.method, body.args), host.methods.find(body.method)
+            args, method = load_stored(type(runner.core.room), body.method, body.args), runner.methods.find(body.method)
             assert method is not None
             async with limit:
                 await method(*args)
@@ -118,8 +118,8 @@ class TaskRunner:
             self._fail(task, method, error)
         else:
             self._end(TaskEnd(task.number))
-        if place is not None and not self._stopped:
-            self._context.copy().run(place.ask, records.Hold, -1)
+        if proxy is not None and not self._stopped:
+            self._context.copy().run(proxy.ask, records.Hold, -1)
 
     def _fail(self, task: ClaimedTask, method: object, error: BaseException) -> None:
         if gives_up(error) and getattr(error, "code", None) not in _PASSING_CODES:

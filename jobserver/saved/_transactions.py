@@ -111,8 +111,8 @@ class Transactions(Jobs):
 
     def settle_for_pause(self) -> None:
         """Other code will run meanwhile, and what that does to the room must not be undone."""
-        if self.tap is not None:
-            self.tap.note_pause(self._jobs_this_turn)
+        if self.observer is not None:
+            self.observer.note_pause(self._jobs_this_turn)
         self.settle()
 
     @property

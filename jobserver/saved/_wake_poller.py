@@ -11,9 +11,9 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from jobserver.clients import Answer, Hub, start
 from jobserver.saved._store_client import StoreClient
 from jobserver.saved.store import Page, Store
+from jobserver.sessions import Deferred, Hub, start
 from jobserver.timer import LAST_DATE, from_utc, to_utc
 
 PAGE = 128
@@ -34,7 +34,7 @@ class WakePoller:
         self._polled = hub.is_real  # `look` is then called regularly, so it need not ask when the next job is due
         self.woken: set[str] = set()  # on their way into memory or in it, and wanted by no join or call
         self._starting: set[str] = set()
-        self._space: Answer[None] = Answer()
+        self._space: Deferred[None] = Deferred()
         self._pauses: dict[str, tuple[int, int]] = {}  # for the rooms that have failed: how long, and until when
         self._booked = LAST_DATE
         # Posts have some space of their own, so that they don't wait for a crowd of jobs.
@@ -86,8 +86,8 @@ class WakePoller:
 
     def _go_on(self) -> None:
         if len(self._starting) <= MAX_STARTING // 2:
-            space, self._space = self._space, Answer()
-            space.give(None)
+            space, self._space = self._space, Deferred()
+            space.resolve(None)
 
     def put_off(self, room: str, *, longer: bool) -> None:
         """It could not be woken, or could not commit."""
@@ -120,17 +120,17 @@ class WakePoller:
         if isinstance(next_retry, int) and not self._polled:
             self.book(next_retry)
 
-    def _next_due(self, cursor: Any) -> Answer[Any]:
+    def _next_due(self, cursor: Any) -> Deferred[Any]:
         return self._store.ask(
             partial(
                 Store.due, kinds=self._kinds, now=self._now(), cursor=cursor, most=PAGE, look_ahead=not self._polled
             )
         )
 
-    def _next_addressed(self, cursor: Any, only_ours: bool = False) -> Answer[Any]:
+    def _next_addressed(self, cursor: Any, only_ours: bool = False) -> Deferred[Any]:
         return self._store.ask(lambda store: store.posts.addressed(self._kinds, cursor, PAGE, only_ours=only_ours))
 
-    async def _sweep(self, next_page: Callable[[Any], Answer[Any]], posts: bool, most_woken: float) -> None:
+    async def _sweep(self, next_page: Callable[[Any], Deferred[Any]], posts: bool, most_woken: float) -> None:
         cursor = None
         while not self._hub.stopping:
             if len(self.woken) + PAGE > most_woken:

@@ -3,12 +3,11 @@
 `Server` is public, as `jobserver` exports it. The other names are for the command line, the bot and `Sim`.
 """
 
-from jobserver.server._gate import raise_descriptor_limit
+from jobserver.server._limits import raise_descriptor_limit
 from jobserver.server._loading import BUNDLED_KINDS, load_kinds
 from jobserver.server._reader import ReadBudget, Reader
 from jobserver.server._server import Server, report_unfinished
-from jobserver.server._settings import SettingError, Settings
-from jobserver.server._variables import load_settings
+from jobserver.server._settings import SettingError, Settings, load_settings
 
 __all__ = ["Server"]
 __all__ += ["BUNDLED_KINDS", "ReadBudget", "Reader", "SettingError", "Settings", "load_kinds", "load_settings"]

@@ -12,7 +12,7 @@ from collections import OrderedDict
 from copy import copy
 from math import inf
 
-from jobserver.rooms import BURST_SECONDS, Allowance
+from jobserver.rooms import BURST_SECONDS, TokenBucket
 
 GRANT_SECONDS, MAX_GRANT_BYTES = 1.0, 1024
 CLOSED_SESSIONS_AT_ONCE = 4
@@ -28,39 +28,39 @@ class AddressRateLimit:
         # Two lines more, so that a first line passes at any rate.
         lines = GRANT_SECONDS + 2 / (lines_per_second or inf)
         self._grant = lines, min(GRANT_SECONDS, MAX_GRANT_BYTES / (bytes_per_second or inf))
-        self._paid: OrderedDict[str | None, tuple[float, float]] = OrderedDict()  # the longest unchanged first
+        self._empty_at: OrderedDict[str | None, tuple[float, float]] = OrderedDict()  # the longest unchanged first
 
-    def new_allowance(self, group: str | None, now: float) -> Allowance:
-        allowance = Allowance.of_rates(*self._rates)
-        if _is_owed(paid := self._paid.get(group, _UNUSED), now):
-            allowance.paid = min(paid[0], now - self._grant[0]), min(paid[1], now - self._grant[1])
-        return allowance
+    def new_bucket(self, group: str | None, now: float) -> TokenBucket:
+        bucket = TokenBucket.of_rates(*self._rates)
+        if _is_partly_used(empty_at := self._empty_at.get(group, _UNUSED), now):
+            bucket.empty_at = min(empty_at[0], now - self._grant[0]), min(empty_at[1], now - self._grant[1])
+        return bucket
 
-    def leave(self, group: str | None, allowance: Allowance, now: float) -> None:
+    def leave(self, group: str | None, bucket: TokenBucket, now: float) -> None:
         """A session has gone, or may have. Saying so twice changes nothing."""
-        lines, size = allowance.paid
+        lines, size = bucket.empty_at
         self._note(group, (lines - self._grant[0], size - self._grant[1]), now)
 
     def spend_after_close(
-        self, group: str | None, closed_at: float, allowance: Allowance, now: float, lines: int, size: int
+        self, group: str | None, closed_at: float, bucket: TokenBucket, now: float, lines: int, size: int
     ) -> float:
-        """Like `Allowance.spend`. Beyond what it had left at the close, the address is charged too."""
-        shared = copy(allowance)
-        if (since_close := allowance.spend(closed_at, lines, size)) <= 0.0:
-            self.leave(group, allowance, now)
+        """Like `TokenBucket.spend`. Beyond what it had left at the close, the address is charged too."""
+        context = copy(bucket)
+        if (since_close := bucket.spend(closed_at, lines, size)) <= 0.0:
+            self.leave(group, bucket, now)
             return 0.0
-        shared.paid = self._paid.get(group, _UNUSED)
-        wait = shared.spend(now, lines / CLOSED_SESSIONS_AT_ONCE, size / CLOSED_SESSIONS_AT_ONCE)
-        self._note(group, shared.paid, now)
+        context.empty_at = self._empty_at.get(group, _UNUSED)
+        wait = context.spend(now, lines / CLOSED_SESSIONS_AT_ONCE, size / CLOSED_SESSIONS_AT_ONCE)
+        self._note(group, context.empty_at, now)
         return max(wait, closed_at + since_close - now)
 
-    def _note(self, group: str | None, paid: tuple[float, float], now: float) -> None:
-        if _is_owed(paid, now):
-            before = self._paid.pop(group, _UNUSED)
-            self._paid[group] = max(before[0], paid[0]), max(before[1], paid[1])
-        while self._paid and not _is_owed(next(iter(self._paid.values())), now):
-            self._paid.popitem(last=False)
+    def _note(self, group: str | None, empty_at: tuple[float, float], now: float) -> None:
+        if _is_partly_used(empty_at, now):
+            before = self._empty_at.pop(group, _UNUSED)
+            self._empty_at[group] = max(before[0], empty_at[0]), max(before[1], empty_at[1])
+        while self._empty_at and not _is_partly_used(next(iter(self._empty_at.values())), now):
+            self._empty_at.popitem(last=False)
 
 
-def _is_owed(paid: tuple[float, float], now: float) -> bool:
-    return max(paid) > now - BURST_SECONDS
+def _is_partly_used(empty_at: tuple[float, float], now: float) -> bool:
+    return max(empty_at) > now - BURST_SECONDS

@@ -1,298 +1,200 @@
-"""One socket. It owns the codec and the reader, and closes without losing the last lines."""
+"""One socket, with or without TLS. It moves bytes, and knows nothing of what they say.
+
+It cuts off a peer that is too far behind with reading, and closes without losing the last bytes.
+"""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from enum import Enum, auto
-from functools import partial
-from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jobserver.clients import Client, Deadline, Listener, start
-from jobserver.server._gate import SERVER_FULL, Ticket, address_group
-from jobserver.server._outflow import Outflow
-from jobserver.server._reader import Reader
-from jobserver.server._shared import Shared
 from jobserver.server._sockets import unacknowledged
+from jobserver.server._transport import Transport
+from jobserver.sessions import Deadline, ReplayBuffers
 from jobserver.timer import Job
-from jobserver.wire import DO_BINARY, PACKET_FORMAT, Decoder, Format, LineDecoder, Problem, Text
 
+if TYPE_CHECKING:
+    from jobserver.server._context import ServerContext
+
+HIGH_WATER = 1024  # unsent bytes from which a connection counts as behind
 LINGER_SECONDS = 0.1
 CLOSE_SECONDS = 5.0
-HANDSHAKE_SECONDS, REFUSAL_HANDSHAKE_SECONDS = 10.0, 2.0
-STANDBY_SECONDS = 15.0  # enough for a slow login
 MAX_DISCARDED = 1024 * 1024
+TLS_PIECE = 32 * 1024
 
 
-class Phase(Enum):
-    OPENING = auto()  # it has no client yet, and its input waits
-    SERVING = auto()
-    CLOSING = auto()  # it has no client any more, and its input is discarded
+def _nowhere(data: bytes) -> None:
+    """Stands in for the socket's `write` while there is nobody to write to."""
 
 
-class Connection(Outflow):
-    """A session's socket or, if its ticket is refused, one that is only told why not. It is a `Link`."""
-
+class Connection(Transport, asyncio.BaseProtocol):
     __slots__ = (
-        *("_cause", "_discarded", "_is_lost", "_reader", "_shared", "_throttled", "_timeout", "_watch"),
-        *("address", "format", "phase", "ticket"),
+        *("_cause", "_closing", "_context", "_discarded", "_input_ended", "_is_lost", "_on_open", "_replied"),
+        *("_send", "_socket", "_tls"),
     )
-    resumable = False
 
-    def __init__(self, shared: Shared, decoder: Decoder, address: str) -> None:
-        super().__init__(shared.backlogs)
-        self._shared, self.ticket, self.phase = shared, Ticket(shared.gate), Phase.OPENING
-        self._reader = Reader(self, decoder, shared.hub.timer, shared.read_budget, shared.valve)
-        self.format = decoder.format
-        self.identify(address)
-        self._timeout: Deadline | None = None  # for a handshake, then for idling, and last for closing
-        self._watch: Job | None = None  # for the last bytes to leave
-        self._cause: str | None = None  # why it is closing
-        self._throttled, self._is_lost, self._discarded = False, False, 0
-        shared.connections.add(self)
-        shared.gate.sockets += 1
+    def __init__(self, context: ServerContext) -> None:
+        self._context = context
+        self._on_open: Callable[[], None] | None = None
+        self._socket: Any = None  # the event loop's transport
+        self._tls: TlsQueue | None = None
+        # While the peer keeps up, `write` is the socket's own method, so a flush's write costs no check.
+        self.write = self._send = _nowhere
+        self._replied: int | None = None  # bytes since it fell behind
+        self._discarded: int | None = None  # bytes since `discard_input`
+        self._closing: tuple[Deadline, Job] | None = None
+        self._cause, self._input_ended, self._is_lost = "dropped", False, False
+        context.limits.sockets += 1
 
-    def identify(self, address: str) -> None:
-        """Claim a place for a client at this address."""
-        shared, self.address = self._shared, address
-        group = None if shared.settings.trusts(address) else address_group(address)
-        self.ticket.claim(group, standby=shared.hub.directory.expects_returns(self.format))
+    def when_open(self, callback: Callable[[], None]) -> None:
+        self._on_open = callback
 
-    @property
-    def handshake_seconds(self) -> float:
-        """For each of a PROXY header, TLS and an HTTP request."""
-        return REFUSAL_HANDSHAKE_SECONDS if self.ticket.is_refused else HANDSHAKE_SECONDS
-
-    # From the transport
+    # From the event loop
 
     def connection_made(self, transport: Any) -> None:
-        super().connection_made(transport)
-        self._open()
-
-    def _open(self) -> None:
-        if self.ticket.is_refused and (refusal := self.ticket.refusal):
-            self.turn_away(refusal.code, refusal.line)
-        else:
-            start(self._serve(), self._fail)
-
-    async def _serve(self) -> None:
-        session_id = await self._shared.hub.directory.new_id()
-        if self.phase is not Phase.OPENING:
-            return
-        if isinstance(session_id, Problem):
-            self.turn_away(session_id.code, session_id.line)
-            return
-        hub, settings = self._shared.hub, self._shared.settings
-        self.phase = Phase.SERVING
-        allowance = self._shared.address_rate.new_allowance(self.ticket.group, monotonic())
-        client = self._reader.listener = Client(hub, self, session_id, allowance)
-        if refusal := self.ticket.refusal:
-            client.bar(refusal._replace(fatal=True), STANDBY_SECONDS)
-        if self.format is not PACKET_FORMAT:
-            negotiates = isinstance(self._reader.decoder, LineDecoder) and not settings.no_negotiate
-            self.reply(DO_BINARY * negotiates + self.format.encode(Text(_greeting(client))))
-        if settings.idle_timeout:
-            self._timeout = hub.patience.deadline(settings.idle_timeout, self._idle)
-        client.do(client.arrive)
-
-    def _fail(self, error: BaseException) -> None:
-        self._shared.hub.report_fault(error)
-        self.abort("dropped")
+        self._socket, self._tls = transport, None if transport.can_write_eof() else TlsQueue(transport)
+        self.write = self._send = (self._tls or transport).write
+        transport.set_write_buffer_limits(min(HIGH_WATER, self._context.backlogs.max_each))
+        on_open, self._on_open = self._on_open, None
+        if on_open is not None and not self._is_lost:
+            on_open()
 
     def data_received(self, data: bytes) -> None:
-        listener = self._reader.listener
-        if self._cause is not None or (listener and listener.ending) or self._shared.stopping:
-            self._discarded += len(data)
-            if self._discarded > MAX_DISCARDED:
-                self.pause_reading()
-            return
-        if self._timeout is not None:
-            self._note_activity(self._timeout, data)
-        self._reader.receive(data)
-
-    def _note_activity(self, idling: Deadline, data: bytes) -> None:
-        idling.restart()
+        self.handler.receive(data) if self._discarded is None else self._discard(len(data))
 
     def eof_received(self) -> bool:
+        self._input_ended = True
         if self._tls:
             self._tls.hold_nothing()
-        self._note_peer_closed()
-        self._reader.end_of_input()
+        self.handler.input_ended()
         # Stay open for the answers to what it sent. TLS has no half-closed state.
-        return self.phase is not Phase.CLOSING and not self._tls
+        return self._send is not _nowhere and not self._tls
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.finish("dropped")
+        self.lose(self._cause)
 
-    # From the listener
+    def pause_writing(self) -> None:
+        self._replied = 0
+        if self._tls:
+            self._tls.paused = True
+        if self._send is not _nowhere:
+            self.write = self._write_behind
+        self._context.backlogs.update(self)
 
-    def use_format(self, format: Format) -> None:
-        self.format = self._reader.decoder.format = format
+    def resume_writing(self) -> None:
+        self._replied, self.write = None, self._send
+        self._context.backlogs.forget(self)
+        if self._tls:
+            self._tls.resume()
 
-    def serve(self, listener: Listener) -> None:
-        self._reader.listener = listener
-        if self.ticket.on_standby and self._shared.gate.is_full:  # the place that it has freed is on another node
-            self.reply(self.format.encode(Text(SERVER_FULL.line)))
-            self._hang_up(SERVER_FULL.code)
-        else:
-            self.ticket.confirm()
-
-    def untied(self) -> Connection:
-        return self
-
-    def resume_input(self) -> None:
-        self._reader.pump()
-
-    def after_input(self, callback: Callable[[], object]) -> None:
-        self._reader.after_input(callback)
+    # Reading
 
     def pause_reading(self) -> None:
-        if not (self._is_lost or self._transport.is_closing()):
-            self._transport.pause_reading()
+        if self._is_open:
+            self._socket.pause_reading()
 
     def resume_reading(self) -> None:
-        if not (self._is_lost or self._transport.is_closing()):
-            self._transport.resume_reading()
+        if self._is_open:
+            self._socket.resume_reading()
 
-    def throttled(self, listener: Listener) -> None:
-        if not self._throttled:
-            self._throttled = True
-            self._shared.count_throttled(listener)
-            self._charge_address()  # it may have closed already, behind the input that waits
+    def discard_input(self) -> None:
+        self._discarded = self._discarded or 0
 
-    def cut(self, cause: str) -> None:
-        self._hang_up(cause)
-        self._part()
+    def _discard(self, size: int) -> None:
+        self._discarded = (self._discarded or 0) + size
+        if self._discarded > MAX_DISCARDED:
+            self.pause_reading()
 
-    def close(self, cause: str) -> None:
-        self._hang_up(cause)
-        self._stop_input()
-        self.ticket.release()
+    # Writing
 
-    def _part(self) -> None:
-        listener = self._reader.listener
-        self._stop_input()
-        if listener is not None:
-            listener.disconnected()
-
-    def _stop_input(self) -> None:
-        self._reader.stop()
-        if self._is_lost:
-            self._shared.connections.discard(self)
-
-    def _hang_up(self, cause: str) -> None:
-        """Send what is left, then close. Abort if that can't finish."""
-        if self.phase is Phase.CLOSING:
+    def reply(self, data: bytes) -> None:
+        if self._send is _nowhere or self._socket.is_closing():
             return
-        if farewell := self._farewell(cause):
-            self.reply(farewell)
-        self._stop(cause)
-        transport = self._transport
-        hub, longest = self._shared.hub, max(CLOSE_SECONDS, self._shared.settings.shutdown_timeout)
-        self._timeout = hub.patience.deadline(longest, transport.abort)
-        self._watch = hub.timer.every(LINGER_SECONDS, self._linger)
-        if transport.is_closing():
+        try:
+            # One large flush is no backlog yet, so a reply just after it must not cut the peer off.
+            if self._replied is not None and self._replied <= self._context.backlogs.max_each:
+                self._replied += len(data)
+                self._send(data)
+                self._context.backlogs.update(self)
+            else:
+                self.write(data)
+        except RuntimeError:
+            pass  # uvloop, for a TLS connection that was reset a moment ago
+
+    def unsent(self) -> int:
+        return int(self._socket.get_write_buffer_size()) + (len(self._tls.waiting) if self._tls else 0)
+
+    def _write_behind(self, data: bytes) -> None:
+        if self.unsent() > self._context.backlogs.max_each:
+            self.abort("backlog")
+        else:
+            self._send(data)
+            self._context.backlogs.update(self)
+
+    # Closing
+
+    def close(self) -> None:
+        """It aborts if the last bytes can't be delivered in time."""
+        if self._send is _nowhere:
             return
-        if self._reader.ended:
-            transport.close()
+        self.write = self._send = _nowhere
+        self.discard_input()
+        hub, longest = self._context.hub, max(CLOSE_SECONDS, self._context.settings.shutdown_timeout)
+        self._closing = (
+            hub.timeouts.deadline(longest, self._socket.abort),
+            hub.timer.every(LINGER_SECONDS, self._linger),
+        )
+        if self._socket.is_closing():
+            return
+        if self._input_ended:
+            self._socket.close()
             return
         # Input that meets a closed socket resets it, and what has not been delivered is lost. So read on.
         self.resume_reading()
         if not self._tls:
             with suppress(OSError):  # it is lost already, and we are about to hear so
-                transport.write_eof()
-
-    def _farewell(self, cause: str) -> bytes:
-        return self._reader.decoder.farewell(cause)
-
-    # From the server
-
-    def turn_away(self, cause: str, line: str) -> None:
-        self.reply(self.format.encode(Text(line)))
-        self.close(cause)
+                self._socket.write_eof()
 
     def abort(self, cause: str) -> None:
-        self._stop(cause)
-        if self._is_lost:
-            self._part()
-        else:
-            super().abort(cause)
+        if self._send is not _nowhere:
+            self._cause = cause
+        self._stop()
+        self.lose(cause) if self._socket is None else self._socket.abort()
 
-    def finish(self, cause: str) -> None:
-        """The socket is gone. What has been read from it still runs."""
-        if self._is_lost:
-            return
-        self._is_lost = True
-        self._shared.gate.sockets -= 1
-        self._stop(cause)
-        self._drop_output()
-        if not self.has_input:
-            self._part()
-        elif not self._reader.ended:  # else the listener comes to the end by itself
-            self._note_peer_closed()
-            self._reader.after_input(self._part)
+    def lose(self, cause: str) -> None:
+        """The socket is gone, or never got through its handshakes."""
+        if not self._is_lost:
+            self._is_lost = True
+            self._context.limits.sockets -= 1
+            self._stop()
+            self.handler.transport_closed(cause)
 
     @property
-    def has_input(self) -> bool:
-        """Whether some waits that can still run."""
-        listener = self._reader.listener
-        return not (self._reader.is_idle or listener is None or listener.ending)
+    def _is_open(self) -> bool:
+        return not (self._is_lost or self._socket.is_closing())
 
-    def ignore_rate(self) -> None:
-        self._reader.ignore_rate()
-
-    def _cancel_timeout(self) -> None:
-        for each in (self._timeout, self._watch):
-            if each is not None:
-                each.cancel()
-        self._timeout = self._watch = None
-
-    def _stop(self, cause: str) -> None:
-        self._take_no_more()
-        self._cancel_timeout()
-        if self.phase is not Phase.CLOSING:
-            if self.phase is Phase.OPENING:
-                self.ticket.release()
-            self.phase, self._cause = Phase.CLOSING, cause
-            self._shared.count_disconnect(cause, self._reader.listener)
-            self._charge_address()
-
-    def _note_peer_closed(self) -> None:
-        if not (self._reader.ended or self._shared.stopping):
-            self._charge_address()
-            self._reader.spend = partial(self._shared.address_rate.spend_after_close, self.ticket.group, monotonic())
-
-    def _charge_address(self) -> None:
-        if (listener := self._reader.listener) and listener.allowance:
-            self._shared.address_rate.leave(self.ticket.group, listener.allowance, monotonic())
+    def _stop(self) -> None:
+        self.write = self._send = _nowhere
+        self.discard_input()
+        self._context.backlogs.forget(self)
+        if self._tls:
+            self._tls.waiting.clear()
+        for each in self._closing or ():
+            each.cancel()
+        self._closing = None
 
     def _linger(self) -> None:
-        transport = self._transport
-        if not self.unsent() and not unacknowledged(transport.get_extra_info("socket")):
-            if not transport.is_closing():
-                transport.close()
-            elif not self._reader.ended:  # after that, TLS may have output that `unsent` can't see
-                transport.abort()  # TLS would wait for the peer's goodbye
-
-    def _idle(self) -> None:
-        listener, seconds = self._reader.listener, self._shared.settings.idle_timeout
-        assert listener is not None and seconds and self._timeout is not None
-        if self._is_waiting_for_us:
-            self._timeout.restart()
-        else:
-            text = f"nothing came from you for {seconds:g} s; send /ping to stay"
-            listener.handle(Problem("idle_timeout", text, fatal=True, only_connection=True))
-
-    @property
-    def _is_waiting_for_us(self) -> bool:
-        reader = self._reader
-        return bool(not reader.is_idle or (reader.listener and reader.listener.busy))
+        if not self.unsent() and not unacknowledged(self._socket.get_extra_info("socket")):
+            if not self._socket.is_closing():
+                self._socket.close()
+            elif not self._input_ended:  # after that, TLS may have output that `unsent` can't see
+                self._socket.abort()  # TLS would wait for the peer's goodbye
 
 
 class PlainConnection(Connection, asyncio.BufferedProtocol):
-    """One without TLS. Its reads are small, so that little waits here once reading is paused.
+    """One without TLS. Its reads are small, so that little has been read once reading is paused.
 
     TLS has large buffers of its own, and at the end of its input it would make only one last read.
     """
@@ -300,15 +202,81 @@ class PlainConnection(Connection, asyncio.BufferedProtocol):
     __slots__ = ()
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._shared.read_buffer
+        return self._context.read_buffer
 
     def buffer_updated(self, nbytes: int) -> None:
-        self.data_received(self._shared.read_buffer[:nbytes].tobytes())
+        if self._discarded is None:
+            self.handler.receive(self._context.read_buffer[:nbytes].tobytes())
+        else:
+            self._discard(nbytes)
 
 
-def _greeting(client: Client) -> str:
-    if client.barrier is None:
-        return f"* Welcome, {client.name}. You are in the lobby; type /help for commands."
-    if client.barrier.fatal:
-        return f"* Welcome, {client.name}. There is no place for you, unless you have a session to go back to."
-    return f"* Welcome, {client.name}. Log in with /login CREDENTIAL."
+class TlsQueue:
+    """Output on its way into TLS.
+
+    Whenever the socket can take more, an event loop's TLS layer passes on all that it has, to a buffer beneath it whose
+    size can't be asked. A backlog would vanish there. So TLS is given a piece at a time, and the rest waits here.
+    """
+
+    __slots__ = ("_holds", "_transport", "paused", "waiting")
+
+    def __init__(self, transport: Any) -> None:
+        self._transport, self.waiting, self.paused = transport, bytearray(), False
+        self._holds = True
+
+    def write(self, data: bytes) -> None:
+        self.waiting += data
+        self._pass_on()
+
+    def resume(self) -> None:
+        self.paused = False
+        self._pass_on()
+
+    def hold_nothing(self) -> None:
+        """TLS is about to close, and takes nothing after that."""
+        self._holds = False
+        self._pass_on()
+
+    def _pass_on(self) -> None:
+        while self.waiting and not ((self.paused and self._holds) or self._transport.is_closing()):
+            piece = self.waiting[: TLS_PIECE if self._holds else None]
+            del self.waiting[: len(piece)]
+            self._transport.write(piece)
+
+
+class Backlogs:
+    """Limits the output that all peers together have not read. Only connections that are behind appear here.
+
+    Output that is kept for a resume gets only what is left of the total, so it is the first to go.
+    """
+
+    def __init__(self, max_each: int, max_total: int, buffers: ReplayBuffers) -> None:
+        self.max_each = max_each
+        self._max_total, self._buffers, buffers.budget = max_total, buffers, max_total
+        self._sizes: dict[Connection, int] = {}
+        self._trimming = False
+        self.total = 0  # an upper bound, as sockets drain unseen
+
+    def update(self, connection: Connection) -> None:
+        size = connection.unsent()
+        self._add(size - self._sizes.get(connection, 0))
+        self._sizes[connection] = size
+        if self.total > self._max_total and not self._trimming:
+            self._trimming = True
+            asyncio.get_running_loop().call_soon(self._trim)  # not from inside a transport's write
+
+    def forget(self, connection: Connection) -> None:
+        self._add(-self._sizes.pop(connection, 0))
+
+    def _add(self, size: int) -> None:
+        self.total += size
+        self._buffers.budget = self._max_total - self.total
+        self._buffers.fit()
+
+    def _trim(self) -> None:
+        for connection in list(self._sizes):
+            self.update(connection)
+        largest_last = sorted(self._sizes, key=self._sizes.__getitem__)
+        while self.total > self._max_total:
+            largest_last.pop().abort("total_backlog")
+        self._trimming = False

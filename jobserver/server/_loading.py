@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from jobserver.clients import Authenticate, checked_kinds
 from jobserver.games import Arena, Chat
 from jobserver.rooms import Room, RoomFactory
 from jobserver.server._settings import SettingError
+from jobserver.sessions import Authenticate, checked_kinds
 
 BUNDLED_KINDS: dict[str, type[Room]] = {"chat": Chat, "arena": Arena}
 

@@ -1,7 +1,7 @@
-"""Gives a connection's input to its listener, usually a client, one event at a time.
+"""The half of a link that reads: it decodes bytes, and gives them to its receiver one event at a time.
 
-Input waits here, as bytes, while the listener is busy with a command or over its rate, and while the valve is shut.
-Reading goes on meanwhile, within a budget, so that it is known what came when, and a close loses nothing.
+Input waits here, as bytes, while the receiver is busy with a command or over its rate, and while the server is
+overloaded. Reading goes on meanwhile, within a budget, so that it is known what came when, and a close loses nothing.
 """
 
 from __future__ import annotations
@@ -10,13 +10,13 @@ from collections import deque
 from collections.abc import Callable
 from math import inf
 from time import monotonic
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
-from jobserver.clients import Listener
-from jobserver.rooms import Allowance
-from jobserver.server._valve import Valve
+from jobserver.rooms import TokenBucket
+from jobserver.server._load_shedder import LoadShedder
+from jobserver.sessions import Deadline, Link, Receiver
 from jobserver.timer import Job, Timer
-from jobserver.wire import Decoder, Event, Packet, Problem, Text
+from jobserver.wire import Decoder, Event, Format, Packet, Problem, Text
 
 TURN_SECONDS = 0.002  # then other clients get the loop
 SHORTEST_WAIT = 0.01
@@ -25,48 +25,41 @@ READ_OVERHEAD = 128  # what keeping one read costs, besides its bytes
 LATE_SECONDS = 1.0
 TOO_FAST = Problem("too_fast", "your input is over this room's rate, and runs over a second late; send less often")
 
-# The events that a turn at a shut valve is good for. A room's members split the larger figure, so that a small room,
-# whose lines cost little, keeps up while the busy ones are slowed.
+# The events that one turn is good for during an overload. A room's members split the larger figure, so that a small
+# room, whose lines cost little, keeps up while the busy ones are slowed.
 SHARE_OF_A_CLIENT, SHARE_OF_A_ROOM = 2, 20
 
-# Charges an allowance for lines and bytes at a time, and gives the seconds for which they must wait.
-Spend: TypeAlias = Callable[[Allowance, float, int, int], float]
-
-
-class Source(Protocol):
-    def pause_reading(self) -> None: ...
-
-    def resume_reading(self) -> None: ...
-
-    def reply(self, data: bytes) -> None: ...
-
-    def throttled(self, listener: Listener) -> None: ...
+# Takes tokens for lines and bytes at a time, and gives the seconds for which they must wait.
+Spend: TypeAlias = Callable[[TokenBucket, float, int, int], float]
 
 
 class ReadBudget:
-    """What all of a server's readers may still take in ahead of their listeners."""
+    """What all of a server's readers may still take in ahead of their receivers."""
 
     def __init__(self) -> None:
         self.left = MAX_TOTAL_AHEAD
 
 
-class Reader:
+class Reader(Link):
     __slots__ = (
-        *("_ahead", "_arrived", "_behind_since", "_budget", "_deferred", "_pumping", "_queue", "_retry", "_share"),
-        *("_source", "_timer", "_told", "_valve", "decoder", "ended", "held", "is_idle", "listener", "paused", "spend"),
+        *("_ahead", "_arrived", "_behind_since", "_budget", "_held", "_next", "_paused", "_queue", "_retry"),
+        *("_running", "_share", "_shedder", "_timer", "_told", "decoder", "ended", "idle_deadline", "is_idle"),
+        *("receiver", "spend"),
     )
 
     def __init__(
-        self, source: Source, decoder: Decoder, timer: Timer, budget: ReadBudget, valve: Valve | None = None
+        self, decoder: Decoder, address: str, timer: Timer, budget: ReadBudget, shedder: LoadShedder | None = None
     ) -> None:
-        """With no valve, as in a `Sim`, it never waits for other work."""
-        self._source, self.decoder, self._timer, self._budget, self._valve = source, decoder, timer, budget, valve
-        self.listener: Listener | None = None
-        self.spend: Spend = Allowance.spend
+        """With no shedder, as in a `Sim`, it never waits for other work."""
+        super().__init__(decoder.format, address)
+        self.decoder, self._timer, self._budget, self._shedder = decoder, timer, budget, shedder
+        self.receiver: Receiver | None = None
+        self.spend: Spend = TokenBucket.spend
+        self.idle_deadline: Deadline | None = None  # each read restarts it
         self.is_idle = True  # no input waits, except the start of a line or packet
-        self.held = False  # until `_retry` comes, or its turn at the valve
-        self.ended = self.paused = self._pumping = False
-        self._deferred: Event | None = None  # it is paid for, and waits for `_retry`
+        self._held = False  # until `_retry` comes, or its turn at the shedder
+        self.ended = self._paused = self._running = False
+        self._next: Event | None = None  # its tokens are taken, and it waits for `_retry`
         self._retry: Job | None = None
         self._share = 0
         # Behind the decoder's bytes: later reads with their times, and the callbacks of `after_input`.
@@ -76,49 +69,44 @@ class Reader:
         self._behind_since, self._told = inf, False
 
     def receive(self, data: bytes) -> None:
-        listener, valve, now = self.listener, self._valve, monotonic()
-        if not self.is_idle:
-            self._count(len(data) + READ_OVERHEAD)
-            self._enqueue((now, data))
-        elif (
-            listener
-            and not listener.busy
-            and (valve is None or now < valve.open_until)
-            and (line := self.decoder.plain_line(data))
-        ):  # most reads
-            if not (allowance := listener.allowance) or (wait := allowance.spend(now, 1, len(data))) <= 0.0:
-                listener.handle(line)
-                return
-            self.is_idle, self._arrived = False, now
-            self._defer(listener, line, now, wait)
-        else:
-            self.is_idle, self._arrived = False, now
-            self.decoder.feed(data)
-        self.pump()
-        waits_at_valve = self.held and self._retry is None
-        if not (self.is_idle or self.paused) and (waits_at_valve or self._ahead > MAX_AHEAD or self._budget.left < 0):
-            self.paused = True
-            self._source.pause_reading()
-
-    def after_input(self, callback: Callable[[], object]) -> None:
-        """Call it once all that has been read by now has been passed on, or dropped by `stop`."""
+        if self.idle_deadline is not None and not self.decoder.is_keepalive(data):
+            self.idle_deadline.restart()
         if self.is_idle:
-            callback()
+            self.is_idle, self._arrived = False, monotonic()
+            self.decoder.feed(data)
         else:
-            self._enqueue(callback)
+            self._count(len(data) + READ_OVERHEAD)
+            self._enqueue((monotonic(), data))
+        self.resume_input()
+        if not (self.is_idle or self._paused):
+            waits_at_shedder = self._held and self._retry is None
+            if waits_at_shedder or self._ahead > MAX_AHEAD or self._budget.left < 0:
+                self._paused = True
+                self._pause_reading()
 
     def end_of_input(self) -> None:
         self.ended, self.is_idle = True, False
-        self.pump()
+        self.resume_input()
+
+    @property
+    def has_input(self) -> bool:
+        """Whether some waits that can still run."""
+        return not (self.is_idle or self.receiver is None or self.receiver.ending)
+
+    @property
+    def is_waiting_for_us(self) -> bool:
+        """If so, the client's silence is not its own doing."""
+        return not self.is_idle or (self.receiver is not None and not self.receiver.takes_input)
 
     def ignore_rate(self) -> None:
-        self.spend = lambda allowance, now, lines, size: 0.0
+        self.spend = lambda bucket, now, lines, size: 0.0
         if self._retry is not None and self._retry.cancel():
-            self._resume()
+            self._go_on()
 
     def stop(self) -> None:
+        """Drop the input that waits, and forget the receiver."""
         queue, self._queue, self.is_idle = self._queue, None, True
-        self.listener = self._deferred = None
+        self.receiver = self._next = None
         self.decoder.discard()
         self._count(-self._ahead)
         if self._retry is not None:
@@ -127,41 +115,89 @@ class Reader:
             if callable(item):
                 item()
 
-    def pump(self) -> None:
-        """Let through all that may pass."""
-        if self._pumping or self.held or self.is_idle:
-            return
-        self._pumping = True
-        try:
-            self._let_through()
-        finally:
-            self._pumping = False
+    # As a link
 
-    def _let_through(self) -> None:
-        decoder, valve, turn_ends = self.decoder, self._valve, monotonic() + TURN_SECONDS
-        has_passed_any = False
-        # Each event may bring another listener.
-        while (listener := self.listener) and not (listener.ending or listener.busy):
-            event, self._deferred = self._deferred, None
-            if event is None:
-                now = monotonic()
-                if valve and decoder.waiting and has_passed_any and now > turn_ends:
-                    return self._come_back(0.0)
-                if valve and decoder.waiting and valve.is_shut(now):
-                    if not self._share:
-                        self.held = True
-                        return valve.wait(self._take_turn)
-                    self._share -= 1
-                if (event := decoder.next()) is None:
-                    if self._refill():
-                        continue
+    def use_format(self, format: Format) -> None:
+        self.format = self.decoder.format = format
+
+    def serve(self, receiver: Receiver) -> None:
+        self.receiver = receiver
+
+    def after_input(self, callback: Callable[[], object]) -> None:
+        callback() if self.is_idle else self._enqueue(callback)
+
+    def resume_input(self) -> None:
+        """Pass on all that may pass."""
+        if self._running or self._held or self.is_idle:
+            return None
+        decoder, shedder, began = self.decoder, self._shedder, monotonic()
+        self._running, now = True, began
+        try:
+            while (receiver := self.receiver) and receiver.takes_input:  # each event may bring another receiver
+                event, self._next = self._next, None
+                if event is None:
+                    is_late = shedder is not None and (now > shedder.clear_until or now > began + TURN_SECONDS)
+                    if is_late and decoder.waiting and self._give_way(now, began):
+                        return None
+                    if (event := decoder.next()) is None:
+                        if self._refill():
+                            continue
+                        return self._become_idle()
+                    is_line = isinstance(event, (str, Packet, Problem))
+                    if receiver.bucket and (wait := self.spend(receiver.bucket, now, is_line, decoder.used)) > 0.0:
+                        return self._delay(receiver, event, now, wait)
+                self.reply(event) if isinstance(event, bytes) else receiver.handle(event)
+                if not (decoder.waiting or self._queue or self.ended):
                     return self._become_idle()
-                is_line = isinstance(event, (str, Packet, Problem))
-                if listener.allowance and (wait := self.spend(listener.allowance, now, is_line, decoder.used)) > 0.0:
-                    return self._defer(listener, event, now, wait)
-            self._source.reply(event) if isinstance(event, bytes) else listener.handle(event)
-            has_passed_any = True
-        return None
+                now = monotonic()
+        finally:
+            self._running = False
+
+    # What a subclass with a transport does
+
+    def _pause_reading(self) -> None: ...
+
+    def _resume_reading(self) -> None: ...
+
+    def _throttled(self, receiver: Receiver) -> None:
+        """The receiver's rate is holding an event back."""
+
+    # Waiting
+
+    def _give_way(self, now: float, began: float) -> bool:
+        """True if it has to wait, for other clients or for the rooms."""
+        assert self._shedder is not None
+        if now > began + TURN_SECONDS:
+            self._come_back(0.0)
+        elif self._shedder.is_overloaded(now):
+            if self._share:
+                self._share -= 1
+            else:
+                self._held = True
+                self._shedder.wait(self._take_turn)
+        return self._held
+
+    def _delay(self, receiver: Receiver, event: Event, now: float, wait: float) -> None:
+        self._next, self._behind_since = event, min(self._behind_since, now)
+        self._come_back(max(wait, SHORTEST_WAIT))
+        self._throttled(receiver)
+        if not self._told and now + wait - max(self._arrived, self._behind_since) >= LATE_SECONDS:
+            self._told = True
+            receiver.send_now(Text(TOO_FAST.line))
+
+    def _come_back(self, delay: float) -> None:
+        self._held, self._retry = True, self._timer.after(delay, self._go_on)
+
+    def _take_turn(self) -> None:
+        if self.receiver is not None:
+            self._share = max(SHARE_OF_A_CLIENT, SHARE_OF_A_ROOM // self.receiver.neighbours)
+            self._go_on()
+
+    def _go_on(self) -> None:
+        self._held, self._retry = False, None
+        self.resume_input()
+
+    # The bytes that wait
 
     def _refill(self) -> bool:
         """The decoder has run dry. False if there is nothing more."""
@@ -178,19 +214,11 @@ class Reader:
 
     def _become_idle(self) -> None:
         self.is_idle, self._queue = True, None
-        if self.paused:  # more may wait in the kernel, so it has not caught up
-            self.paused = False
-            self._source.resume_reading()
+        if self._paused:  # more may wait in the kernel, so it has not caught up
+            self._paused = False
+            self._resume_reading()
         else:
             self._behind_since, self._told = inf, False
-
-    def _defer(self, listener: Listener, event: Event, now: float, wait: float) -> None:
-        self._deferred, self._behind_since = event, min(self._behind_since, now)
-        self._come_back(max(wait, SHORTEST_WAIT))
-        self._source.throttled(listener)
-        if not self._told and now + wait - max(self._arrived, self._behind_since) >= LATE_SECONDS:
-            self._told = True
-            listener.send_now(Text(TOO_FAST.line))
 
     def _enqueue(self, item: tuple[float, bytes] | Callable[[], object]) -> None:
         if self._queue is None:  # an empty deque is large, beside the rest of a session
@@ -200,15 +228,3 @@ class Reader:
     def _count(self, size: int) -> None:
         self._ahead += size
         self._budget.left -= size
-
-    def _come_back(self, delay: float) -> None:
-        self.held, self._retry = True, self._timer.after(delay, self._resume)
-
-    def _take_turn(self) -> None:
-        if self.listener is not None:
-            self._share = max(SHARE_OF_A_CLIENT, SHARE_OF_A_ROOM // self.listener.neighbours)
-            self._resume()
-
-    def _resume(self) -> None:
-        self.held, self._retry = False, None
-        self.pump()

@@ -13,22 +13,20 @@ from typing import TYPE_CHECKING, Any, Self
 
 from jobserver import _log
 from jobserver._tasks import run_to_the_end
-from jobserver.clients import Directory, Hub, OpenRooms, QuietLobby, calls, checked_kinds, saved_kinds
 from jobserver.recording import Folder, Recorders, RecordingWriter
 from jobserver.rooms import CallError, Room, RoomFactory, Stopwatch, checked_request
 from jobserver.saved import RoomLoader, ThreadWorker, check_state_types, open_store
 from jobserver.server._address_rate import AddressRateLimit
-from jobserver.server._backlog import Backlogs
-from jobserver.server._gate import Gate
-from jobserver.server._listener import Listener
+from jobserver.server._connection import Backlogs
+from jobserver.server._context import ServerContext
+from jobserver.server._limits import ConnectionLimits
+from jobserver.server._listener import Listener, Port, stream_port
+from jobserver.server._load_shedder import LoadShedder
 from jobserver.server._loading import BUNDLED_KINDS, load_authenticate, load_kinds
-from jobserver.server._ports import stream_port, web_port
-from jobserver.server._settings import SettingError, Settings
-from jobserver.server._shared import Shared
+from jobserver.server._settings import SettingError, Settings, load_settings, service_links
 from jobserver.server._shutdown import report_skipped, shut_down
 from jobserver.server._sockets import listen, tls_context
-from jobserver.server._valve import Valve
-from jobserver.server._variables import load_settings, service_links
+from jobserver.sessions import Directory, Hub, OpenRooms, QuietLobby, calls, checked_kinds, saved_kinds
 from jobserver.timer import JobTimer
 
 if TYPE_CHECKING:
@@ -57,7 +55,7 @@ class Server:
         if isinstance(spec := self._settings.authenticate, str):
             self._settings = replace(self._settings, authenticate=load_authenticate(spec))
         self._ports: dict[str, int] = {}
-        self._shared: Shared | None = None
+        self._context: ServerContext | None = None
         self._parts: AsyncExitStack | None = None
         self._stopped = asyncio.Event()
 
@@ -81,7 +79,7 @@ class Server:
     @property
     def rooms(self) -> Mapping[str, Room]:
         """This process's open rooms, by name. A saved room is `kind:name`, and is here only while it is awake."""
-        return OpenRooms(self._shared.hub.rooms if self._shared else {})
+        return OpenRooms(self._context.hub.rooms if self._context else {})
 
     async def call_room(
         self, target: str, method: str, *args: Any, create: bool = True, request_id: str | None = None
@@ -115,9 +113,9 @@ class Server:
                 yield room
 
     def _running_hub(self) -> Hub:
-        if self._parts is None or self._shared is None:
+        if self._parts is None or self._context is None:
             raise CallError("unavailable", "the server is not running; call this inside `async with server`")
-        return self._shared.hub
+        return self._context.hub
 
     def _saved_rooms(self) -> RoomLoader:
         if not isinstance(loader := self._running_hub().saved, RoomLoader):
@@ -145,8 +143,8 @@ class Server:
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        if self._parts is not None and self._shared is not None:
-            self._shared.stopping = True
+        if self._parts is not None and self._context is not None:
+            self._context.stop_reading()
             try:
                 await run_to_the_end(self._parts.aclose())
             finally:
@@ -172,14 +170,17 @@ class Server:
 
         kinds = self._kinds or BUNDLED_KINDS
         cluster = _cluster(settings)
-        directory, terms = cluster or Directory(), settings.terms()
-        hub = Hub(JobTimer.instance(), kinds, settings.flush_interval, settings.max_rooms, directory, terms)
+        directory, auth = cluster or Directory(), settings.auth()
+        hub = Hub(JobTimer.instance(), kinds, settings.flush_interval, settings.max_rooms, directory, auth)
         hub.max_rate = settings.max_rate
         hub.scheduler.stopwatch = Stopwatch(settings.slow_job)
-        backlogs = Backlogs(settings.max_backlog, settings.max_total_backlog, hub.tapes)
+        backlogs = Backlogs(settings.max_backlog, settings.max_total_backlog, hub.buffers)
         first_rate = QuietLobby.max_rate if settings.max_rate is None else settings.max_rate
-        gate, rate = Gate(settings, directory.count_relayed), AddressRateLimit(first_rate, settings.max_byte_rate)
-        shared = self._shared = Shared(settings, hub, gate, backlogs, Valve(hub), rate)
+        limits, rate = (
+            ConnectionLimits(settings, directory.count_relayed),
+            AddressRateLimit(first_rate, settings.max_byte_rate),
+        )
+        context = self._context = ServerContext(settings, hub, limits, backlogs, LoadShedder(hub), rate)
         loader = None
         if saved_kinds(kinds):
             store = await asyncio.to_thread(open_store, settings.store)
@@ -188,27 +189,29 @@ class Server:
             loader = hub.saved = RoomLoader(hub, ThreadWorker(store), settings.max_state)
             parts.callback(loader.close)
         if settings.record is not None:
-            writer = shared.recordings = RecordingWriter(await _open_folder(Path(settings.record), settings.max_record))
+            writer = context.recordings = RecordingWriter(
+                await _open_folder(Path(settings.record), settings.max_record)
+            )
             parts.callback(writer.close)
             hub.on_open.append(Recorders(writer, settings.flush_interval, list(saved_kinds(kinds))).begin)
         if metrics:
             from jobserver.server.monitor._http import Monitor
 
-            parts.push_async_callback(Monitor(shared, metrics).close)
+            parts.push_async_callback(Monitor(context, metrics).close)
         parts.callback(hub.timer.script(hub.watch_date()).cancel)
-        parts.callback(hub.patience.stop)
+        parts.callback(hub.timeouts.stop)
         if cluster:
             parts.push_async_callback(cluster.stop)
             await cluster.start(hub)
-        parts.push_async_callback(shut_down, shared)
+        parts.push_async_callback(shut_down, context)
         hub.open_lobby()
         if loader:
             loader.start()
-        ports = {sock: stream_port(shared, packets=sock in packets, tls=bool(tls)) for sock in lines + packets}
+        ports = {sock: stream_port(context, packets=sock in packets) for sock in lines + packets}
         if web:
-            ports |= dict.fromkeys(web, web_port(shared, parts, tls=bool(tls)))
+            ports |= dict.fromkeys(web, _web_port(context, parts))
         for sock, port in ports.items():
-            parts.push_async_callback(Listener(shared, sock, tls, port).close)
+            parts.push_async_callback(Listener(context, sock, tls, port).close)
         _log.log("info", "listening", host=settings.host, **self._ports, tls=bool(tls), loop=running)
 
     def _listen(self, parts: AsyncExitStack, name: str, host: str, reuse_port: bool = False) -> list[socket.socket]:
@@ -222,8 +225,15 @@ class Server:
 
 def report_unfinished(server: Server) -> None:
     """For a process that is about to exit in the middle of its shutdown. Any thread may call it."""
-    if server._shared is not None:
-        report_skipped(server._shared.hub)
+    if server._context is not None:
+        report_skipped(server._context.hub)
+
+
+def _web_port(context: ServerContext, parts: AsyncExitStack) -> Port:
+    from jobserver.server.web._websocket import WebOpening, ping_silent_peers
+
+    parts.callback(context.hub.timer.script(ping_silent_peers(context)).cancel)
+    return Port(partial(WebOpening, context), WebOpening.refusal)
 
 
 async def _open_folder(path: Path, max_bytes: int) -> Folder:

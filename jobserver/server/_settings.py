@@ -1,4 +1,6 @@
-"""Every setting of a server, with its default. The flags of `serve` and `Server`'s keywords come from here."""
+"""Every setting of a server, with its default. The flags of `serve`, their variables and `Server`'s keywords come from
+here: `max_line` is also `--max-line` and `JOBSERVER_MAX_LINE`.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +8,22 @@ import ipaddress
 import os
 import re
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from functools import cache
 from math import inf
 from typing import Any
 
-from jobserver.clients import Authenticate, Terms
 from jobserver.saved import check_location
+from jobserver.sessions import AuthConfig, Authenticate
 from jobserver.timer import checks
 from jobserver.wire import Decoder, LineDecoder, PacketDecoder, line_format
 
 KIB, MIB = 1024, 1024 * 1024
 LOOPS = ("uvloop", "asyncio")
+
+_SWITCHES = dict.fromkeys(["1", "true", "t", "yes", "y", "on"], True)
 
 
 class SettingError(ValueError):
@@ -136,9 +140,9 @@ class Settings:
     def trusts(self, address: str) -> bool:
         return any(ipaddress.ip_address(address) in _network(network) for network in self.trusted_proxy)
 
-    def terms(self) -> Terms:
+    def auth(self) -> AuthConfig:
         assert not isinstance(self.authenticate, str)
-        return Terms(self.authenticate, self.require_login, self.resume_timeout, self.max_backlog)
+        return AuthConfig(self.authenticate, self.require_login, self.resume_timeout, self.max_backlog)
 
 
 _network = cache(ipaddress.ip_network)
@@ -169,3 +173,49 @@ def _checked(name: str, value: Any, kind: Any, low: float, high: float) -> Any:
         limits = f"at least {low}" if high == inf else f"from {low} to {high}"
         raise SettingError(name, f"must be {limits}, not {value}")
     return value
+
+
+_SWITCHES |= dict.fromkeys(["0", "false", "f", "no", "n", "off"], False)
+_READERS: dict[object, tuple[Callable[[str], object], str]] = {
+    int: (int, "a whole number"),
+    float: (float, "a number"),
+    bool: (lambda text: _SWITCHES[text.strip().lower()], "1 or 0"),
+    list: (str.split, ""),
+}
+
+
+def load_settings(given: Mapping[str, Any]) -> Settings:
+    """What isn't given comes from its variable, if that is set and not empty."""
+    texts = {name: text for name, text in _variables().items() if name not in given and not _is_link(name, text)}
+    kinds = {setting.name: setting.metadata["kind"] for setting in fields(Settings)}
+    try:
+        return Settings(**{name: _read(name, text, kinds[name]) for name, text in texts.items()}, **given)
+    except SettingError as error:
+        if error.name not in texts:
+            raise
+        raise SettingError(error.name, f"{error.complaint} (it comes from {_variable(error.name)})") from None
+
+
+def service_links() -> dict[str, str]:
+    """The variables that are ignored, as Kubernetes sets them for a Service named `jobserver`."""
+    return {_variable(name): text for name, text in _variables().items() if _is_link(name, text)}
+
+
+def _variable(name: str) -> str:
+    return f"JOBSERVER_{name.upper()}"
+
+
+def _variables() -> dict[str, str]:
+    return {setting.name: text for setting in fields(Settings) if (text := os.environ.get(_variable(setting.name)))}
+
+
+def _is_link(name: str, text: str) -> bool:
+    return name.endswith("port") and text.startswith(("tcp://", "udp://", "sctp://"))
+
+
+def _read(name: str, text: str, kind: object) -> Any:
+    read, wanted = _READERS.get(kind, (str, ""))
+    try:
+        return read(text)
+    except (KeyError, ValueError):
+        raise SettingError(name, f"must be {wanted}, not {text!r}") from None

@@ -22,13 +22,13 @@ from time import monotonic
 from typing import TypeVar
 
 from jobserver._log import log
-from jobserver.clients import Hub, Traveller
-from jobserver.rooms import Host, records
+from jobserver.rooms import RoomRunner, records
 from jobserver.saved import SavedRunner
-from jobserver.server._connection import Connection, Phase
-from jobserver.server._shared import Shared
+from jobserver.server._context import ServerContext
+from jobserver.server._link import TransportLink
+from jobserver.sessions import Client, Hub
 from jobserver.timer import SLICE_SECONDS
-from jobserver.wire import FramedFormat, Text
+from jobserver.wire import Text
 
 T = TypeVar("T")
 
@@ -38,87 +38,75 @@ POLL_SECONDS = 0.005
 EXIT_SECONDS = 0.3  # kept back from the timeout, so that the process is gone within it
 
 
-async def shut_down(shared: Shared) -> None:
-    hub, timeout = shared.hub, shared.settings.shutdown_timeout
+async def shut_down(context: ServerContext) -> None:
+    hub, timeout = context.hub, context.settings.shutdown_timeout
     hub.stopping = True
     if hub.authenticator:
         hub.authenticator.cancel_all()
     try:
         async with asyncio.timeout(timeout - min(EXIT_SECONDS, timeout / 5)):
-            await _for_each([room.host for room in hub.rooms.values() if room.host.awaits_flush], _flush)
-            behind = [connection for connection in shared.connections if connection.has_input]
-            await _for_each(behind, Connection.ignore_rate)
+            await _for_each(
+                [room.runner for room in hub.rooms.values() if room.runner.awaits_flush], RoomRunner.flush_now
+            )
+            behind = [each for each in context.handlers if isinstance(each, TransportLink) and each.has_input]
+            await _for_each(behind, TransportLink.ignore_rate)
             await _until(lambda: not any(each.has_input for each in behind) and _is_at_rest(hub), timeout / 5)
-            shared.valve.stop()
+            context.shedder.stop()
             await _for_each(hub.clients.values(), lambda client: client.leave(records.LeaveReason.CLOSED))
             await _until(lambda: _is_at_rest(hub), timeout / 3)
-            await _until(lambda: not (hub.tasks or (hub.saved and hub.saved.has_running_tasks)), timeout / 10)
+            await _until(lambda: not (hub.tasks or hub.saved.has_running_tasks), timeout / 10)
             hub.close_rooms(ROOM_NOTICE)
             await _until(lambda: not hub.rooms)
-            if shared.recordings:
-                shared.recordings.close()
+            if context.recordings:
+                context.recordings.close()
             await _until(lambda: not hub.tasks, timeout / 10)
             await _for_each(hub.clients.values(), _dismiss)
-            await _for_each(shared.connections, _turn_away)
-            await _until(lambda: not (hub.tasks or shared.connections))
+            await _for_each(context.handlers, lambda handler: handler.shut_down(NOTICE))
+            await _until(lambda: not (hub.tasks or context.handlers))
             await _until(lambda: not hub.directory.has_remote_members, timeout / 5)
-            if (saved := hub.saved) is not None:
-                await _until(lambda: not saved.has_running_tasks, timeout / 3)
-                saved.close()
-                await _until(lambda: saved.closed)
-            await _until(lambda: shared.recordings is None or shared.recordings.closed)
+            await _until(lambda: not hub.saved.has_running_tasks, timeout / 3)
+            hub.saved.close()
+            await _until(lambda: hub.saved.closed)
+            await _until(lambda: context.recordings is None or context.recordings.closed)
     except TimeoutError:
-        log("warning", "shutdown timed out", connections=len(shared.connections), tasks=len(hub.tasks))
+        log("warning", "shutdown timed out", connections=len(context.handlers), tasks=len(hub.tasks))
     finally:
-        shared.valve.stop()
+        context.shedder.stop()
         hub.scheduler.finish()
-        hub.tapes.close()
+        hub.buffers.close()
         hub.close_rooms(ROOM_NOTICE)
         report_skipped(hub)
         for task in hub.tasks:
             task.cancel()
-        for connection in list(shared.connections):
-            connection.abort("shutdown")
+        for handler in list(context.handlers):
+            handler.abort("shutdown")
         await asyncio.sleep(POLL_SECONDS)  # for the aborts and cancellations to land
 
 
 def report_skipped(hub: Hub) -> None:
     """Any thread may call it."""
-    everyone = [room.host for room in list(hub.rooms.values())]
-    hosts = [host for host in everyone if not isinstance(host, SavedRunner)]
-    if unconfirmed := len(everyone) - len(hosts):
+    everyone = [room.runner for room in list(hub.rooms.values())]
+    runners = [runner for runner in everyone if not isinstance(runner, SavedRunner)]
+    if unconfirmed := len(everyone) - len(runners):
         log("warning", "shutdown did not wait for some rooms' last commits", rooms=unconfirmed)
     skipped = {
-        "on_leave": sum(len(host.core.members) for host in hosts),
-        "on_close": len(hosts),
+        "on_leave": sum(len(runner.core.members) for runner in runners),
+        "on_close": len(runners),
         "spawned": len(hub.tasks),
     }
     if any(skipped.values()):
         log("error", "shutdown skipped hooks or spawned work", **skipped)
 
 
-def _flush(host: Host) -> None:
-    host.post(records.Flush())
-
-
 def _is_at_rest(hub: Hub) -> bool:
     return hub.scheduler.idle and not any(client.procedures for client in hub.clients.values())
 
 
-def _dismiss(client: Traveller) -> None:
+def _dismiss(client: Client) -> None:
     if client.procedures:  # its room's node doesn't answer
         client.send_now(Text(NOTICE))
         client.link.close("shutdown")
     client.end(records.LeaveReason.CLOSED, "shutdown", NOTICE)
-
-
-def _turn_away(connection: Connection) -> None:
-    if connection.phase is Phase.OPENING:
-        connection.turn_away("shutdown", NOTICE)
-    elif connection.phase is Phase.SERVING:  # its session is on another node, and goes on
-        if not isinstance(connection.format, FramedFormat):  # else the client might count it
-            connection.reply(connection.format.encode(Text(NOTICE)))
-        connection.cut("shutdown")
 
 
 async def _for_each(items: Iterable[T], action: Callable[[T], None]) -> None:
@@ -131,7 +119,7 @@ async def _for_each(items: Iterable[T], action: Callable[[T], None]) -> None:
     await asyncio.sleep(0)
 
 
-async def _until(done: Callable[[], bool], patience: float = inf) -> None:
-    give_up = monotonic() + patience
+async def _until(done: Callable[[], bool], longest: float = inf) -> None:
+    give_up = monotonic() + longest
     while not done() and monotonic() < give_up:
         await asyncio.sleep(POLL_SECONDS)

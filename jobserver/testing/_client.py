@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from jobserver.clients import NOT_HERE, Client, Listener, MayOpen, User, become
 from jobserver.rooms import checked_text, records
 from jobserver.server import ReadBudget, Reader
+from jobserver.sessions import NOT_HERE, Client, MayOpen, Receiver, User, become, joining
 from jobserver.testing._hub import DEFAULTS, SimHub
 from jobserver.timer import Timer
-from jobserver.wire import PACKET_FORMAT, Format, Problem, Text, game_packet, read_output, text_packet
+from jobserver.wire import PACKET_FORMAT, Problem, Text, game_packet, read_output, text_packet
 
 FIRST_ROOM = "r1"
 _GONE = Problem("dropped", "", fatal=True)
@@ -26,7 +26,8 @@ class SimClient:
     ) -> None:
         self._hub, self._on_packet_port = hub, packets
         self._link = _SimLink(hub.timer, packets)
-        self._client = self._link.reader.listener = Client(hub, self._link, next(hub.session_ids), data=data)
+        self._client = Client(hub, self._link, next(hub.session_ids), data=data)
+        self._link.serve(self._client)
         self._unread: list[str | tuple[int, bytes]] = []
         self._unsent: list[bytes] = []
         self._client.do(self._log_in if isinstance(who, User) else self._arrive, who, room)
@@ -34,15 +35,15 @@ class SimClient:
     async def _arrive(self, name: str | None, room: str) -> None:
         if name is not None and (problem := await self._client.rename(name)):
             self._client.end(records.LeaveReason.DROPPED, "refused", problem.line)
-        await self._client.arrive(room)
+        await joining.arrive(self._client, room)
 
     async def _log_in(self, user: User, room: str) -> None:
         await become(self._client, user, announce=False)
-        session = self._link.reader.listener
-        if session is self._client and self._client.seat is None:
-            await self._client.arrive(room)
+        session = self._link.receiver
+        if session is self._client and self._client.membership is None:
+            await joining.arrive(self._client, room)
         elif isinstance(session, Client) and room != FIRST_ROOM:
-            session.do(partial(session.change_rooms, room, MayOpen.ALWAYS, announce=False))
+            session.do(partial(joining.change_rooms, session, room, MayOpen.ALWAYS, announce=False))
 
     @property
     def closed(self) -> bool:
@@ -80,10 +81,10 @@ class SimClient:
 
     def close(self) -> None:
         """Drop the connection for good."""
-        listener = self._link.reader.listener
+        receiver = self._link.receiver
         self._link.close("dropped")
-        if listener is not None:
-            listener.handle(_GONE)
+        if receiver is not None:
+            receiver.handle(_GONE)
         self._hub.raise_errors()
 
     def _send(self, data: bytes) -> None:
@@ -91,7 +92,7 @@ class SimClient:
             if self._link.missed is not None:
                 self._unsent.append(data)
             elif data:
-                self._link.reader.receive(data)
+                self._link.receive(data)
             self._hub.raise_errors()
 
     def _take(self, kind: type) -> list[Any]:
@@ -102,18 +103,15 @@ class SimClient:
         return [message for message in unread if isinstance(message, kind)]
 
 
-class _SimLink:
+class _SimLink(Reader):
     """Lines that are sent at one moment, with no read between them, are a burst. They count as read together."""
 
-    address = "127.0.0.1"
-
     def __init__(self, timer: Timer, packets: bool) -> None:
-        self.reader = Reader(self, DEFAULTS.new_decoder(packets), timer, ReadBudget())
-        self.format: Format = self.reader.decoder.format
+        super().__init__(DEFAULTS.new_decoder(packets), "127.0.0.1", timer, ReadBudget())
         self.received: list[bytes] = []
         self.missed: list[bytes] | None = None  # while it is disconnected
         self.closed = self.resumable = self._is_sending = False
-        self._timer, self._burst_time = timer, timer.now
+        self._burst_time = timer.now
         self._after_burst: list[Callable[[], object]] = []
 
     @contextmanager
@@ -128,53 +126,37 @@ class _SimLink:
 
     def end_burst(self) -> None:
         while self._after_burst:
-            self.reader.after_input(self._after_burst.pop(0))
+            super().after_input(self._after_burst.pop(0))
 
     def after_input(self, callback: Callable[[], object]) -> None:
-        self._after_burst.append(callback) if self._is_sending else self.reader.after_input(callback)
+        self._after_burst.append(callback) if self._is_sending else super().after_input(callback)
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes, /) -> None:
         if not self.closed:
             (self.received if self.missed is None else self.missed).append(data)
 
-    reply = write
+    def reply(self, data: bytes) -> None:
+        self.write(data)
 
-    def pause_reading(self) -> None:
-        """There is no socket to stop reading."""
-
-    resume_reading = pause_reading
-
-    def throttled(self, listener: Listener) -> None:
-        """There is no rate."""
-
-    def use_format(self, format: Format) -> None:
-        self.format = self.reader.decoder.format = format
-
-    def serve(self, listener: Listener) -> None:
-        self.reader.listener = listener
+    def serve(self, receiver: Receiver) -> None:
+        super().serve(receiver)
         if self.missed is not None:
-            listener.disconnected()
-
-    def untied(self) -> _SimLink:
-        return self
-
-    def resume_input(self) -> None:
-        self.reader.pump()
+            receiver.disconnected()
 
     def cut(self, cause: str) -> None:
-        if self.missed is None and (listener := self.reader.listener):
+        if self.missed is None and (receiver := self.receiver):
             self.missed, self.resumable = [], True
-            listener.disconnected()
+            receiver.disconnected()
 
     def mend(self) -> None:
         missed, self.missed = self.missed, None
-        if listener := self.reader.listener:
+        if receiver := self.receiver:
             self.received += missed or ()
-            listener.reconnected(self.address)
+            receiver.reconnected(self.address)
         else:
             self.received.append(self.format.encode(Text(NOT_HERE.line)))
 
     def close(self, cause: str) -> None:
         self.closed = True
         self.end_burst()
-        self.reader.stop()
+        self.stop()

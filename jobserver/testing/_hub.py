@@ -10,9 +10,9 @@ from itertools import count
 from math import inf
 from typing import Any
 
-from jobserver.clients import Directory, Hub, MayOpen, Place, Terms, names
-from jobserver.rooms import Host, RoomFactory, Session, new_phases, records
+from jobserver.rooms import RoomFactory, RoomRunner, Session, new_phases, records
 from jobserver.server import Settings
+from jobserver.sessions import AuthConfig, Directory, Hub, MayOpen, RoomProxy, names
 from jobserver.timer import Timer
 from jobserver.wire import Problem
 
@@ -37,44 +37,44 @@ class SimHub(Hub):
     is_real = False
 
     def __init__(
-        self, timer: Timer, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: Dice, terms: Terms
+        self, timer: Timer, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: Dice, auth: AuthConfig
     ) -> None:
-        super().__init__(timer, kinds, flush_interval, DEFAULTS.max_rooms, Directory(), terms)
+        super().__init__(timer, kinds, flush_interval, DEFAULTS.max_rooms, Directory(), auth)
         self.dice = dice
         self.session_ids = count(1)
         self.errors: list[BaseException] = []
         self.load_errors: list[BaseException] = []  # some of those
-        self.unstarted: list[tuple[Host, records.Spawn]] = []
+        self.unstarted: list[tuple[RoomRunner, records.Spawn]] = []
         self.unstarted_logins: list[Callable[[], None]] = []
         if self.authenticator:
             self.authenticator.begin = self.unstarted_logins.append
-        # A game's own lobby runs from the start, as on a server. It takes a place among the grids only when it is
+        # A game's own lobby runs from the start, as on a server. It uses up a flush offset only when it is
         # joined, so that a test's first room flushes on the round numbers with a lobby as without one.
-        self._unjoined_lobby: Place | None = None
+        self._unjoined_lobby: RoomProxy | None = None
         if names.LOBBY in kinds:
             self._unjoined_lobby = self.open_lobby()
             self.phases = new_phases()
 
-    async def find_room(self, target: str, may_open: MayOpen) -> Place | Problem:
-        place = await super().find_room(target, may_open)
-        if place is self._unjoined_lobby:
+    async def find_room(self, target: str, may_open: MayOpen) -> RoomProxy | Problem:
+        proxy = await super().find_room(target, may_open)
+        if proxy is self._unjoined_lobby:
             self._unjoined_lobby = None
             next(self.phases)
-        return place
+        return proxy
 
-    def new_grid_shift(self, interval: float) -> float:
+    def new_flush_offset(self, interval: float) -> float:
         return next(self.phases) * interval  # there are no wake-ups to save
 
     def new_seed(self, room_name: str) -> int:
         return self.dice.new_seed(room_name)
 
-    def spawn(self, host: Host, record: records.Spawn) -> None:
+    def spawn(self, runner: RoomRunner, record: records.Spawn) -> None:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
-            self.unstarted.append((host, record))
+            self.unstarted.append((runner, record))
         else:
-            super().spawn(host, record)
+            super().spawn(runner, record)
 
     def report(self, error: BaseException, room: str, fn: object, session: Session | None, **names: Any) -> None:
         self.errors.append(error)

@@ -14,9 +14,9 @@ from operator import eq, indexOf
 from typing import Any, TypeAlias
 
 from jobserver._log import log
-from jobserver.clients import checked_kinds
-from jobserver.recording import Cast, Diverged, Entry, Recording, harmless, play, received, tell_failure, timestamp
+from jobserver.recording import Diverged, Entry, Recording, SeatNames, harmless, play, received, tell_failure, timestamp
 from jobserver.rooms import Room, RoomFactory
+from jobserver.sessions import checked_kinds
 from jobserver.timer import Seconds, Timer, checks
 from jobserver.wire import pack, unpack
 
@@ -128,14 +128,14 @@ class _Spool:
         self.length = 0  # of the transcript
         self.first_failure: str | None = None
 
-    def took(self, seconds: float, entry: Entry, cast: Cast) -> None:
+    def took(self, seconds: float, entry: Entry, seats: SeatNames) -> None:
         """A transcript has only output."""
 
-    def gave(self, seconds: float, entry: Entry, cast: Cast) -> None:
+    def gave(self, seconds: float, entry: Entry, seats: SeatNames) -> None:
         if not (items := received(entry)):
             return
         if entry[0].startswith("send"):
-            self._write([seconds, cast.name(entry[1]), None, items])
+            self._write([seconds, seats.name(entry[1]), None, items])
             self.length += len(items)
         else:
             self._write([seconds, None, entry[1], items])

@@ -9,10 +9,10 @@ from datetime import datetime
 from math import inf
 from typing import Any, Self
 
-from jobserver.clients import Authenticate, Hub, OpenRooms, User, checked_kinds, saved_kinds
-from jobserver.rooms import CallError, Ending, Room, RoomFactory, checked_request, checked_text, discard, records
+from jobserver.rooms import CallError, CallResult, Room, RoomFactory, checked_request, checked_text, discard, records
 from jobserver.saved import MEMORY, RoomLoader, Store, Worker, check_state_types, open_store
 from jobserver.server import Settings
+from jobserver.sessions import Authenticate, Hub, OpenRooms, User, checked_kinds, saved_kinds
 from jobserver.testing._client import FIRST_ROOM, SimClient
 from jobserver.testing._hub import DEFAULTS, Dice, SimHub
 from jobserver.timer import ManualTimer, Seconds, checks
@@ -44,12 +44,12 @@ class Sim:
         if authenticate is not None and not callable(authenticate):
             raise TypeError(f"authenticate must be a function, not {type(authenticate).__name__}")
         # Without `authenticate`, `connect` can still log a client in.
-        self._terms = DEFAULTS.terms()._replace(authenticate=authenticate, require_login=bool(require_login))
+        self._auth = DEFAULTS.auth()._replace(authenticate=authenticate, require_login=bool(require_login))
         self._store: Store | None = None
         self._start(checked_kinds(rooms), interval, Dice(seed))
 
     def _start(self, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: Dice) -> None:
-        self._kinds, self._hub = kinds, SimHub(self._timer, kinds, flush_interval, dice, self._terms)
+        self._kinds, self._hub = kinds, SimHub(self._timer, kinds, flush_interval, dice, self._auth)
         if saved := saved_kinds(kinds):
             check_state_types(saved.values())
             if self._store is None:
@@ -127,12 +127,12 @@ class Sim:
         if not self._hub.scheduler.idle:
             raise RuntimeError(complaint)
 
-    def _result_of(self, ending: Ending) -> Any:
+    def _result_of(self, ending: CallResult) -> Any:
         hub = self._hub
         try:
             return ending.result()
         except CallError as error:
-            causes = (each for each in hub.errors if Ending.of_failure(each) == ending or each in hub.load_errors)
+            causes = (each for each in hub.errors if CallResult.of_failure(each) == ending or each in hub.load_errors)
             if cause := next(causes, None):
                 hub.errors.remove(cause)
             raise error from cause
@@ -149,8 +149,8 @@ class Sim:
         hub = self._hub
         while True:
             self._timer.flush()
-            for host, _ in list(hub.rooms.values()):
-                host.post(records.CatchUp())
+            for runner, _ in list(hub.rooms.values()):
+                runner.post(records.CatchUp())
             hub.raise_errors()
             while hub.unstarted:
                 Hub.spawn(hub, *hub.unstarted.pop(0))
@@ -195,12 +195,11 @@ class Sim:
 
     def _shut_down(self) -> None:
         hub = self._hub
-        hub.stopping = hub.saved is not None  # by which saved rooms know not to run `on_leave`
+        hub.stopping = isinstance(hub.saved, RoomLoader)  # by which saved rooms know not to run `on_leave`
         for client in list(hub.clients.values()):
             client.end(records.LeaveReason.CLOSED, "shutdown")
         hub.close_rooms()
         if hub.authenticator:
             hub.authenticator.cancel_all()
         discard(record for _, record in hub.unstarted)
-        if hub.saved is not None:
-            hub.saved.close()
+        hub.saved.close()

@@ -53,11 +53,8 @@ class LineDecoder(Decoder):
         self._state = OPENING
         self._line: bytes | None = b""  # None while the rest of a long line is dropped
 
-    def plain_line(self, data: bytes) -> str | None:
-        if self._state == TEXT and self._line == self._data == b"" and len(data) <= self._max_line:
-            found = _CLEAN_LINE.fullmatch(data)
-            return found[1].decode().strip() if found else None
-        return None
+    def opening(self) -> bytes:
+        return DO_BINARY if self._binary is None else b""
 
     def next(self) -> Event | None:
         data, at = self._data, self._at

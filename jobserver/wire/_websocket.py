@@ -10,9 +10,10 @@ Invariants:
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from io import BytesIO
 
+from websockets import frames
 from websockets.exceptions import ProtocolError
 from websockets.frames import BINARY, CLOSE, CONT, PING, PONG, TEXT, Close, CloseCode, Frame
 
@@ -24,7 +25,9 @@ MAX_FRAGMENTS = 1024
 MAX_SKIPPED = 2**20  # of a refused message; past that, or twice the fragments, the connection is closed
 MAX_CONTROL = 125
 _ID_SIZE, _MASK_SIZE = 2, 4
-_WHOLE_TEXT = 0x81  # a frame's first byte
+_FINAL = _MASKED = 0x80  # in a frame's first and second byte
+
+_unmask: Callable[[bytes, bytes], bytes] = frames.apply_mask  # type: ignore[attr-defined]
 
 WEB_PING = Frame(PING, b"").serialize(mask=False)
 
@@ -54,6 +57,10 @@ def _parse(whole_frame: bytes) -> Frame:
     except StopIteration as finished:
         frame: Frame = finished.value
     return frame
+
+
+def _line(message: bytes) -> str | Signal:
+    return clean(message.decode().replace("\r\n", "\n")) or Signal.BLANK
 
 
 class WebFormat(FramedFormat):
@@ -95,18 +102,8 @@ class WebDecoder(Decoder):
         usual = Close(CloseCode.GOING_AWAY if cause == "shutdown" else CloseCode.NORMAL_CLOSURE, cause).serialize()
         return Frame(CLOSE, usual if self._close is None else self._close).serialize(mask=False)
 
-    def plain_line(self, data: bytes) -> str | None:
-        size = len(data) - 2 - _MASK_SIZE
-        if not 0 < size <= MAX_CONTROL or data[0] != _WHOLE_TEXT or data[1] != 0x80 | size or size > self._max_line:
-            return None
-        if self._data or self._fragments or self._to_skip or self._close is not None:
-            return None
-        mask = int.from_bytes((data[2:6] * 32)[:size])
-        try:
-            text = (int.from_bytes(data[6:]) ^ mask).to_bytes(size).decode()
-        except UnicodeDecodeError:
-            return None
-        return clean(text) if text.isprintable() else None
+    def is_keepalive(self, data: bytes) -> bool:
+        return len(data) == 2 + _MASK_SIZE and data[0] == _FINAL | PONG
 
     def next(self) -> Event | None:
         if self._close is not None:
@@ -144,6 +141,8 @@ class WebDecoder(Decoder):
         if start + length > len(data):
             return self._starved()
         self._use(start + length)
+        if data[at] == _FINAL | TEXT and data[at + 1] & _MASKED and not self._fragments:  # it has nothing to check
+            return _line(_unmask(data[start : start + length], data[start - _MASK_SIZE : start]))
         frame = _parse(data[at : start + length])
         return self._control(frame) if opcode >= CLOSE else self._gather(frame)
 
@@ -177,7 +176,7 @@ class WebDecoder(Decoder):
             return Signal.SKIPPED
         self._begin_anew()
         if self._is_text:
-            return clean(message.decode().replace("\r\n", "\n")) or Signal.BLANK
+            return _line(message)
         if len(message) < _ID_SIZE:
             return Problem("bad_packet", "can't read that packet: a binary message begins with a 2-byte id", fatal=True)
         if (packet_id := int.from_bytes(message[:_ID_SIZE], "little")) not in GAME_IDS:

@@ -15,7 +15,7 @@ import trustme
 
 from jobserver import bot
 from jobserver.cli._loop import run
-from jobserver.server._gate import raise_descriptor_limit
+from jobserver.server._limits import raise_descriptor_limit
 from scripts.benchmarks.method import Figures, Method, Table
 from scripts.processes import HOST, Running, jobserver, running
 

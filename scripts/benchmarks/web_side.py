@@ -11,7 +11,7 @@ from typing import Any
 
 import uvloop
 
-from jobserver.server._gate import raise_descriptor_limit
+from jobserver.server._limits import raise_descriptor_limit
 
 
 async def on_websockets(sock: socket.socket) -> None:

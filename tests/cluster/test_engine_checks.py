@@ -6,7 +6,7 @@ import re
 import pytest
 
 from jobserver.cluster import _commands
-from jobserver.cluster._engine import Engine
+from jobserver.cluster._redis import RedisClient
 from tests.support import ROOT, free_port, run, serving
 
 MANUALS_ACL = re.findall(r"^ACL SETUSER .*", (ROOT / "docs" / "cluster.md").read_text(), re.MULTILINE)
@@ -22,7 +22,7 @@ def user_url(cluster, *rules, database=0):
 
 
 async def complaint(url):
-    engine = Engine(url, patience=1, block=1)
+    engine = RedisClient(url, timeout=1, block=1)
     try:
         await engine.connect()
     except ConnectionError as error:

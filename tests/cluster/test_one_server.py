@@ -3,7 +3,7 @@
 import json
 from contextlib import closing
 
-from jobserver.cluster._codec import VERSION, Parcel, pack_entry
+from jobserver.cluster._codec import Envelope, pack_entry
 from jobserver.rooms import records
 from jobserver.wire import PACKET_FORMAT, Text, text_packet
 from tests.support import Terminal, metric, run, wait_until
@@ -113,13 +113,13 @@ def test_a_repeated_entry_is_dropped_and_a_gap_is_reported(cluster):
     one = cluster.node(lease=600)
     ann = one.connect("ann", "r1")
     node, epoch, *_ = cluster.redis.get("jobserver:room:r1").decode().split()
-    cluster.redis.set("jobserver:node:fake", VERSION, ex=60)
+    cluster.redis.set("jobserver:node:fake", records.VERSION, ex=60)
 
     def post(entry):
         cluster.redis.xadd(f"jobserver:inbox:{node}", {"m": entry})
 
     def post_records(number, *records, epoch=epoch):
-        post(pack_entry("fake", number, [Parcel(f"{epoch} r1", True, record) for record in records]))
+        post(pack_entry("fake", number, [Envelope(f"{epoch} r1", True, record) for record in records]))
 
     def admit(question, seat, name):
         return records.Admit(question, seat, 90 + seat, name, {}, None, "::1", True, False)
@@ -145,7 +145,7 @@ def test_a_node_refuses_to_start_among_nodes_of_another_version(cluster):
     cluster.redis.mset({f"other:{n}": 0 for n in range(30_000)} | {"jobserver:node:old": 1})
     refused = run("serve", "--port", 0, "--log-level", "warning", "--cluster", cluster.url)
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
-    assert f"speak version 1, and this one speaks {VERSION}; stop them all first" in refused.stderr
+    assert f"speak version 1, and this one speaks {records.VERSION}; stop them all first" in refused.stderr
     cluster.redis.pexpire("jobserver:node:old", 1000)  # as after a shutdown
     cluster.node().connect("ann", "r1")
 

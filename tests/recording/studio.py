@@ -1,8 +1,8 @@
 """A `Sim` that records as a server does, and recordings made by hand."""
 
-from jobserver.clients import saved_kinds
 from jobserver.recording import Folder, Recorders, RecordingWriter
 from jobserver.recording._frames import FIRST_LINE, frame, read_frames
+from jobserver.sessions import saved_kinds
 from jobserver.testing import Sim
 from jobserver.wire import pack, unpack
 from tests.support import wait_until

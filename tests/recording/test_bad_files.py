@@ -4,7 +4,6 @@ import enum
 import re
 import sys
 import warnings
-from typing import get_args
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -12,8 +11,7 @@ from hypothesis import strategies as st
 
 from jobserver import Room
 from jobserver.games import Chat
-from jobserver.recording._format import HEADING, INPUTS, TAGS, VERBATIM, Heading
-from jobserver.rooms import records
+from jobserver.recording._format import INPUTS
 from jobserver.testing import Diverged, replay
 from tests.recording.studio import RecordedSim, contents, forge
 from tests.support import run
@@ -148,14 +146,3 @@ def test_any_field_of_any_value_gives_a_replay_or_one_harmless_line(chat, data):
             replay(forge(chat.with_name("forged"), [heading, *turns]), Chat, check=False)
     except ValueError as error:
         assert f"{error}".isprintable()
-
-
-def test_the_format_has_a_place_for_every_record_and_field():
-    """If this fails, a record has changed. Keep reading the old entries, and raise `FORMAT`."""
-    by_hand = {records.Send, records.Broadcast, records.Push, records.Spawn, records.SpawnDone, records.TimerChanged}
-    assert {*TAGS, *by_hand} == set(get_args(records.Input))
-    assert [tag for tag, (record, shape) in VERBATIM.items() if len(record._fields) != len(shape)] == [
-        "call",  # without its request id
-        "deliver",  # of format 1
-    ]
-    assert len(Heading._fields) == len(HEADING)

@@ -12,10 +12,10 @@ import pytest
 from jobserver import Server
 from jobserver.games import Chat
 from jobserver.recording import _writer
-from jobserver.recording._folder import BLOCK, Folder, OverLimit, file_name
+from jobserver.recording._writer import BLOCK, Folder, OverLimit, file_name
 from jobserver.testing import replay
 from tests.recording.studio import RecordedSim, lines
-from tests.returning.stage import Echo
+from tests.sessions.returning.stage import Echo
 from tests.support import ServerProcess, run, wait_until
 
 A, B, C, D = (file_name(title, datetime(2026, 1, 1, tzinfo=UTC)) for title in "abcd")
@@ -87,7 +87,14 @@ def test_more_rooms_than_descriptors_are_recorded_in_private_files(tmp_path):
     def allow_64():
         resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 
-    flags = ("--record", tmp_path / "new", "--room", "echo=tests.returning.stage:Echo", "--flush-interval", 0.002)
+    flags = (
+        "--record",
+        tmp_path / "new",
+        "--room",
+        "echo=tests.sessions.returning.stage:Echo",
+        "--flush-interval",
+        0.002,
+    )
     with ServerProcess(*flags, "--max-rate", 0, preexec_fn=allow_64) as server:
         ann = server.connect("ann")
         for number in range(150):

@@ -124,7 +124,7 @@ def test_arena_chat_and_village(new_node, tmp_path):
 
 
 def test_werewolf_across_a_stall_and_a_move_to_another_node(new_node, tmp_path):
-    home, edge = (new_node("--authenticate", "tests.returning.stage:authenticate") for _ in range(2))
+    home, edge = (new_node("--authenticate", "tests.sessions.returning.stage:authenticate") for _ in range(2))
     first = home.connect()
     first.ask("/login 1:secret", "Logged in")
     table = re.search(r"/join (\S+)", first.ask("/match werewolf", "are here"))[1]

@@ -56,7 +56,7 @@ def test_each_room_keeps_its_own_grid_and_the_grids_are_spread():
 @pytest.mark.parametrize(("interval", "groups"), [(0.05, 10), (0.25, 10), (1, 40)])
 async def test_on_a_server_grids_come_in_groups(interval, groups):
     async with Server(Room, port=None) as server:
-        shifts = [server._shared.hub.new_grid_shift(interval) for _ in range(400)]
+        shifts = [server._context.hub.new_flush_offset(interval) for _ in range(400)]
     assert {round(shift / interval * groups, 6) for shift in shifts} == set(range(groups))
 
 

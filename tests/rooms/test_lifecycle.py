@@ -130,7 +130,7 @@ def test_sends_kicks_and_a_close_from_outside_take_effect_in_their_order(sim):
 
 def test_a_fault_at_every_turn_holds_back_no_answer(sim, monkeypatch):
     ann = sim.connect("ann")
-    monkeypatch.setattr(sim.rooms["r1"]._room_host.core, "_end_turn", lambda record: 1 / 0)
+    monkeypatch.setattr(sim.rooms["r1"]._room_runner.core, "_end_turn", lambda is_flush: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         ann.send("/quit")
     assert ann.read() == ["* Bye."]

@@ -6,9 +6,9 @@ import random
 import pytest
 
 from jobserver import Room
-from jobserver.rooms import Allowance, records
-from jobserver.rooms._core import Core
-from jobserver.rooms._host import OPENING
+from jobserver.rooms import TokenBucket, records
+from jobserver.rooms._core import RoomCore
+from jobserver.rooms._runner import OPENING
 from jobserver.testing import Sim
 
 
@@ -40,9 +40,9 @@ class Casino(Room):
 def play(sim, rng):
     def connect():
         client = sim.connect()
-        client._client.allowance = Allowance.of_rates(1, 0)
+        client._client.bucket = TokenBucket.of_rates(1, 0)
         client.send("/join lobby\n/join r1")  # to bring that allowance in
-        client._client.allowance = None
+        client._client.bucket = None
         return client
 
     clients = [connect() for _ in range(3)]
@@ -68,7 +68,7 @@ def play(sim, rng):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_rooms_output_follows_from_its_records_and_their_times(monkeypatch, seed):
-    advance, apply, steps, output = Core.advance, Core.apply, [], []
+    advance, apply, steps, output = RoomCore.advance, RoomCore.apply, [], []
 
     def note(method):
         def noted(core, *args):
@@ -81,16 +81,16 @@ def test_a_rooms_output_follows_from_its_records_and_their_times(monkeypatch, se
 
     with Sim(Casino) as sim:
         sim.call_room("casino:r1", "spin", "opening")
-        first = sim._hub.rooms["r1"].host
+        first = sim._hub.rooms["r1"].runner
         steps.append((apply, (records.Call(0, "casino:r1", "spin", ["opening"], True),)))
-        first.listeners.append(lambda drained: iter(output.extend(drained) or ()))
-        monkeypatch.setattr(Core, "advance", note(advance))
-        monkeypatch.setattr(Core, "apply", note(apply))
+        first.subscribers.append(lambda drained: iter(output.extend(drained) or ()))
+        monkeypatch.setattr(RoomCore, "advance", note(advance))
+        monkeypatch.setattr(RoomCore, "apply", note(apply))
         play(sim, random.Random(seed))
         monkeypatch.undo()
 
     token = OPENING.set(first.opening)
-    second = Casino("r1")._room_host
+    second = Casino("r1")._room_runner
     OPENING.reset(token)
     second.clock.wake()
     for method, args in steps:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobserver import Room
-from jobserver.clients import _hub
+from jobserver.sessions import _hub
 from jobserver.testing import Sim
 from tests.support import serving, until
 

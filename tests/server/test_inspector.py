@@ -169,7 +169,7 @@ async def test_a_stuck_loop_is_shown_with_its_room_and_its_calls(monkeypatch):
 
 async def test_no_share_is_over_the_whole():
     async with serving(metrics_port=0, inspect=True) as net:
-        meter = net.server._shared.hub.rooms["lobby"].host.meter
+        meter = net.server._context.hub.rooms["lobby"].runner.meter
         meter.worked(20, 60)
         meter.ran(int, 20, 60)
         seen = await look(net)

@@ -12,9 +12,9 @@ import time
 import pytest
 
 from jobserver import JobTimer, ManualTimer, Room
-from jobserver.clients._patience import Patience
-from jobserver.server._gate import ADDRESS_FULL, Gate, Ticket, address_group
+from jobserver.server._limits import ADDRESS_FULL, ConnectionLimits, Permit, address_group
 from jobserver.server._settings import Settings
+from jobserver.sessions._timeouts import Timeouts
 from tests.framed import PacketClient, upgrade_request
 from tests.support import ServerProcess, both_loops, metric, serving, until, wait_until
 
@@ -29,14 +29,14 @@ async def hears_itself(bystander, count=10):
 
 async def deaf_client(net, room="r1"):
     """Joins, then never reads. Returns its socket, and the server's end of it."""
-    shared, sock = net.server._shared, socket.socket()
+    shared, sock = net.server._context, socket.socket()
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
     sock.connect(("127.0.0.1", net.server.port))
-    sock.sendall(f"/join {room}\n/name deaf{len(shared.connections)}\n".encode())
-    name = f"deaf{len(shared.connections)}"
+    sock.sendall(f"/join {room}\n/name deaf{len(shared.handlers)}\n".encode())
+    name = f"deaf{len(shared.handlers)}"
     await until(lambda: any(client.name == name for client in shared.hub.clients.values()))
     connection = next(client.link for client in shared.hub.clients.values() if client.name == name)
-    connection._transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2048)
+    connection.transport._socket.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2048)
     sock.setblocking(False)
     return sock, connection
 
@@ -50,15 +50,15 @@ async def test_a_client_that_stops_reading_is_cut_off():
             for n in range(20):
                 room.broadcast(f"<room> {n} {'x' * 10_000}")
                 assert (await ann.chat(1))[0].startswith(f"<room> {n} ")
-                assert net.server._shared.backlogs.total < 62_000
+                assert net.server._context.backlogs.total < 62_000
             assert (len(room.sessions), connection._cause) == (1, "backlog")
 
 
 async def test_one_large_flush_is_no_backlog():
     async with serving(Room, max_backlog=1000) as net:
         ann = await net.connect("ann")
-        (connection,) = net.server._shared.connections
-        connection._transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65536)
+        (connection,) = net.server._context.handlers
+        connection.transport._socket.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65536)
         ann.writer.transport.pause_reading()
         net.server.rooms["r1"].broadcast("x" * 4_000_000)
         await until(connection.unsent)
@@ -88,7 +88,7 @@ async def test_a_backlog_is_seen_through_tls(tls):
         room = net.server.rooms["r1"]
         room.sessions[0].send("x" * 40_000_000)
         await hears_itself(ann)
-        assert (len(room.sessions), net.server._shared.disconnects) == (1, {"backlog": 1})
+        assert (len(room.sessions), net.server._context.disconnects) == (1, {"backlog": 1})
 
 
 async def test_a_tls_backlog_is_still_seen_after_the_client_has_read_a_little(tls):
@@ -101,7 +101,7 @@ async def test_a_tls_backlog_is_still_seen_after_the_client_has_read_a_little(tl
         await slow.reader.readexactly(12_000_000)
         slow.writer.transport.pause_reading()
         await hears_itself(ann)
-        assert (len(room.sessions), net.server._shared.disconnects) == (1, {"backlog": 1})
+        assert (len(room.sessions), net.server._context.disconnects) == (1, {"backlog": 1})
 
 
 @both_loops
@@ -167,14 +167,14 @@ async def test_unread_replies_are_a_backlog_too(request_bytes):
 async def test_a_flood_waits_with_its_sender(flood):
     async with serving() as net:
         ann, flooder = await net.connect("ann"), await net.connect("bad")
-        reader = net.server._shared.hub.clients[2].link._reader
+        reader = net.server._context.hub.clients[2].link._reader
         started = time.monotonic()
         flooder.writer.write(flood * (30_000_000 // len(flood)))
         await until(lambda: reader.paused)
         await hears_itself(ann)
         assert len(reader.decoder._data) <= 2 * ONE_READ
         assert flooder.writer.transport.get_write_buffer_size() > 15_000_000
-        assert net.server._shared.hub.tally.lines_in <= 14 + 101 + 20 * (time.monotonic() - started)
+        assert net.server._context.hub.counters.lines_in <= 14 + 101 + 20 * (time.monotonic() - started)
 
 
 async def test_two_hundred_pasted_lines_all_arrive_in_order():
@@ -189,10 +189,10 @@ async def test_two_hundred_pasted_lines_all_arrive_in_order():
 async def test_with_no_rate_a_rooms_queue_is_still_bounded():
     async with serving(Room, max_rate=0, max_byte_rate=0, flush_interval=600) as net:
         flooder = await net.connect()
-        client = net.server._shared.hub.clients[1]
+        client = net.server._context.hub.clients[1]
         flooder.writer.write(b"x\n" * 10_000)
         await until(lambda: client.procedures)
-        assert len(net.server.rooms["r1"]._room_host._inbox) == 2048
+        assert len(net.server.rooms["r1"]._room_runner._inbox) == 2048
 
 
 async def test_what_timers_say_counts_against_their_owners_rate():
@@ -218,7 +218,7 @@ async def test_a_reset_just_before_the_flush_harms_nobody(logs):
         ann = await net.connect("ann")
         room = net.server.rooms["r1"]
         # The transport is closed, and its protocol has not heard yet.
-        room.push(lambda: (net.server._shared.hub.clients[1].link._transport.abort(), room.broadcast("first")))
+        room.push(lambda: (net.server._context.hub.clients[1].link.transport._socket.abort(), room.broadcast("first")))
         assert await ann.line() == "first"
         for n in range(10):
             other = await net.connect()
@@ -253,7 +253,7 @@ async def test_a_full_server_says_so_and_takes_clients_again():
 
 
 async def test_the_limit_per_address_reaches_the_socket(monkeypatch):
-    monkeypatch.setattr("jobserver.server._connection.address_group", str)  # as if loopback were public
+    monkeypatch.setattr("jobserver.server._admission.address_group", str)  # as if loopback were public
     async with serving(max_per_address=1) as net:
         await net.connect()
         assert await (await net.open()).rest() == [ADDRESS_FULL.line]
@@ -265,13 +265,13 @@ def test_only_public_addresses_are_counted_and_a_release_frees_a_place():
     }
     assert address_group("::ffff:8.8.8.8") == "8.8.8.8"
     assert address_group("2600:1::1") == address_group("2600:1::2") != address_group("2600:2::1")
-    gate = Gate(Settings(max_per_address=1))
-    tickets = [Ticket(gate) for _ in range(5)]
-    for ticket, group in zip(tickets, ("a", "a", "b", None, None), strict=True):
-        ticket.claim(group, standby=False)
-    assert [ticket.refusal for ticket in tickets] == [None, ADDRESS_FULL, None, None, None]
+    limits = ConnectionLimits(Settings(max_per_address=1))
+    tickets = [Permit(limits) for _ in range(5)]
+    for permit, group in zip(tickets, ("a", "a", "b", None, None), strict=True):
+        permit.claim(group, standby=False)
+    assert [permit.refusal for permit in tickets] == [None, ADDRESS_FULL, None, None, None]
     tickets[0].release()
-    assert gate.refusal("a") is None
+    assert limits.refusal("a") is None
 
 
 async def test_a_silent_client_times_out_and_a_talking_one_does_not():
@@ -338,7 +338,7 @@ def test_a_stall_of_the_server_is_not_counted_against_its_clients(loop):
 
 def test_stall_after_stall_does_not_put_a_deadline_off_for_good():
     timer, over = ManualTimer(), []
-    Patience(timer, stalls=True).deadline(1, lambda: over.append(timer.now))
+    Timeouts(timer, stalls=True).deadline(1, lambda: over.append(timer.now))
     for _ in range(5):
         timer.jump(10)
         timer.flush()
@@ -346,11 +346,11 @@ def test_stall_after_stall_does_not_put_a_deadline_off_for_good():
 
 
 async def test_a_stall_does_not_use_up_a_handshakes_time(tls, monkeypatch):
-    monkeypatch.setattr("jobserver.server._connection.HANDSHAKE_SECONDS", 0.8)
+    monkeypatch.setattr("jobserver.server._admission.HANDSHAKE_SECONDS", 0.8)
     settings, context = tls
     async with serving(**settings) as secure, serving(web_port=0) as web:
         slow, browser = await secure.open(), await web.open(web.server.web_port)
-        await until(lambda: secure.server._shared.hub.patience._timer.pending and web.server._shared.connections)
+        await until(lambda: secure.server._context.hub.timeouts._timer.pending and web.server._context.handlers)
         time.sleep(1)
         await JobTimer.instance().sleep(0.01)
         browser.writer.write(upgrade_request())

@@ -59,7 +59,7 @@ async def test_other_paths_are_not_found_and_a_stuck_timer_is_unhealthy():
 
         assert (await status("/healthz"), await status("/anything")) == (200, 404)
         assert (await status("/healthz", "OPTIONS"), await status("/", "OPTIONS")) == (200, 200)
-        timer = net.server._shared.hub.timer
+        timer = net.server._context.hub.timer
         timer._flush_task.cancel()
         while await status("/healthz") != 503:
             await asyncio.sleep(0.1)

@@ -9,22 +9,22 @@ from jobserver import Room, SavedRoom, User
 from jobserver.games import Chat
 from jobserver.server import _reader
 from jobserver.server._address_rate import AddressRateLimit
-from jobserver.server._valve import Valve
+from jobserver.server._load_shedder import LoadShedder
 from jobserver.testing import Sim
 from tests.support import serving, until
 
 LONG_LINE = "x" * 4000
 
 
-def spend_all(allowance, now, size):
+def spend_all(bucket, now, size):
     """How many lines of that size it affords at once."""
-    return next(number for number in count() if allowance.spend(now, 1, size) > 0)
+    return next(number for number in count() if bucket.spend(now, 1, size) > 0)
 
 
 def visit(limit, group, now, size):
-    allowance = limit.new_allowance(group, now)
-    lines = spend_all(allowance, now, size)
-    limit.leave(group, allowance, now)
+    bucket = limit.new_bucket(group, now)
+    lines = spend_all(bucket, now, size)
+    limit.leave(group, bucket, now)
     return lines
 
 
@@ -46,15 +46,15 @@ def test_small_sessions_leave_nothing_and_are_not_held_for_anothers_burst_even_o
         if number == 1000:
             assert not limit._paid
             visit(limit, None, 100, 4000)
-        allowance = limit.new_allowance(None, 100)
-        assert allowance.spend(100, 10, 500) <= 0 and limit.spend_after_close(None, 100, allowance, 100, 10, 500) <= 0
-        limit.leave(None, allowance, 100)
+        bucket = limit.new_bucket(None, 100)
+        assert bucket.spend(100, 10, 500) <= 0 and limit.spend_after_close(None, 100, bucket, 100, 10, 500) <= 0
+        limit.leave(None, bucket, 100)
 
 
 def test_the_closed_connections_of_an_address_together_get_the_rate_of_four():
     limit = AddressRateLimit(0, 1024)
     visit(limit, "a", 100, 1024)
-    closed = [limit.new_allowance("a", 100) for _ in range(8)]
+    closed = [limit.new_bucket("a", 100) for _ in range(8)]
     assert [limit.spend_after_close("a", 100, each, 100, 1, 2048) for each in closed] == [1, 1, 1.5, 2, 2.5, 3, 3.5, 4]
 
 
@@ -88,8 +88,8 @@ async def test_all_that_a_script_sends_runs_though_it_closes_at_once(listening, 
             script.writer.close()
         await until(lambda: "dropped" in listening.heard)
         assert listening.heard == [*lines, "dropped"]
-        await until(lambda: not net.server._shared.connections)
-        assert net.server._shared.read_budget.left == _reader.MAX_TOTAL_AHEAD
+        await until(lambda: not net.server._context.handlers)
+        assert net.server._context.read_budget.left == _reader.MAX_TOTAL_AHEAD
 
 
 async def test_input_that_waits_for_its_rate_runs_before_a_shutdown(listening):
@@ -151,7 +151,7 @@ async def test_a_client_has_the_rate_of_its_room_unless_the_server_has_one(room,
         ann = await net.connect(room="plain:before")
         ann.send(f"/join {room}")
         await ann.through("You joined")
-        assert net.server._shared.hub.clients[1].allowance.rate == pytest.approx(rate)
+        assert net.server._context.hub.clients[1].bucket.rate == pytest.approx(rate)
 
 
 async def test_a_client_is_told_once_each_time_that_it_falls_behind(monkeypatch):
@@ -165,7 +165,7 @@ async def test_a_client_is_told_once_each_time_that_it_falls_behind(monkeypatch)
 
 async def test_at_a_very_low_rate_a_first_line_still_runs():
     async with serving(max_rate=0.01, flush_interval=600) as net:
-        net.server._shared.address_rate._paid[None] = (inf, inf)
+        net.server._context.address_rate._empty_at[None] = (inf, inf)
         ann = await net.connect(room=None)
         ann.send("/ping first", "/ping second")
         assert (await ann.through("too_fast"))[0] == "* pong first"
@@ -198,9 +198,9 @@ def test_input_gives_up_the_loop_by_time_and_not_by_count(seconds_a_line, lines_
     monkeypatch.setattr(_reader, "monotonic", lambda: next(ticks) * seconds_a_line)
     with Sim(Chat) as sim:
         ann = sim.connect("ann")
-        valve = ann._link.reader._valve = Valve(sim._hub)
-        valve.open_until = inf
+        shedder = ann._link._shedder = LoadShedder(sim._hub)
+        shedder.clear_until = inf
         ann.send("\n".join(map(str, range(300))))
-        assert ann._client.seat.posted == lines_in_a_turn
+        assert ann._client.membership.posted == lines_in_a_turn
         sim.advance(1)
         assert ann.read() == [f"<ann> {number}" for number in range(300)]

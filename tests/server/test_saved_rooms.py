@@ -28,7 +28,7 @@ async def test_nothing_leaves_before_the_commit(sqlite):
             ann.send("room.note(1); room.broadcast('noted'); room.work()")
             await until(room.notes)
             waiting = [asyncio.create_task(each) for each in (server.call_room("s:1", "notes"), room.call(room.notes))]
-            await until(server._shared.hub.saved.trouble)
+            await until(server._context.hub.saved.trouble)
             bob.send("/ping")
             assert (await bob.line(), started, [task.done() for task in waiting]) == ("* pong", [], [False, False])
         assert (await bob.line(), [len(await task) for task in waiting]) == ("noted", [1, 1])
@@ -59,7 +59,7 @@ async def test_a_shutdown_commits_and_runs_no_hooks(store):
         ann = await harness.connect("ann", None)
         await harness.server.call_room("m:2", "notes")
         ann.send("/join m:1", "room.state['move'] = 1; me.send('moved')")
-        await until(lambda: "m:1" in harness.server.rooms and harness.server.rooms["m:1"]._room_host.pending)
+        await until(lambda: "m:1" in harness.server.rooms and harness.server.rooms["m:1"]._room_runner.pending)
         await harness.server.__aexit__()
         assert (await ann.rest())[-2:] == ["moved", "* Server is shutting down."]
     async with Server({"m": Match}, port=None, store=store.url) as server:

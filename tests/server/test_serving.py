@@ -189,13 +189,13 @@ async def test_tls_covers_both_ports(tls):
 
 
 async def test_a_handshake_counts_as_a_session_until_it_times_out(tls, monkeypatch):
-    monkeypatch.setattr("jobserver.server._connection.HANDSHAKE_SECONDS", 1.5)
+    monkeypatch.setattr("jobserver.server._admission.HANDSHAKE_SECONDS", 1.5)
     settings, context = tls
     async with serving(max_sessions=1, **settings) as net:
         silent = await net.open()
         assert (await (await net.open(ssl=context)).line()).startswith("! server_full")
         assert await silent.rest() == []
-        await until(lambda: net.server._shared.gate.sessions == 0)
+        await until(lambda: net.server._context.limits.sessions == 0)
         await net.connect("ann", ssl=context)
 
 
@@ -203,8 +203,8 @@ async def test_a_handshake_counts_as_a_session_until_it_times_out(tls, monkeypat
 async def test_sessions_use_keepalive_that_finds_a_dead_peer_within_a_minute():
     async with serving() as net:
         await net.connect()
-        (connection,) = net.server._shared.connections
-        option = connection._transport.get_extra_info("socket").getsockopt
+        (connection,) = net.server._context.handlers
+        option = connection.transport._socket.get_extra_info("socket").getsockopt
         assert option(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
         timeout = option(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT) / 1000
         assert 0 < 2 * timeout < 60 and option(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) < timeout

@@ -101,14 +101,14 @@ async def test_every_hook_and_save_comes_before_the_first_goodbye():
         empty_timeout = 600
 
         def on_leave(self, session, reason):
-            events.append(("leave", len(server._shared.disconnects)))
+            events.append(("leave", len(server._context.disconnects)))
 
         def on_close(self):
             self.spawn(self.save())
 
         async def save(self):
             await asyncio.sleep(0)
-            events.append(("saved", len(server._shared.disconnects)))
+            events.append(("saved", len(server._context.disconnects)))
 
     async with Server(Saving, port=0, shutdown_timeout=60) as server:
         clients = [await Harness(server).connect(room=f"r{number}") for number in range(20)]

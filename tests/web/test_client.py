@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from tests.returning.stage import FLAGS, value
+from tests.sessions.returning.stage import FLAGS, value
 from tests.support import ROOT, ServerProcess, free_port, wait_until
 from tests.web.tabs import CachedPage, duplicate, hide
 

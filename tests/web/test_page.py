@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.returning.stage import FLAGS
+from tests.sessions.returning.stage import FLAGS
 from tests.support import ServerProcess, wait_until
 from tests.web.tabs import CachedPage
 

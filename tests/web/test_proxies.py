@@ -5,7 +5,7 @@ import pytest
 
 from jobserver.server._proxies import forwarded_address
 from tests.framed import PacketClient, WebClient
-from tests.returning.stage import FLAGS, value
+from tests.sessions.returning.stage import FLAGS, value
 from tests.support import ServerProcess, both_loops
 
 TRUSTED = ("--trusted-proxy", "127.0.0.0/8", "--trusted-proxy", "10.0.0.1")

@@ -85,16 +85,10 @@ def test_any_bytes_give_the_same_events_however_they_are_split(data, size):
     assert decode(*[data[at : at + size] for at in range(0, len(data), size)]) == decode(data)
 
 
-@given(
-    frames | st.text(max_size=40).map(lambda text: frame(TEXT, text.encode())), frames | st.just(b""), st.integers(0, 2)
-)
-def test_the_short_cut_agrees_with_the_long_way(data, before, cut):
-    decoder = WebDecoder(MAX_LINE)
-    decoder.feed(before := before[: len(before) - cut])
-    for _ in range(3):
-        decoder.next()
-    if line := decoder.plain_line(data):
-        assert decode(before, data)[-2] == line
+@given(st.text(max_size=40), st.integers(0, 160))
+def test_a_text_in_one_frame_reads_as_it_does_in_two(text, cut):
+    data = text.encode()
+    assert decode(frame(TEXT, data)) == decode(fragments(TEXT, data[:cut], data[cut:]))
 
 
 def test_each_line_is_a_message_with_its_sender():

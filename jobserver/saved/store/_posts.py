@@ -7,8 +7,10 @@ a held post, and it is given to no room, until that date releases it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
+from jobserver.rooms import records
 from jobserver.saved.store._change import HeldPost, Post, Row, TakenPost, kind_of
 from jobserver.saved.store._database import ROWS_PER_STATEMENT, Database, Page, chunks, marks, values
 from jobserver.saved.store._holders import HELD_BY_ANOTHER, Holders
@@ -22,26 +24,19 @@ _HELD_UNTIL = (
 )
 
 
-class WaitingPost(NamedTuple):
-    number: int
-    body: bytes
-    sender: str
-    tries: int
-    held_until: int | None  # the date at which an earlier one from its sender is tried again
-
-
 class Posts:
     def __init__(self, database: Database, holders: Holders) -> None:
         self._database, self._run, self._holders = database, database.run, holders
 
-    def waiting(self, room: str) -> list[WaitingPost]:
+    def waiting(self, room: str) -> list[records.Deliver]:
         """The oldest that are not held."""
         rows = self._run(
             f"SELECT id, CAST(post AS {self._database.blob}), sender, tries, ({_HELD_UNTIL}) FROM jobserver_posts p "
             f"WHERE retry_at IS NULL AND room = ? ORDER BY id LIMIT {MAX_POSTS_READ}",
             [room],
         ).rows
-        return [WaitingPost(*row) for row in rows]
+        posts = [records.Deliver(*row) for row in rows]
+        return [replace(post, last=post is posts[-1]) for post in posts]
 
     def addressed_among(self, rooms: Sequence[str]) -> list[str]:
         listed, parameters = values([(room,) for room in rooms])

@@ -14,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from jobserver.rooms import records
 from jobserver.saved.store._change import Change, kind_of
 from jobserver.saved.store._database import (
     ROWS_PER_STATEMENT,
@@ -27,7 +28,7 @@ from jobserver.saved.store._database import (
     values,
 )
 from jobserver.saved.store._holders import HELD_BY_ANOTHER, Holders, Receipt
-from jobserver.saved.store._posts import MAX_POSTS_READ, Posts, WaitingPost
+from jobserver.saved.store._posts import MAX_POSTS_READ, Posts
 from jobserver.saved.store._requests import Requests
 from jobserver.saved.store._tasks import Tasks
 from jobserver.timer import LAST_DATE
@@ -52,7 +53,7 @@ class Found(NamedTuple):
     revision: int | None = None
     save: bytes | None = None
     held_by_another: bool = False
-    posts: Sequence[WaitingPost] = ()
+    posts: Sequence[records.Deliver] = ()
     date: int = 0  # of its last commit
     holder: int | None = None  # alive or not
     holders_clock: int | None = None

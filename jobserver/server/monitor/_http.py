@@ -9,24 +9,22 @@ import socket
 import threading
 from contextlib import suppress
 from functools import partial
-from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
 from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qsl
 
-from prometheus_client.exposition import choose_encoder
+from prometheus_client import MetricsHandler
 
 from jobserver._tasks import start_daemon
-from jobserver.clients import names
-from jobserver.rooms import Host
-from jobserver.server._hosts import is_localhost_or_address
-from jobserver.server._shared import Shared
+from jobserver.rooms import RoomRunner
+from jobserver.server._context import ServerContext
 from jobserver.server.monitor._inspector import Inspector
 from jobserver.server.monitor._metrics import Metrics
-from jobserver.server.monitor._pulse import Pulse
 from jobserver.server.monitor._usage import RoomUsage
-from jobserver.server.web._http import MAX_REQUEST, RequestHead, TooLarge
+from jobserver.server.monitor._watchdog import Watchdog
+from jobserver.server.web._http import MAX_REQUEST, RequestHead, TooLarge, is_localhost_or_address
+from jobserver.sessions import names
 
 STUCK_SECONDS = 2.0
 MAX_REQUESTS = 32
@@ -46,42 +44,41 @@ _INSPECTOR_HEADERS = {
 
 
 class Monitor:
-    def __init__(self, shared: Shared, sockets: list[socket.socket]) -> None:
-        self._shared = shared
-        self.metrics = Metrics(shared)
-        self._pulse = Pulse(shared.hub.timer)
-        self.inspector = Inspector(shared.hub, self._pulse) if shared.settings.inspect else None
-        shared.hub.observe_flush = self.metrics.observe_flush
-        shared.hub.on_open.append(self._fit_meter)
+    def __init__(self, context: ServerContext, sockets: list[socket.socket]) -> None:
+        self._context = context
+        self.metrics = Metrics(context)
+        self._watchdog = Watchdog(context.hub.timer)
+        self.inspector = Inspector(context.hub, self._watchdog) if context.settings.inspect else None
+        context.hub.on_open.append(self._fit_meter)
         self._servers = [_HttpServer(sock, self) for sock in sockets]
         for server in self._servers:
             start_daemon("metrics", partial(server.serve_forever, poll_interval=0.1))
 
     async def close(self) -> None:
-        self._pulse.stop()
+        self._watchdog.stop()
         for server in self._servers:
             await asyncio.to_thread(server.shutdown)
             server.server_close()
 
     def trouble(self) -> str | None:
-        if self._shared.stopping:
+        if self._context.stopping:
             return "shutting down"
-        if (silence := self._pulse.silence) > STUCK_SECONDS:
+        if (silence := self._watchdog.silence) > STUCK_SECONDS:
             return f"the event loop or the timer has been stuck for {silence:.1f} s"
-        hub = self._shared.hub
+        hub = self._context.hub
         lags = {
             "rooms' work": hub.scheduler.lag,
-            "clients' input": self._shared.valve.lag,
+            "clients' input": self._context.shedder.lag,
             "other nodes' traffic": hub.directory.lag,
         }
         for what, seconds in lags.items():
             if seconds > STUCK_SECONDS:
                 return f"overloaded: {what} has been waiting for {seconds:.1f} s"
-        return hub.directory.trouble() or (hub.saved.trouble() if hub.saved else None)
+        return hub.directory.trouble() or hub.saved.trouble()
 
-    def _fit_meter(self, kind: str, host: Host) -> None:
-        usage = self.metrics.kinds[names.LOBBY if host.core.is_lobby else kind]
-        host.meter = usage if self.inspector is None else RoomUsage(usage)
+    def _fit_meter(self, kind: str, runner: RoomRunner) -> None:
+        usage = self.metrics.kinds[names.LOBBY if runner.core.is_lobby else kind]
+        runner.meter = usage if self.inspector is None else RoomUsage(usage)
 
 
 class _HttpServer(ThreadingTCPServer):
@@ -104,7 +101,9 @@ class _HttpServer(ThreadingTCPServer):
             self._free.release()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(MetricsHandler):
+    """prometheus-client answers /metrics. Its own server would do so on every path, so the others are added here."""
+
     server: _HttpServer
     timeout = 5
 
@@ -136,8 +135,8 @@ class _Handler(BaseHTTPRequestHandler):
         monitor, (path, _, query) = self.server.monitor, self.path.partition("?")
         match path:
             case "/metrics":
-                encode, content_type = choose_encoder(self.headers.get("Accept", ""))
-                self._respond(200, encode(monitor.metrics.registry), content_type)
+                self.registry = monitor.metrics.registry
+                super().do_GET()
             case "/healthz":
                 self.do_OPTIONS()
             case _ if monitor.inspector is not None and (path == _DATA or path in _FILES):
@@ -168,8 +167,9 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Type": content_type, "Content-Length": str(len(body)), **more}.items():
             self.send_header(name, value)
         self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
+        self.wfile.write(body)
 
-    def log_message(self, format: str, *args: Any) -> None:
-        """Requests are not logged."""
+    def end_headers(self) -> None:
+        super().end_headers()
+        if self.command == "HEAD":
+            self.wfile = io.BytesIO()  # for the body

@@ -17,10 +17,10 @@ from time import monotonic, sleep
 from typing import Any, TypeAlias, TypeVar
 
 from jobserver._log import describe
-from jobserver.clients import Hub, OpenRoom, names
 from jobserver.rooms import Session
-from jobserver.server.monitor._pulse import PULSE_SECONDS, Pulse
 from jobserver.server.monitor._usage import Cost, Function, RoomUsage
+from jobserver.server.monitor._watchdog import BEAT_SECONDS, Watchdog
+from jobserver.sessions import Hub, OpenRoom, names
 from jobserver.timer import JobRow, Outline, Timer, outline
 from jobserver.wire import plain_copy
 
@@ -37,8 +37,8 @@ Document: TypeAlias = dict[str, Any]
 
 
 class Inspector:
-    def __init__(self, hub: Hub, pulse: Pulse) -> None:
-        self._hub, self._pulse, self._timer = hub, pulse, hub.timer.child()
+    def __init__(self, hub: Hub, watchdog: Watchdog) -> None:
+        self._hub, self._watchdog, self._timer = hub, watchdog, hub.timer.child()
         self._one_at_a_time = threading.Lock()  # or many looks together would crowd the loop out
 
     def look(self, find: str, room: str | None) -> Document:
@@ -52,13 +52,13 @@ class Inspector:
 
     def _holdup(self) -> Document | None:
         """What has the loop now, if it is overdue. Meters can't say: they count a job when it ends, and only rooms'."""
-        if (seconds := self._pulse.silence - PULSE_SECONDS) < HELD_SECONDS:
+        if (seconds := self._watchdog.silence - BEAT_SECONDS) < HELD_SECONDS:
             return None
-        meter, calls = self._hub.scheduler.stopwatch.meter, self._pulse.calls()[:MAX_CALLS]
+        meter, calls = self._hub.scheduler.stopwatch.meter, self._watchdog.calls()[:MAX_CALLS]
         rooms = _in_steps(list(self._hub.rooms.values()) if meter else [])
         return {
             "seconds": round(seconds, 3),
-            "room": next((room.place.name for room in rooms if room.host.meter is meter), None),
+            "room": next((room.proxy.name for room in rooms if room.runner.meter is meter), None),
             "calls": [{"function": function, "at": place} for function, place in calls],
         }
 
@@ -68,7 +68,7 @@ class Inspector:
         for room in _in_steps(rooms):
             shares = _usage(room).shares(now)
             cpu += shares[0]
-            if not find or find in names.key(f"{room.place.kind}:{room.place.name}"):
+            if not find or find in names.key(f"{room.proxy.kind}:{room.proxy.name}"):
                 found.append(room)
                 weights.append(_weight(*shares))
         costliest = nlargest(MAX_ROOMS, _in_steps(range(len(found))), key=weights.__getitem__)
@@ -77,8 +77,8 @@ class Inspector:
 
     def _details(self, room: OpenRoom) -> Document:
         _usage(room).watch(now := monotonic())
-        members = list(room.host.core.members)[:MAX_MEMBERS]
-        tree = self._outline(room.host.clock.timer)
+        members = list(room.runner.core.members)[:MAX_MEMBERS]
+        tree = self._outline(room.runner.clock.timer)
         return _summary(room, now) | {
             "sessions": list(map(_session, members)),
             "functions": _functions(_usage(room), now, 0.0)[:MAX_FUNCTIONS],
@@ -110,8 +110,8 @@ def _in_steps(items: Sequence[T]) -> Iterator[T]:
 
 
 def _usage(room: OpenRoom) -> RoomUsage:
-    assert isinstance(room.host.meter, RoomUsage)
-    return room.host.meter
+    assert isinstance(room.runner.meter, RoomUsage)
+    return room.runner.meter
 
 
 def _weight(cpu_share: float, waiting_share: float) -> float:
@@ -127,9 +127,9 @@ def _summary(room: OpenRoom, now: float) -> Document:
     usage = _usage(room)
     windows, seconds = usage.lately(now)
     return {
-        "name": room.place.name,
-        "kind": room.place.kind,
-        "members": len(room.host.core.members),
+        "name": room.proxy.name,
+        "kind": room.proxy.kind,
+        "members": len(room.runner.core.members),
         **_shares(*usage.shares(now)),
         "flushes_per_second": round(sum(window.flushes for window in windows) / seconds, 1),
         "lateness": round(max((window.lateness for window in windows), default=0.0), 4),

@@ -8,9 +8,9 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from jobserver.clients import names
-from jobserver.server._shared import Shared
+from jobserver.server._context import ServerContext
 from jobserver.server.monitor._usage import KindUsage
+from jobserver.sessions import names
 
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 DISCONNECT_REASONS = (
@@ -21,9 +21,9 @@ DISCONNECT_REASONS = (
 
 
 class Metrics(Collector):
-    def __init__(self, shared: Shared) -> None:
-        self._shared = shared
-        self.kinds = {kind: KindUsage() for kind in (*shared.hub.kinds, names.LOBBY)}
+    def __init__(self, context: ServerContext) -> None:
+        self._context = context
+        self.kinds = {kind: KindUsage(self._observe_flush) for kind in (*context.hub.kinds, names.LOBBY)}
         self.registry = registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -32,30 +32,30 @@ class Metrics(Collector):
             for name, text in (("lateness", "How late room flushes began"), ("duration", "How long they took"))
         )
 
-    def observe_flush(self, lateness: float, duration: float) -> None:
+    def _observe_flush(self, lateness: float, duration: float) -> None:
         self._lateness.observe(lateness)
         self._duration.observe(duration)
 
     def collect(self) -> Iterator[Metric]:
-        shared, tally = self._shared, self._shared.hub.tally
-        hosts = [host for host, _ in list(shared.hub.rooms.values())]
-        pending = sum(host.pending for host in hosts)
-        yield GaugeMetricFamily("jobserver_sessions", "Sessions, connected or waited for", shared.gate.sessions)
-        yield GaugeMetricFamily("jobserver_rooms", "Open rooms, the lobby included", len(hosts))
+        context, counters = self._context, self._context.hub.counters
+        runners = [runner for runner, _ in list(context.hub.rooms.values())]
+        pending = sum(runner.pending for runner in runners)
+        yield GaugeMetricFamily("jobserver_sessions", "Sessions, connected or waited for", context.limits.sessions)
+        yield GaugeMetricFamily("jobserver_rooms", "Open rooms, the lobby included", len(runners))
         yield GaugeMetricFamily("jobserver_pending_jobs", "Rooms' queued jobs and live timers", pending)
-        yield GaugeMetricFamily("jobserver_backlog_bytes", "Output that clients have not read", shared.backlogs.total)
-        yield CounterMetricFamily("jobserver_lines_in", "Lines and packets from clients", tally.lines_in)
-        yield CounterMetricFamily("jobserver_lines_out", "Lines and packets to clients", tally.lines_out)
-        yield CounterMetricFamily("jobserver_job_errors", "Room jobs that raised", tally.job_errors)
+        yield GaugeMetricFamily("jobserver_backlog_bytes", "Output that clients have not read", context.backlogs.total)
+        yield CounterMetricFamily("jobserver_lines_in", "Lines and packets from clients", counters.lines_in)
+        yield CounterMetricFamily("jobserver_lines_out", "Lines and packets to clients", counters.lines_out)
+        yield CounterMetricFamily("jobserver_job_errors", "Room jobs that raised", counters.job_errors)
         disconnects = CounterMetricFamily("jobserver_disconnects", "Connections ended", labels=["reason"])
-        for reason, count in (dict.fromkeys(DISCONNECT_REASONS, 0) | dict(shared.disconnects)).items():
+        for reason, count in (dict.fromkeys(DISCONNECT_REASONS, 0) | dict(context.disconnects)).items():
             disconnects.add_metric([reason], count)
         yield disconnects
         throttled = CounterMetricFamily(
             "jobserver_throttled_sessions", "Whose input a rate held back", labels=["limit"]
         )
         for limit in ("max_rate", "max_byte_rate"):
-            throttled.add_metric([limit], shared.throttled[limit])
+            throttled.add_metric([limit], context.throttled[limit])
         yield throttled
         cpu = CounterMetricFamily("jobserver_room_cpu_seconds", "CPU time of rooms' jobs and writes", labels=["kind"])
         flushes = CounterMetricFamily("jobserver_room_flushes", "Rooms' flushes", labels=["kind"])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from time import monotonic
 from typing import NamedTuple, TypeAlias
 
 from jobserver._log import describe
+from jobserver.rooms import Meter
 
 WINDOW_SECONDS = 3.0  # "lately" is the window that is under way, and the one before
 WATCH_SECONDS = 5.0  # after a look at one room
@@ -13,19 +15,18 @@ WATCH_SECONDS = 5.0  # after a look at one room
 Function: TypeAlias = tuple[str, str]  # its name, and where it is defined
 
 
-class KindUsage:
+class KindUsage(Meter):
     """The meter that all rooms of a kind share."""
 
-    watched = False
-
-    def __init__(self) -> None:
-        self.cpu, self.flushes = 0.0, 0
+    def __init__(self, on_flush: Callable[[float, float], None]) -> None:
+        self.cpu, self.flushes, self._on_flush = 0.0, 0, on_flush
 
     def worked(self, cpu: float, seconds: float) -> None:
         self.cpu += cpu
 
-    def flushed(self, lateness: float) -> None:
+    def flushed(self, lateness: float, seconds: float) -> None:
         self.flushes += 1
+        self._on_flush(lateness, seconds)
 
     def ran(self, fn: object, cpu: float, seconds: float) -> None:
         """Only a room's own meter tells functions apart."""
@@ -54,7 +55,7 @@ class Window:
 _NO_WINDOW = Window(-2.0)
 
 
-class RoomUsage:
+class RoomUsage(Meter):
     """One room's own meter, for the inspector. `now` is by `monotonic`."""
 
     __slots__ = ("_kind", "_opened", "_watched_until", "_windows")
@@ -72,8 +73,8 @@ class RoomUsage:
         window = self._current()
         window.cpu, window.waiting = window.cpu + cpu, window.waiting + max(seconds - cpu, 0.0)
 
-    def flushed(self, lateness: float) -> None:
-        self._kind.flushes += 1
+    def flushed(self, lateness: float, seconds: float) -> None:
+        self._kind.flushed(lateness, seconds)
         window = self._current()
         window.flushes, window.lateness = window.flushes + 1, max(window.lateness, lateness)
 

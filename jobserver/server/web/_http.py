@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -15,14 +16,12 @@ from websockets.http11 import Request, Response
 from websockets.server import ServerProtocol
 from websockets.streams import StreamReader
 
-from jobserver.server._hosts import is_localhost_or_address
-
 MAX_REQUEST = 1024 * 1024  # a browser keeps up to 180 cookies of 4 KiB for a domain, and sends them all
 MAX_KEPT = 32 * 1024
 
 # A header that is not named here never reaches the code of the web port or the metrics port.
 _USED_HEADERS = (
-    rb"Accept|Connection|Content-Length|Host|Origin|Transfer-Encoding|Upgrade|X-Forwarded-For"
+    rb"Accept(?:-Encoding)?|Connection|Content-Length|Host|Origin|Transfer-Encoding|Upgrade|X-Forwarded-For"
     rb"|Sec-WebSocket-(?:Extensions|Key|Protocol|Version)"
 )
 _UNUSED_LINE = rb"\n(?!(?:%b):)[-\w!#$%%&'*+.^`|~]++:[^\n]*+" % _USED_HEADERS
@@ -147,3 +146,13 @@ def _read(name: str) -> bytes:
 def _response(status: int, body: bytes, content_type: str) -> Response:
     headers = {"Content-Type": content_type, "Content-Length": str(len(body)), "X-Content-Type-Options": "nosniff"}
     return Response(status, HTTPStatus(status).phrase, Headers(headers, Connection="close"), body)
+
+
+def is_localhost_or_address(url: str) -> bool:
+    """Any other name proves nothing, as its owner can point it at this machine."""
+    try:
+        if (hostname := urlsplit(url).hostname) != "localhost":
+            ipaddress.ip_address(hostname or "")
+    except ValueError:
+        return False
+    return True

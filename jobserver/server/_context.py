@@ -1,0 +1,57 @@
+"""What all of a server's connections have in common."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from jobserver.recording import RecordingWriter
+from jobserver.server._address_rate import AddressRateLimit
+from jobserver.server._connection import Backlogs
+from jobserver.server._limits import ConnectionLimits
+from jobserver.server._load_shedder import LoadShedder
+from jobserver.server._reader import ReadBudget
+from jobserver.server._settings import Settings
+from jobserver.server._transport import Handler
+from jobserver.sessions import Hub, Receiver
+
+READ_SIZE = 4096
+
+
+@dataclass
+class ServerContext:
+    settings: Settings
+    hub: Hub
+    limits: ConnectionLimits
+    backlogs: Backlogs
+    shedder: LoadShedder
+    address_rate: AddressRateLimit
+    read_budget: ReadBudget = field(default_factory=ReadBudget)
+    handlers: set[Handler] = field(default_factory=set)  # one for each connection, until its last input has run
+    disconnects: Counter[str] = field(default_factory=Counter)
+    throttled: Counter[str] = field(default_factory=Counter)  # sessions, by the setting that they first ran into
+    read_buffer: memoryview = field(default_factory=lambda: memoryview(bytearray(READ_SIZE)))
+    recordings: RecordingWriter | None = None
+    stopping: bool = False
+
+    def stop_reading(self) -> None:
+        self.stopping = True
+        for handler in self.handlers:
+            handler.transport.discard_input()
+
+    def count_disconnect(self, cause: str, receiver: Receiver | None = None) -> None:
+        """Without a cause, it was only a request for a page."""
+        if cause:
+            self.disconnects[cause] += 1
+        if cause not in ("", "quit", "dropped", "shutdown"):
+            self.hub.log("info", "disconnected", reason=cause, **(receiver.log_fields if receiver else {}))
+
+    def count_throttled(self, receiver: Receiver) -> None:
+        assert receiver.bucket is not None
+        limit = "max_byte_rate" if receiver.bucket.is_shorter_of_bytes else "max_rate"
+        self.throttled[limit] += 1
+        if (value := getattr(self.settings, limit)) is None:
+            mend = "if your clients need more, raise their room's max_rate, or give --max-rate"
+        else:
+            mend = f"if your clients need more, raise --{limit.replace('_', '-')} from {value:g}"
+        self.hub.log("warning", "throttled", limit=limit, mend=mend, **receiver.log_fields)

@@ -1,0 +1,66 @@
+"""The two sides of a connection's bytes. A `Transport` moves them, and its `Handler` says what they mean.
+
+`Connection` is the transport of a socket. Anything else that can move bytes is given to an `Opening` in the same way.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+
+class Transport(ABC):
+    """No call on it waits, and each is harmless once it has closed."""
+
+    __slots__ = ("handler", "write")
+
+    handler: Handler
+    write: Callable[[bytes], None]  # sends a flush's output; may raise `RuntimeError` if it has just closed
+
+    @abstractmethod
+    def reply(self, data: bytes) -> None:
+        """Send something between flushes."""
+
+    @abstractmethod
+    def pause_reading(self) -> None: ...
+
+    @abstractmethod
+    def resume_reading(self) -> None: ...
+
+    @abstractmethod
+    def discard_input(self) -> None:
+        """From here on."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Send what has been written, and nothing more. Then close."""
+
+    @abstractmethod
+    def abort(self, cause: str) -> None:
+        """Close at once, and drop what is unsent."""
+
+
+class Handler(ABC):
+    """A connection's first handler is an `Opening`, and its last a `TransportLink`."""
+
+    __slots__ = ()
+
+    transport: Transport
+
+    @abstractmethod
+    def receive(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def input_ended(self) -> None:
+        """The peer sends no more, but may still read."""
+
+    @abstractmethod
+    def transport_closed(self, cause: str) -> None:
+        """The last call. `cause` is what `abort` was given, or else "dropped"."""
+
+    @abstractmethod
+    def shut_down(self, notice: str) -> None:
+        """The server is stopping, and no client of its own has closed this connection."""
+
+    def abort(self, cause: str) -> None:
+        self.transport.abort(cause)

@@ -1,0 +1,116 @@
+"""A connection to the web port. It begins with one HTTP request, and after an upgrade is pinged while it is silent."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import Any
+
+from websockets.http11 import Request, Response
+
+from jobserver._tasks import in_batches
+from jobserver.server._admission import Opening
+from jobserver.server._context import ServerContext
+from jobserver.server._link import TransportLink
+from jobserver.server._proxies import forwarded_address
+from jobserver.server._transport import Handler, Transport
+from jobserver.server.web import _http
+from jobserver.sessions import Deadline
+from jobserver.wire import WEB_PING, Problem, WebDecoder
+
+# Silence is counted in sweeps, not in seconds, so that a stall of the server is nobody's silence.
+SWEEP_SECONDS = 4
+SWEEPS_TO_PING, SWEEPS_TO_DROP = 3, 7
+
+
+class WebLink(TransportLink):
+    __slots__ = ("_silent_sweeps",)
+
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        self._silent_sweeps = 0
+
+    def receive(self, data: bytes) -> None:
+        self._silent_sweeps = 0
+        super().receive(data)
+
+    def check_silence(self) -> None:
+        self._silent_sweeps = 0 if self.is_waiting_for_us else self._silent_sweeps + 1
+        if self._silent_sweeps == SWEEPS_TO_PING:
+            self.reply(WEB_PING)
+        elif self._silent_sweeps >= SWEEPS_TO_DROP:
+            self.abort("dropped")
+
+
+class WebOpening(Opening):
+    """Reads the request, and answers it with a file, with an upgrade to WebSocket, or with why not."""
+
+    link_type = WebLink
+
+    def __init__(self, context: ServerContext, transport: Transport, address: str) -> None:
+        super().__init__(context, transport, WebDecoder(context.settings.max_line), address)
+        self._head = _http.RequestHead()
+        self._deadline: Deadline | None = None
+
+    @staticmethod
+    def refusal(problem: Problem) -> bytes:
+        return _http.text(503 if problem.code == "server_full" else 400, problem.line).serialize()
+
+    def begin(self) -> None:
+        self._deadline = self._context.hub.timeouts.deadline(self.handshake_seconds, self._give_up)
+
+    def receive(self, data: bytes) -> None:
+        try:
+            if not self._head.feed(data):
+                return
+            request = _http.parse(self._head.kept)
+        except ValueError as error:
+            self._respond(_http.text(431 if isinstance(error, _http.TooLarge) else 400, f"{error}"), "bad_request")
+            return
+        self._upgrade(request) if _http.wants_upgrade(request) else self._respond(_http.page(request), "")
+
+    def shut_down(self, notice: str) -> None:
+        self._respond(_http.text(503, notice), "shutdown")
+
+    def _upgrade(self, request: Request) -> None:
+        settings = self._context.settings
+        if (origin := _http.foreign_origin(request, settings.web_origin)) is not None:
+            self._context.hub.log("warning", "a page may not connect; allow it with --web-origin", origin=origin[:200])
+            self._respond(_http.text(403, "pages of that origin may not connect; see --web-origin"), "bad_origin")
+        elif (response := _http.upgrade(request)).status_code != 101:
+            self._respond(response, "bad_request")
+        else:
+            self.transport.reply(response.serialize())
+            self._cancel_deadline()
+            self.identify(forwarded_address(self.address, request.headers.get_all("X-Forwarded-For"), settings.trusts))
+            # A refusal too comes after the upgrade, as a browser can read a message, and not an HTTP error.
+            link = self.admit()
+            if self._head.rest and not link.is_closing:
+                link.receive(self._head.rest)
+
+    def _give_up(self) -> None:
+        cause = "bad_request" if self._head.size else ""  # browsers open spare connections, and leave them unused
+        self._respond(_http.text(408, f"no whole request came in {self.handshake_seconds:g} s"), cause)
+
+    def _respond(self, response: Response, cause: str) -> None:
+        self.transport.reply(response.serialize())
+        self.close(cause)
+
+    def _end(self, cause: str) -> None:
+        self._cancel_deadline()
+        super()._end(cause)
+
+    def _cancel_deadline(self) -> None:
+        if self._deadline is not None:
+            self._deadline.cancel()
+
+
+def ping_silent_peers(context: ServerContext) -> Generator[float, None, None]:
+    """A script that finds dead peers, which a proxy hides from TCP's own checks."""
+    while True:
+        yield SWEEP_SECONDS
+        yield from in_batches(context.handlers, _check_silence)
+
+
+def _check_silence(handler: Handler) -> None:
+    if isinstance(handler, WebLink) and handler.receiver is not None and not handler.is_closing:
+        handler.check_silence()

@@ -1,0 +1,28 @@
+"""A player across rooms and connections, and the hub that holds players and rooms. It knows no sockets.
+
+`User` is public, as `jobserver` exports it. The other names are internal.
+"""
+
+from jobserver.sessions import _calls as calls
+from jobserver.sessions import _joining as joining
+from jobserver.sessions import _names as names
+from jobserver.sessions._client import Client
+from jobserver.sessions._deferred import Deferred, Semaphore, sleep, start
+from jobserver.sessions._directory import Directory, name_taken, room_entry
+from jobserver.sessions._hub import SHUTTING_DOWN, TOO_MANY_ROOMS, Hub, OpenRoom, OpenRooms
+from jobserver.sessions._input_methods import COMMAND_STARTS
+from jobserver.sessions._kinds import MayOpen, QuietLobby, checked_kinds, is_public, saved_kinds
+from jobserver.sessions._link import Link, Receiver, Writer
+from jobserver.sessions._login import AuthConfig, Authenticate, User, become
+from jobserver.sessions._proxy import HELD_ELSEWHERE, UNLOADABLE, UNREACHABLE, RoomProxy, no_saved_room
+from jobserver.sessions._replay_buffer import ReplayBuffers
+from jobserver.sessions._saved_rooms import SavedRooms
+from jobserver.sessions._takeover import NOT_HERE, REPLACED, Caller, Claim, Holder
+from jobserver.sessions._timeouts import Deadline
+
+__all__ = ["COMMAND_STARTS", "HELD_ELSEWHERE", "NOT_HERE", "REPLACED", "SHUTTING_DOWN", "TOO_MANY_ROOMS", "UNLOADABLE"]
+__all__ += ["UNREACHABLE", "AuthConfig", "Authenticate", "Caller", "Claim", "Client", "Deadline", "Deferred"]
+__all__ += ["Directory", "Holder", "Hub", "Link", "MayOpen", "OpenRoom", "OpenRooms", "QuietLobby", "Receiver"]
+__all__ += ["ReplayBuffers", "RoomProxy", "SavedRooms", "Semaphore", "User", "Writer", "become", "calls"]
+__all__ += ["checked_kinds", "is_public", "joining", "name_taken", "names", "no_saved_room", "room_entry"]
+__all__ += ["saved_kinds", "sleep", "start"]

@@ -1,0 +1,108 @@
+"""The commands that work in every room. `_COMMANDS`, at the end, has them all.
+
+One answers with `client.tell`, or has its room answer with `client.say`, or waits for something in `client.do`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from jobserver.rooms import MAX_LISTED, listing, records
+from jobserver.sessions import _names
+from jobserver.sessions._input_methods import as_meant, narrow
+from jobserver.sessions._joining import join, settle
+from jobserver.sessions._login import log_in
+from jobserver.sessions._match import join_match
+from jobserver.sessions._resume import issue_token, resume
+from jobserver.wire import Problem, Text
+
+if TYPE_CHECKING:
+    from jobserver.sessions._client import Client
+
+NAME_HELP = "/name NAME          change your name"
+LOGIN_HELP = "/login CREDENTIAL   log in, or come back to your session"
+HELP = """\
+/join [KIND:]ROOM   go to a room, opening it if need be
+/match [KIND]       play with others who are looking for a game
+/leave              go back to the lobby
+/who, /rooms        who is here; which rooms are open
+/encoding NAME      your terminal's encoding, such as cp949
+/whoami, /ping, /help, /quit"""
+_BEFORE_LOGIN = ("/login", "/resume", "/ping", "/encoding", "/quit")
+
+RESERVED = Problem("unknown_command", "that command is kept for a later release; see /help")
+NO_LOGINS = Problem("unknown_command", "this server has no logins, as it lacks --authenticate; use /name")
+NAME_FIXED = Problem("name_fixed", "names come from accounts here; get yours with /login CREDENTIAL")
+
+
+def run(client: Client, line: str) -> str | None:
+    """Run the line if it is a built-in command. Otherwise it is the room's, and is given back."""
+    line = as_meant(line, _COMMANDS)
+    word, *rest = line.split(maxsplit=1)
+    word = word.lower()
+    if client.barrier and word not in _BEFORE_LOGIN:
+        client.refuse(client.barrier)
+    elif word in _COMMANDS:
+        _COMMANDS[word](client, rest[0] if rest else "")
+    elif word.startswith("/sys"):
+        client.tell(RESERVED.line)
+    else:
+        return line
+    return None
+
+
+def _login(client: Client, credential: str) -> None:
+    if authenticator := client.hub.authenticator:
+        client.do(log_in, client, authenticator, credential)
+    else:
+        client.tell(NO_LOGINS.line)
+
+
+def _help(client: Client, _: str) -> None:
+    client.say(records.Help(client.seat, f"{LOGIN_HELP if client.hub.authenticator else NAME_HELP}\n{HELP}"))
+
+
+async def _name(client: Client, name: str) -> None:
+    await settle(client)
+    problem = NAME_FIXED if client.hub.authenticator else await client.rename(name)
+    client.tell(problem.line if problem else f"* You are now {name}.")
+
+
+async def _encoding(client: Client, name: str) -> None:
+    await settle(client)
+    try:
+        format = client.link.format.with_encoding(name)
+    except ValueError as error:
+        client.tell(Problem("bad_encoding", f"{error}").line)
+    else:
+        client.link.use_format(format)
+        client.use(client.link)
+        client.tell(f"* Encoding is now {format.name}.")
+
+
+async def _rooms(client: Client) -> None:
+    found = await client.hub.directory.list_rooms(MAX_LISTED - 1)
+    if isinstance(found, Problem):
+        client.tell(found.line)
+        return
+    total, entries = found
+    lobby = f"lobby ({client.hub.lobby_kind})"
+    client.tell(listing(f"{total + 1} room{'s' if total else ''}", [lobby, *entries], total + 1))
+
+
+_COMMANDS: dict[str, Callable[[Client, str], None]] = {
+    "/name": lambda client, name: client.do(_name, client, name),
+    "/join": lambda client, target: client.do(join, client, narrow(target)),
+    "/leave": lambda client, _: client.do(join, client, _names.LOBBY),
+    "/match": lambda client, kind: client.do(join_match, client, kind),
+    "/encoding": lambda client, name: client.do(_encoding, client, narrow(name)),
+    "/rooms": lambda client, _: client.do(_rooms, client),
+    "/ping": lambda client, word: client.send_now(Text(f"* pong {word}".rstrip())),
+    "/whoami": lambda client, _: client.tell(f"* You are {client.name}#{client.id}."),
+    "/who": lambda client, _: client.say(records.Who(client.seat)),
+    "/help": _help,
+    "/login": _login,
+    "/resume": lambda client, rest: client.do(resume, client, rest) if rest else issue_token(client),
+    "/quit": lambda client, _: client.quit(),
+}

@@ -1,0 +1,148 @@
+"""Who has which name, which room and which session, and which rooms `/match` may fill.
+
+`Directory` is the in-process form, which answers at once. A cluster's subclass answers when Redis does.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Container
+from itertools import count, islice
+from typing import TYPE_CHECKING
+
+from jobserver.sessions import _names
+from jobserver.sessions._proxy import RoomProxy
+from jobserver.sessions._takeover import NOT_HERE, Claim, Holder
+from jobserver.wire import Format, Problem
+
+if TYPE_CHECKING:
+    from jobserver.sessions._client import Client
+
+
+class Directory:
+    has_other_nodes = False
+
+    def __init__(self) -> None:
+        self.names: dict[str, Client] = {}  # those of this process
+        self.users: dict[str, Client] = {}  # likewise
+        self.tokens: dict[str, Holder] = {}  # likewise
+        self.token_formats: Counter[Format] = Counter()
+        self._ids = count(1)
+        self._rooms: set[str] = set()  # those that this process holds
+        self._listed: dict[str, str] = {}  # how /rooms shows those that it shows
+        self.vacancies: dict[str, Vacancies] = defaultdict(Vacancies)  # by kind
+
+    async def new_id(self) -> int | Problem:
+        return next(self._ids)
+
+    async def claim_name(self, name: str, client: Client) -> Problem | None:
+        return None if self.names.setdefault(_names.key(name), client) is client else name_taken(name)
+
+    def release_name(self, name: str, client: Client) -> None:
+        if self.names.get(key := _names.key(name)) is client:
+            del self.names[key]
+
+    async def claim_user(self, user_id: str, client: Client) -> Holder | Problem | None:
+        """Gives the user's session, if there is one. After None, it is this client."""
+        holder = self.users.setdefault(user_id, client)
+        return None if holder is client else holder
+
+    def release_user(self, user_id: str, client: Client) -> None:
+        if self.users.get(user_id) is client:
+            del self.users[user_id]
+
+    @property
+    def token_prefix(self) -> str:
+        return ""
+
+    async def find_token(self, token: str) -> Holder | Problem:
+        return self.tokens.get(token) or NOT_HERE
+
+    def holder_here(self, claim: Claim) -> Holder | None:
+        return self.tokens.get(claim.token) if claim.token else self.users.get(claim.user_id or "")
+
+    def expects_returns(self, format: Format) -> bool:
+        """Whether a new connection of this format may belong to a session that is counted here already."""
+        return bool(self.users or self.token_formats[format])
+
+    def count_relayed(self) -> int:
+        return 0
+
+    @property
+    def has_remote_members(self) -> bool:
+        """Whether clients of other nodes have seats here, even in rooms that have closed."""
+        return False
+
+    async def claim_room(self, key: str, name: str, kind: str, *, listed: bool) -> RoomProxy | Problem | None:
+        """Gives the room if it is open on another node. After None, see whether this one `holds` it."""
+        self._rooms.add(key)
+        if listed:
+            self._listed[key] = room_entry(name, kind)
+        return None
+
+    async def locate_room(self, key: str) -> RoomProxy | Problem | None:
+        """Gives the room if it is open on another node, and claims nothing."""
+        return None
+
+    def holds(self, key: str) -> bool:
+        return key in self._rooms
+
+    def release_room(self, key: str) -> None:
+        self._rooms.discard(key)
+        self._listed.pop(key, None)
+
+    async def list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
+        return len(self._listed), list(islice(self._listed.values(), most))
+
+    def offer_match(self, kind: str, room: str, taken: int | None) -> None:
+        """None withdraws it."""
+        self.vacancies[kind].set(room, taken)
+
+    def forget_match(self, kind: str, room: str) -> None:
+        """Withdraw the offer of a room that can't be opened."""
+        if not (self.holds(room) or self.holds(f"{kind}:{room}")):
+            self.offer_match(kind, room, None)
+
+    async def find_match(self, kind: str, new: str, but: list[str] | None) -> str | Problem:
+        """The fullest room on offer, `but` those. If there is none, or `but` is None, `new` is offered in one step."""
+        if (room := None if but is None else self.vacancies[kind].fullest(but)) is None:
+            self.offer_match(kind, room := new, 0)
+        return room
+
+    @property
+    def lag(self) -> float:
+        """For how many seconds it has been behind with what other nodes send. Any thread may ask."""
+        return 0.0
+
+    def trouble(self) -> str | None:
+        """Why it can't answer at the moment, if it can't. Any thread may ask."""
+        return None
+
+
+def name_taken(name: str) -> Problem:
+    return Problem("name_taken", f"someone else is {name}; pick another name")
+
+
+def room_entry(name: str, kind: str) -> str:
+    return f"{_names.bare(name)} ({kind})"
+
+
+class Vacancies:
+    """The rooms of one kind that `/match` may fill. Finding the fullest costs the same however many there are."""
+
+    def __init__(self) -> None:
+        self.taken: dict[str, int] = {}  # seats, by room
+        self._rooms: dict[int, OrderedDict[str, None]] = {}  # by seats taken; a dict is slow to find its first key
+
+    def set(self, room: str, taken: int | None) -> None:
+        if (before := self.taken.pop(room, None)) is not None:
+            del self._rooms[before][room]
+            if not self._rooms[before]:
+                del self._rooms[before]
+        if taken is not None:
+            self.taken[room] = taken
+            self._rooms.setdefault(taken, OrderedDict())[room] = None
+
+    def fullest(self, but: Container[str]) -> str | None:
+        rooms = (room for taken in sorted(self._rooms, reverse=True) for room in self._rooms[taken])
+        return next((room for room in rooms if room not in but), None)

@@ -1,0 +1,280 @@
+"""A client's way from room to room. These run as its procedures, or as steps of them.
+
+A change of rooms is `reserve`, which asks the new room for a seat, and then `take`, which leaves the old room and
+enters. So a refusal leaves the client where it was.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from time import monotonic
+from typing import TYPE_CHECKING, Literal
+
+from jobserver.rooms import records
+from jobserver.sessions import _names
+from jobserver.sessions._deferred import sleep
+from jobserver.sessions._kinds import MayOpen
+from jobserver.sessions._proxy import HELD_ELSEWHERE, NO_SEAT, UNLOADABLE, UNREACHABLE, Membership, RoomProxy
+from jobserver.wire import Problem, Text
+
+if TYPE_CHECKING:
+    from jobserver.sessions._client import Client
+
+JOIN_ATTEMPTS = 5
+MAX_MOVES = 32  # in a row, with no moment in which the client could have acted
+RECALL_RETRY_SECONDS = 0.2  # the lost node's lease may have a moment left
+ROOM_LOST = Problem("room_lost", "the server that held your room is gone; /join it anew")
+TOO_MANY_MOVES = Problem("too_many_moves", f"rooms have passed you on {MAX_MOVES} times in a row, so you stop here")
+_LOSSES = {
+    records.LOST: ROOM_LOST,
+    records.UNSAVED: Problem("room_lost", "your room could not be saved, and has stopped; /join it anew"),
+    records.TAKEN: Problem("room_lost", "another server process has taken your room over; /join it anew"),
+}
+
+Reason = records.LeaveReason
+
+
+def greeting(membership: Membership) -> str:
+    return f"* You joined {_names.bare(membership.proxy.name)}."
+
+
+def _needs_a_room(client: Client) -> bool:
+    return client.barrier is None and (not client.ending or bool(client.unsent))
+
+
+# What the client asks for
+
+
+async def join(client: Client, target: str) -> None:
+    await settle(client)
+    if not _needs_a_room(client):
+        return
+    here = client.membership.proxy.name if client.membership else None
+    reserved = client.hub.refusal_to_join(target, here) or await reserve(client, target, MayOpen.IF_PUBLIC)
+    await refuse_join(client, reserved) if isinstance(reserved, Problem) else await take_as_asked(client, reserved)
+
+
+async def take_as_asked(client: Client, membership: Membership) -> bool:
+    """What the client has sent behind its join is for this room."""
+    client.stale_input = None
+    return await take(client, membership)
+
+
+async def refuse_join(client: Client, problem: Problem) -> None:
+    if client.hub.refusal_seconds:
+        await sleep(client.hub.timer, client.hub.refusal_seconds)
+    client.begin_stale_input(tell_again=True)
+    client.mark_end_of_stale_input()
+    client.send_now(Text(problem.line))
+
+
+# What the server or a room decides
+
+
+async def arrive(client: Client, target: str = _names.LOBBY, *, announce: bool = False) -> None:
+    """Join a room if it has none. With nowhere to be, it is disconnected."""
+    if client.membership is None and await change_rooms(client, target, MayOpen.ALWAYS, announce=announce):
+        client.unsent = ()
+        client.end(Reason.DROPPED, "refused")
+
+
+async def change_rooms(client: Client, target: str, may_open: MayOpen, *, announce: bool = True) -> Problem | None:
+    """A refusal is told and returned, and changes nothing."""
+    if not _needs_a_room(client):
+        return None
+    reserved = await reserve(client, target, may_open)
+    if isinstance(reserved, Problem):
+        client.send_now(Text(reserved.line))
+        return reserved
+    if client.membership not in (None, reserved):
+        client.begin_stale_input()
+    await take(client, reserved, announce=announce)
+    return None
+
+
+async def follow(client: Client, membership: Membership) -> None:
+    """Do what that room has asked, unless the client is in another by now."""
+    while membership.moves and client.membership in (membership, None) and _needs_a_room(client):
+        await await_answers(client)
+        target, membership.moves = membership.moves[0], membership.moves[1:]
+        client.moves += 1
+        if client.moves <= MAX_MOVES:
+            await change_rooms(client, target, MayOpen.ALWAYS if _names.has_kind(target) else MayOpen.IF_PUBLIC)
+        elif client.moves == MAX_MOVES + 1:
+            client.send_now(Text(TOO_MANY_MOVES.line))
+            where = {"room": membership.proxy.name, "target": target, **client.log_fields}
+            client.hub.log("error", "rooms keep moving a session; its next moves are ignored", **where)
+    if client.membership is membership and membership.eviction:
+        await await_answers(client)
+    await arrive(client, announce=True)
+
+
+# The steps of a change
+
+
+async def settle(client: Client) -> None:
+    """Wait until all that it has said has been answered, in its next room if need be."""
+    while (membership := client.membership) is not None:
+        await await_answers(client)
+        if not client.unsent:
+            return
+        await follow(client, membership)
+
+
+async def await_answers(client: Client) -> None:
+    """Wait for its room's answers, and leave if that has evicted it meanwhile."""
+    if (membership := client.membership) is not None:
+        if membership.eviction is None:
+            await membership.proxy.settle(membership)
+        client.data = membership.data
+        if membership.eviction is not None:
+            client.membership = None
+            await _leave(client, membership, Reason.CLOSED)
+
+
+async def reserve(client: Client, target: str, may_open: MayOpen, *, matched: bool = False) -> Membership | Problem:
+    """A membership that it gets must be given to `take`."""
+    for _ in range(JOIN_ATTEMPTS):
+        proxy = await client.hub.find_room(target, may_open)
+        if isinstance(proxy, Problem):
+            return proxy
+        if client.membership is not None and client.membership.proxy is proxy:
+            return client.membership
+        reserved = await proxy.reserve(client, matched=matched)
+        if reserved not in (records.ROOM_GONE, UNREACHABLE):
+            return reserved
+    return UNREACHABLE
+
+
+async def take(client: Client, membership: Membership, *, announce: bool = True) -> bool:
+    """Leave the old room, and enter. False if the new one has let the seat go meanwhile."""
+    first_line = greeting(membership) if announce else ""
+    if membership is client.membership:
+        if first_line:
+            client.send_now(Text(first_line))
+    elif not _needs_a_room(client):
+        await membership.proxy.release(membership, Reason.DROPPED)
+    else:
+        old, client.membership = client.membership, membership
+        if old is not None:
+            await _leave(client, old, Reason.MOVED)
+        if _needs_a_room(client):
+            return await _enter(client, membership, first_line)
+    return True
+
+
+async def _enter(client: Client, membership: Membership, first_line: str) -> bool:
+    membership.data = client.data
+    client.adopt_limits(membership)
+    client.mark_end_of_stale_input()
+    balance = client.bucket.balance(monotonic()) if client.bucket else None
+    reply = await membership.proxy.ask(
+        records.Enter, membership.seat, client.name, client.data, first_line, balance, client.address, client.connected
+    )
+    if reply.problem == records.INTERNAL_ERROR:
+        client.end(Reason.DROPPED, "refused", reply.problem.line)
+    unsent, client.unsent = client.unsent, ()
+    for record in unsent if reply.problem != records.INTERNAL_ERROR else ():
+        client.say(replace(record, seat=client.seat))
+    return reply.problem != records.ROOM_GONE
+
+
+# Leaving
+
+
+async def leave_for_good(client: Client, reason: Reason, settle_first: bool) -> None:
+    if settle_first:
+        await settle(client)
+    await arrive(client, announce=True)  # from here on, only if it has lines left to say
+    while (membership := client.membership) is not None:
+        client.membership = None
+        await _leave(client, membership, reason)
+        await follow(client, membership)
+
+
+async def start_anew(client: Client, data: records.Data) -> None:
+    """Leave its room and its data behind."""
+    if (membership := client.membership) is not None:
+        client.membership = None
+        await _leave(client, membership, Reason.MOVED)
+        membership.moves = ()
+    client.data, client.barrier = data, None
+
+
+async def _leave(client: Client, membership: Membership, reason: Reason) -> None:
+    await membership.proxy.release(membership, reason)
+    client.data = membership.data
+    if membership.eviction not in (None, Reason.KICKED):
+        client.unsent += tuple(membership.returned or ())
+        if not await _find_room_again(client, membership):
+            _drop_game_input(client)
+
+
+def _drop_game_input(client: Client) -> None:
+    """Of what came too late for its last room, only the built-in commands go on to the next."""
+    unsent = client.unsent
+    client.unsent = tuple(each for each in unsent if not isinstance(each, records.GameInput))
+    if client.membership is None:  # else it is on its way to a room already
+        client.begin_stale_input()
+    if len(client.unsent) < len(unsent):
+        client.report_stale_input()
+
+
+# Back to a saved room
+
+
+async def _find_room_again(client: Client, lost: Membership) -> bool:
+    """True if it is back in a saved room that has moved to another node. Its input has come along."""
+    if lost.eviction == records.LOST and lost.proxy.is_saved:
+        if client.hub.stopping:
+            client.leave(Reason.CLOSED)
+            return False
+        if client.membership is None and await return_to(client, lost.proxy.name, lost.seat):
+            return client.membership is not None
+    if lost.eviction == records.TAKEN and not lost.entered and client.membership is None and client.moves < MAX_MOVES:
+        client.moves += 1  # it was taken in the moment before this client came in, so try again
+        await change_rooms(client, lost.proxy.name, MayOpen.NEVER)
+        return client.membership is not None
+    if loss := _LOSSES.get(lost.eviction or ""):
+        client.send_now(Text(loss.line))
+    return False
+
+
+async def return_to(client: Client, room: str, seat: int = NO_SEAT, *, announce: bool = True) -> bool:
+    """Go back to a saved room that expects this seat, or else this user. False if it doesn't."""
+    data = await _recall(client, room, seat, None if seat else client.user_id)
+    if data is None:
+        return False
+    if isinstance(data, Problem):
+        client.send_now(Text(data.line))
+        return False
+    if data is True:  # it had dropped out
+        await change_rooms(client, room, MayOpen.NEVER, announce=announce)
+        return True
+    before, client.data = client.data, data
+    client.send_now(Text(f"* Room {_names.bare(room)} was restored."))
+    if isinstance(reserved := await reserve(client, room, MayOpen.NEVER), Problem):
+        client.send_now(Text(reserved.line))
+    if (isinstance(reserved, Problem) or not await take(client, reserved, announce=False)) and not seat:
+        await await_answers(client)
+        client.data = before  # the room still keeps that data, and would give it again at each login
+    return True
+
+
+async def _recall(
+    client: Client, room: str, seat: int, user_id: str | None
+) -> records.Data | Literal[True] | Problem | None:
+    """The room's answer to a `Recall`. None if it is gone or out of reach, unless that is worth telling."""
+    timer = client.hub.timer
+    give_up, proxy = timer.now + records.RETURN_SECONDS, None
+    while _needs_a_room(client) and timer.now < give_up:
+        proxy = await client.hub.find_room(room, MayOpen.NEVER)
+        if isinstance(proxy, RoomProxy):
+            reply = await proxy.ask(records.Recall, seat, user_id)
+            if reply.problem is None:
+                answer: records.Data | Literal[True] | None = reply.value
+                return answer
+        elif proxy.code in ("no_room", "bad_room") or (user_id is not None and proxy == UNLOADABLE):
+            break
+        await sleep(timer, RECALL_RETRY_SECONDS)
+    return HELD_ELSEWHERE if proxy == HELD_ELSEWHERE else None

@@ -1,0 +1,200 @@
+"""`/login`, and how the game is asked who someone is.
+
+A user has one session in the whole cluster: the first login makes it, and each later one takes it over.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from jobserver.sessions import _joining, _names
+from jobserver.sessions._deferred import Deferred, sleep
+from jobserver.sessions._takeover import NOT_HERE, Claim
+from jobserver.sessions._timeouts import Timeouts
+from jobserver.wire import Problem, Text, plain_copy
+
+if TYPE_CHECKING:
+    from jobserver.sessions._client import Client
+
+CHECK_SECONDS = 10
+REMEMBER_SECONDS = 30
+UNANSWERED = Problem("unavailable", "the login can't be checked at the moment; try again shortly")
+
+MAX_FAILURES = 5
+RETRY_SECONDS = (0, 0, 0.1, 0.2, 0.4, 0.8, 1.6)  # the session that it finds may be ending, or its node dead
+
+REFUSED = Problem("login_failed", "that credential was refused")
+MISSING = Problem("login_failed", "give your credential, as in /login CREDENTIAL")
+SECOND = Problem("login_failed", "you are logged in already; to be someone else, /quit and connect again")
+
+
+class LoginFault(TypeError):
+    """Its message is ours, so it holds no credential, and may be logged."""
+
+
+@dataclass(frozen=True)
+class User:
+    """What `authenticate` gives for a good credential.
+
+    `id` is the account's, and becomes `session.user_id`. `name` is made legal and unique. A copy of `data`, which must
+    be plain, starts off `session.data`.
+    """
+
+    id: str
+    name: str
+    data: dict[Any, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, kind in (("id", str), ("name", str), ("data", dict)):
+            if not isinstance(value := getattr(self, name), kind):
+                raise LoginFault(f"User.{name} must be a {kind.__name__}, not {type(value).__name__}")
+        if not self.id:
+            raise LoginFault("User.id must not be empty")
+
+
+Authenticate: TypeAlias = Callable[[str], Awaitable[User | None]]
+
+
+class AuthConfig(NamedTuple):
+    """The settings for logins and resumes."""
+
+    authenticate: Authenticate | None
+    require_login: bool
+    resume_timeout: float
+    max_backlog: int
+
+
+class Authenticator:
+    def __init__(self, authenticate: Authenticate, timeouts: Timeouts, report: Callable[[BaseException], None]) -> None:
+        self._authenticate, self._timeouts, self._report = authenticate, timeouts, report
+        self.tasks: set[asyncio.Task[None]] = set()
+        self.begin: Callable[[Callable[[], None]], object] = lambda start: start()  # a `Sim` waits for `settle`
+        self._remembered: dict[tuple[int, str], User] = {}  # by session id and credential
+
+    def remember(self, session_id: int, credential: str, user: User) -> None:
+        """For the login that follows a failed resume, as a credential may be good for only one check."""
+        self._remembered[key := (session_id, credential)] = user
+        self._timeouts.deadline(REMEMBER_SECONDS, self._remembered.pop, key, None)
+
+    def recall(self, session_id: int, credential: str) -> User | None:
+        return self._remembered.pop((session_id, credential), None)
+
+    def ask(self, credential: str) -> Deferred[User | Problem | None]:
+        answer: Deferred[User | Problem | None] = Deferred()
+        limit = self._timeouts.deadline(CHECK_SECONDS, self._give_up, answer)
+        answer.then(lambda _: limit.cancel())
+        self.begin(partial(self._start, credential, answer))
+        return answer
+
+    def cancel_all(self) -> None:
+        for task in self.tasks:
+            task.cancel()
+
+    def _start(self, credential: str, answer: Deferred[User | Problem | None]) -> None:
+        if answer.done:
+            return
+        self.tasks.add(task := asyncio.create_task(self._check(credential, answer)))
+        task.add_done_callback(self.tasks.discard)
+        task.add_done_callback(lambda _: answer.resolve(UNANSWERED))
+        answer.then(lambda outcome: outcome == UNANSWERED and task.cancel())
+
+    async def _check(self, credential: str, answer: Deferred[User | Problem | None]) -> None:
+        try:
+            result: object = self._authenticate(credential)
+            user = _checked(await result if inspect.isawaitable(result) else result)
+        except Exception as error:
+            self._report(error)
+        else:
+            answer.resolve(user)
+
+    def _give_up(self, answer: Deferred[User | Problem | None]) -> None:
+        self._report(LoginFault(f"authenticate gave no answer in {CHECK_SECONDS} s"))
+        answer.resolve(UNANSWERED)
+
+
+def _checked(user: object) -> User | None:
+    if user is None:
+        return None
+    if not isinstance(user, User):
+        raise LoginFault(f"authenticate must return a jobserver.User or None, not {type(user).__name__}")
+    try:
+        return User(str.__str__(user.id), str.__str__(user.name), plain_copy("User.data", user.data, subclasses=True))
+    except TypeError as error:
+        raise LoginFault(f"{error}") from None
+
+
+async def log_in(client: Client, authenticator: Authenticator, credential: str) -> None:
+    await _joining.settle(client)
+    if client.ending:
+        return
+    if client.user_id is not None or not credential:
+        _refuse(client, SECOND if client.user_id is not None else MISSING)
+    elif user := await check_credential(client, authenticator, credential):
+        await become(client, user)
+
+
+async def check_credential(client: Client, authenticator: Authenticator, credential: str) -> User | None:
+    """After None, the client has been told why not."""
+    if user := authenticator.recall(client.id, credential):
+        return user
+    client.login_check = authenticator.ask(credential)
+    outcome: User | Problem = await client.login_check or REFUSED
+    client.login_check = None
+    if isinstance(outcome, User):
+        return outcome
+    _refuse(client, outcome)
+    return None
+
+
+def _refuse(client: Client, problem: Problem) -> None:
+    if not client.ending:
+        client.failed_logins += 1
+        client.refuse(problem._replace(fatal=client.failed_logins >= MAX_FAILURES))
+
+
+async def become(client: Client, user: User, *, announce: bool = True) -> None:
+    """Afterwards it is that user, or has given its connection to the user's session, or has been told why not."""
+    for wait in RETRY_SECONDS:
+        if wait:
+            await sleep(client.hub.timer, wait)
+        if client.ending:
+            return
+        holder = await client.hub.directory.claim_user(user.id, client)
+        if holder is None:
+            await _begin(client, user, announce)
+            return
+        if (problem := await client.claim_session(holder, Claim(user.id))) is None:
+            return
+        if problem != NOT_HERE:
+            client.refuse(problem)
+            return
+    client.refuse(UNANSWERED)
+
+
+async def _begin(client: Client, user: User, announce: bool) -> None:
+    directory, barrier = client.hub.directory, client.barrier
+    if client.ending or (barrier and barrier.fatal):
+        directory.release_user(user.id, client)
+        if barrier and not client.ending:
+            client.refuse(barrier)
+        return
+    client.user_id = user.id
+    await _joining.start_anew(client, user.data)
+    await _take_name(client, _names.made_legal(user.name))
+    if announce:
+        client.send_now(Text(f"* Logged in as {client.name}."))
+    for room in await client.hub.saved.rooms_of(user.id):
+        if await _joining.return_to(client, room, announce=announce):
+            return
+
+
+async def _take_name(client: Client, name: str) -> None:
+    """If even the one with its id can't be had, it keeps its guest's name."""
+    for choice in (name, *[_names.with_suffix(name, number) for number in (2, 3, 4, client.id)]):
+        if (problem := await client.rename(choice)) is None or problem.code == "unavailable":
+            return

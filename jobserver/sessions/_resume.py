@@ -1,0 +1,205 @@
+"""`/resume`, which asks for a token, and `/resume TOKEN N [ATTEMPT] [as CREDENTIAL]`, which comes back with one."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from collections.abc import Callable, Mapping
+from math import inf
+from typing import TYPE_CHECKING
+
+from jobserver.sessions._deferred import Deferred
+from jobserver.sessions._joining import settle
+from jobserver.sessions._link import Link, Receiver, Writer, as_drop
+from jobserver.sessions._login import check_credential
+from jobserver.sessions._replay_buffer import ReplayBuffer
+from jobserver.sessions._takeover import REPLACED, Caller, Claim, LocalHolder
+from jobserver.wire import FramedFormat, Heard, Message, Problem, Signal, Text
+
+if TYPE_CHECKING:
+    from jobserver.sessions._client import Client
+    from jobserver.sessions._hub import Hub
+
+_CLAIM = re.compile(r"([\w.-]{1,100})\s+([0-9]{1,18})(?:\s+([0-9]{1,18}))?(?:\s+as\s+(\S.*))?", re.ASCII)
+
+NO_TOKENS = Problem("unknown_command", "/resume is for the web and packet ports; on this one, log in again")
+MALFORMED = Problem("resume_failed", "write it as /resume TOKEN N, where N counts the messages that you have received")
+NO_USERS = Problem("resume_failed", "this server has no logins, so resume without a credential")
+NOT_NEW = Problem("resume_failed", "resume on a new connection, before any login or token of its own")
+OTHER_PORT = Problem("resume_failed", "that token is for the other kind of port")
+OTHER_USER = Problem("resume_failed", "that token is not this user's; log in for a session of your own")
+IN_USE = Problem("session_in_use", "another connection has that session, or has resumed it since; start anew")
+BAD_COUNT = Problem("resume_failed", "that count is wrong, or what came after it is gone; the session has ended")
+
+
+def issue_token(client: Client) -> None:
+    """At once, as both sides count from the next message. A second token ends the first."""
+    if not isinstance(client.link.format, FramedFormat):
+        client.tell(NO_TOKENS.line)
+    elif client.barrier and client.barrier.fatal:
+        client.refuse(client.barrier)
+    else:
+        client.use(ResumableStream(client.hub, client.link.without_token(), client))
+
+
+async def resume(client: Client, arguments: str) -> None:
+    await settle(client)
+    if not client.ending and (problem := await _resume(client, arguments)):
+        client.send_now(Text(problem.line))
+
+
+async def _resume(client: Client, arguments: str) -> Problem | None:
+    if client.user_id is not None or client.link.resumable:
+        return NOT_NEW
+    if (found := _CLAIM.fullmatch(arguments)) is None:
+        return MALFORMED
+    token, received, attempt, credential = found.groups()
+    authenticator, user = client.hub.authenticator, None
+    if credential is not None:  # it is checked on this node, and only its user's id goes to the session's
+        if authenticator is None:
+            return NO_USERS
+        if (user := await check_credential(client, authenticator, credential)) is None:
+            return None
+    claim = Claim(user.id if user else None, token, int(received), None if attempt is None else int(attempt))
+    problem = await client.claim_session(await client.hub.directory.find_token(token), claim)
+    if problem and authenticator and user:
+        authenticator.remember(client.id, credential, user)
+    return problem
+
+
+class ResumableStream(Link, LocalHolder):
+    """What a token stands for: one unbroken stream of messages, over one connection after another.
+
+    It counts the input that it has passed on, and keeps the output. Input that was still waiting when a connection
+    ended is not counted, so the client sends it again. A token may be issued before a login that leads to another
+    node, so its receiver is a client or a relay.
+    """
+
+    __slots__ = ("_attempt", "_connected", "_directory", "_received", "_receiver", "_token", "bucket", "buffer", "link")
+
+    resumable = True
+    buffer: ReplayBuffer
+
+    def __init__(self, hub: Hub, link: Link, receiver: Receiver) -> None:
+        """Tells the client its token, and counts from there."""
+        assert isinstance(link.format, FramedFormat)
+        super().__init__(link.format, link.address)
+        self._directory, self.link, self._receiver, self.bucket = hub.directory, link, receiver, receiver.bucket
+        self.buffer, self._received, self._connected = ReplayBuffer(hub.buffers, link.format), 0, True
+        self._attempt = 0  # the highest that has resumed it
+        self._token = hub.directory.token_prefix + secrets.token_urlsafe(24)
+        hub.directory.tokens[self._token] = self
+        hub.directory.token_formats[self.format] += 1
+        link.reply(self.format.encode(Text(f"* Resume {self._token}")))
+        link.serve(self)
+
+    # As a holder
+
+    def request_takeover(self, claim: Claim, caller: Caller) -> Deferred[Problem | None]:
+        return Deferred.resolved(self.take_over(claim, caller))
+
+    def _check_claim(self, claim: Claim, link: Link) -> Problem | None:
+        """The count comes last, as only a wrong count ends the session."""
+        if link.format is not self.format:
+            return OTHER_PORT
+        if claim.user_id is not None and not self.is_user(claim.user_id):
+            return OTHER_USER
+        if claim.attempt == 0 and self._connected:  # it wants the session only if nobody has it
+            return IN_USE
+        if claim.attempt and claim.attempt <= self._attempt:  # it was given up, and has come late
+            return IN_USE
+        if not self.buffer.has_all_after(claim.received):
+            self.without_token()
+            self._receiver.handle(BAD_COUNT._replace(fatal=True))
+            return BAD_COUNT
+        return None
+
+    def _replace_link(self, link: Link) -> None:
+        self.link.close(REPLACED.code)  # with no line, which its client might count
+        self.link = link
+
+    def _welcome_back(self, claim: Claim) -> None:
+        self._attempt = max(self._attempt, claim.attempt or 0)
+        self.link.reply(self.format.encode(Text(f"* Resumed {self._received}")) + self.buffer.after(claim.received))
+
+    # As a receiver
+
+    @property
+    def takes_input(self) -> bool:
+        return self._receiver.takes_input
+
+    @property
+    def ending(self) -> bool:
+        return self._receiver.ending
+
+    @property
+    def neighbours(self) -> int:
+        return self._receiver.neighbours
+
+    @property
+    def log_fields(self) -> Mapping[str, object]:
+        return self._receiver.log_fields
+
+    def is_user(self, user_id: str | None) -> bool:
+        return self._receiver.is_user(user_id)
+
+    def handle(self, event: Heard) -> None:
+        if type(event) is not str and (drop := as_drop(event)):
+            cause, farewell = drop
+            if farewell:
+                self.reply(self.format.encode(Text(farewell)))
+            self.link.cut(cause)
+        elif event is not Signal.SKIPPED:
+            self._received += 1
+            self._receiver.handle(event)
+
+    def send_now(self, message: Message) -> None:
+        self._receiver.send_now(message)
+
+    def disconnected(self) -> None:
+        if self._connected:
+            self._connected = False
+            self.buffer.keep_all()
+            self._receiver.disconnected()
+
+    def reconnected(self, address: str, *, fresh: bool = False) -> None:
+        self._connected, self.address = True, address
+        self.buffer.keep_as_usual()
+        self._receiver.reconnected(address, fresh=fresh)
+
+    # As a link
+
+    @property
+    def writer(self) -> Writer:
+        return self.link.writer
+
+    def write(self, data: bytes, /) -> None:
+        self.buffer.add(data)
+        self.link.write(data)
+
+    def reply(self, data: bytes) -> None:
+        self.buffer.add(data)
+        self.link.reply(data)
+
+    def serve(self, receiver: Receiver) -> None:
+        self._receiver, self.bucket = receiver, receiver.bucket
+        if not self._connected:
+            receiver.disconnected()
+
+    def without_token(self) -> Link:
+        if self._directory.tokens.pop(self._token, None):
+            self._directory.token_formats[self.format] -= 1
+        self.buffer.forget(before=inf)
+        return self.link
+
+    def resume_input(self) -> None:
+        self.link.resume_input()
+
+    def after_input(self, callback: Callable[[], object]) -> None:
+        self.link.after_input(callback)
+
+    def cut(self, cause: str) -> None:
+        self.link.cut(cause)
+
+    def close(self, cause: str) -> None:
+        self.without_token().close(cause)
