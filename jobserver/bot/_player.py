@@ -8,8 +8,7 @@ from time import monotonic
 from typing import Any
 
 from jobserver.bot._dialects import Read
-from jobserver.bot._ledger import Batch, Reader
-from jobserver.bot._room import BotRoom
+from jobserver.bot._ledger import Batch, BotRoom, Reader
 
 MISMATCH = "do --port, --packets, --websocket and --tls match the server?"
 

@@ -13,10 +13,9 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from jobserver.bot._dialects import Lines
-from jobserver.bot._ledger import Verdict
+from jobserver.bot._ledger import BotRoom, Verdict
 from jobserver.bot._player import MISMATCH, Connection, Player
 from jobserver.bot._report import Report
-from jobserver.bot._room import BotRoom
 from jobserver.server import raise_descriptor_limit
 
 JOINS_AT_ONCE = 200

@@ -1,4 +1,4 @@
-"""Makes several processes one server, through Redis or Valkey (the "engine"). Internal to the package."""
+"""Makes several processes one server, through Redis or Valkey, which messages call the "engine"."""
 
 from jobserver.cluster._directory import ClusterDirectory
 

@@ -1,4 +1,4 @@
-"""The engine's keys, and every command that a node sends.
+"""Redis's keys, and every command that a node sends.
 
 Each command is safe to send twice, because after a broken connection nobody knows whether it arrived.
 Each key has an expiry, which live nodes keep pushing back.
@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 Command: TypeAlias = tuple[str | bytes | int, ...]
 
-GENERATION = "jobserver:generation"  # random; it changes when the engine has lost its data
+GENERATION = "jobserver:generation"  # random; it changes when Redis has lost its data
 QUIET = "jobserver:quiet"  # while it exists, no new lease is given
 LAST_ID = "jobserver:last-id"
 ROOM_INDEX = "jobserver:rooms"  # the leases of those that /rooms shows, scored by when they expire
@@ -149,7 +149,7 @@ return new
 
 
 def _script(source: str, keys: list[str], *args: str | int) -> Command:
-    # The whole text each time, not its hash: an engine that restarted knows no scripts.
+    # The whole text each time, not its hash: a Redis that restarted knows no scripts.
     return ("EVAL", source, len(keys), *keys, *args)
 
 

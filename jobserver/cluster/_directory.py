@@ -15,8 +15,7 @@ from jobserver._tasks import keep_running
 from jobserver.cluster import _commands
 from jobserver.cluster._commands import IDS_PER_BLOCK, NAME, ROOM, USER, Command
 from jobserver.cluster._heartbeat import Heartbeat, period
-from jobserver.cluster._node import Node
-from jobserver.cluster._node_info import refuse_misfits
+from jobserver.cluster._node import Node, refuse_misfits
 from jobserver.cluster._peer import GOODBYE, UNAVAILABLE
 from jobserver.cluster._redis import START_SECONDS, RedisClient
 from jobserver.rooms import RoomRunner
@@ -76,7 +75,7 @@ class ClusterDirectory(Directory):
         self._heartbeat = Heartbeat(self, lease)
         self._tasks: list[asyncio.Task[None]] = []
         self._leases: dict[str, Lease] = {}
-        self._user_claims: dict[str, Client] = {}  # those that the engine has granted, by `user_key`
+        self._user_claims: dict[str, Client] = {}  # those that Redis has granted, by `user_key`
         self._unlisted: set[str] = set()
         self._claims: dict[str, Deferred[RoomProxy | Problem | None]] = {}
         self._epochs = count(1)
@@ -215,7 +214,7 @@ class ClusterDirectory(Directory):
             client.set_name(f"guest-{client.id}")
             client.tell(f"{problem.line}. You are now {client.name}.")
 
-    # Sessions. A user's is found through the engine, and a token names its node.
+    # Sessions. A user's is found through Redis, and a token names its node.
 
     async def claim_user(self, user_id: str, client: Client) -> Holder | Problem | None:
         if holder := await super().claim_user(user_id, client):

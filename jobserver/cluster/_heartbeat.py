@@ -1,7 +1,7 @@
 """Keeps this process's keys alive, finds dead peers, and knows by its own clock when its leases are over.
 
 With a lease of L, it beats at least every L/6 and trusts a beat for 0.9 L from when it was sent, which is before
-the engine began to count. So an outage of L/2 costs nothing, and rooms stop before anyone else can have them.
+Redis began to count. So an outage of L/2 costs nothing, and rooms stop before anyone else can have them.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from jobserver._log import log
 from jobserver.cluster import _commands
-from jobserver.cluster._node_info import NodeInfo
+from jobserver.cluster._node import NodeInfo
 
 if TYPE_CHECKING:
     from jobserver.cluster._directory import ClusterDirectory

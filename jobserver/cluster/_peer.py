@@ -59,7 +59,7 @@ class Peer(Holder):
         """One of its rooms. Unless it is used at once, `tidy` forgets it."""
         if address not in self._remote_rooms:
             self._remote_rooms[address] = RemoteRoom(self._hub, name, kind, partial(self._forward, address, True))
-            if self.closed:  # its goodbye has overtaken the engine's word that it has this room
+            if self.closed:  # its goodbye has overtaken Redis's word that it has this room
                 self._remote_rooms[address].sever()
         return self._remote_rooms[address].proxy
 

@@ -1,4 +1,4 @@
-"""A node's two connections to the engine: one writer that pipelines, and one reader that blocks.
+"""A node's two connections to Redis: one writer that pipelines, and one reader that blocks.
 
 redis-py's own retries are off. The writer resends a failed batch itself, whole and in order, and the reader
 resumes from the last entry it read.
@@ -11,18 +11,17 @@ import re
 from collections.abc import Awaitable, Callable
 from math import inf
 from time import monotonic
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
 from redis.asyncio import ConnectionPool
 from redis.asyncio.connection import AbstractConnection, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import RedisError, ResponseError
+from redis.exceptions import NoPermissionError, RedisError, ResponseError
 
-from jobserver._log import LimitedLog
+from jobserver._log import LimitedLog, log
 from jobserver.cluster import _commands
-from jobserver.cluster._checks import check_commands, check_eviction
 from jobserver.cluster._commands import Command
 from jobserver.sessions import Deferred
 
@@ -33,6 +32,8 @@ FAILURES = (RedisError, OSError)  # timeouts are among them
 
 _BAD_URL = "must look like redis://[:password@]host:port/db, with any / ? # @ in the password percent-encoded"
 _BAD_DATABASE = "must name its database by a number, as in redis://host:6379/1"
+
+Ask: TypeAlias = Callable[[Command], Awaitable[Any]]  # gives the reply, which may be a `ResponseError`
 
 
 class RedisClient:
@@ -65,8 +66,8 @@ class RedisClient:
             async with asyncio.timeout(START_SECONDS):
                 # By itself, so that a refused SELECT isn't blamed on another command.
                 await self._writer.connect()  # type: ignore[no-untyped-call]
-            await check_commands(self._ask_at_start)
-            await check_eviction(self._ask_at_start)
+            await _check_commands(self._ask_at_start)
+            await _check_eviction(self._ask_at_start)
         except FAILURES as error:
             raise ConnectionError(f"can't use the cluster's engine: {self._explain(error)}") from None
 
@@ -167,3 +168,47 @@ class RedisClient:
         text = " ".join(str(error).split()) or "it doesn't answer"
         password = self._pool.connection_kwargs.get("password")
         return text.replace(password, "***") if password else text
+
+
+# What a node checks as it starts. Each raises `ConnectionError`, with the cause in one line.
+
+
+async def _check_commands(ask: Ask) -> None:
+    """Later, a command that is refused would be sent again and again, and hold up all the others."""
+    denied = []
+    for probe in _commands.PROBES:
+        reply = await ask(probe)
+        if not isinstance(reply, ResponseError) or "not an integer" in f"{reply}":
+            continue
+        if "syntax error" in f"{reply}":
+            raise ConnectionError("it is too old; Redis 6.2 or any Valkey will do")
+        if "unknown command" in f"{reply}":
+            raise ConnectionError(f"it has no command {probe[0]!s}, which nodes need")
+        if not isinstance(reply, NoPermissionError):
+            raise ConnectionError(f"{reply}")
+        denied.append("~jobserver:*" if "permissions to access" in f"{reply}" else f"+{probe[0]!s}".lower())
+    if denied:
+        raise ConnectionError(f"its ACL denies what nodes need; give this user {' '.join(dict.fromkeys(denied))}")
+
+
+async def _check_eviction(ask: Ask) -> None:
+    """Every key of ours has an expiry, so the volatile policies can drop it too."""
+    settings = await _memory_settings(ask)
+    policy = settings.get("maxmemory_policy")
+    if policy is None:
+        log("warning", "the engine won't tell its maxmemory-policy, which must be noeviction; allow INFO to check it")
+    elif policy != "noeviction" and settings.get("maxmemory") != "0":
+        raise ConnectionError(
+            f"its maxmemory-policy is {policy}, so it may drop a lease and give a room two owners; set it to noeviction"
+        )
+
+
+async def _memory_settings(ask: Ask) -> dict[str, str]:
+    """Hosted engines often deny CONFIG, and some leave these out of INFO."""
+    settings: dict[str, str] = {}
+    if isinstance(info := await ask(_commands.MEMORY_INFO), bytes):
+        settings.update(re.findall(r"^(maxmemory|maxmemory_policy):(\S+)", info.decode(errors="replace"), re.MULTILINE))
+    if len(settings) < 2 and isinstance(config := await ask(_commands.MEMORY_CONFIG), list):
+        for name, value in zip(config[::2], config[1::2], strict=True):
+            settings[name.decode().replace("-", "_")] = value.decode()
+    return settings

@@ -19,7 +19,6 @@ from jobserver.recording._reader import Recording, Unreadable
 from jobserver.recording._recorder import Recorders
 from jobserver.recording._writer import Folder, RecordingWriter
 
-__all__ = ["Diverged"]
-__all__ += ["Entry", "Folder", "Heading", "Recorders", "Recording", "RecordingWriter", "SeatNames", "Unreadable"]
-__all__ += ["class_name", "play"]
-__all__ += ["harmless", "is_debuggers_quit", "received", "tell_failure", "tell_input", "tell_output", "timestamp"]
+__all__ = ["Diverged", "Entry", "Folder", "Heading", "Recorders", "Recording", "RecordingWriter", "SeatNames"]
+__all__ += ["Unreadable", "class_name", "harmless", "is_debuggers_quit", "play", "received", "tell_failure"]
+__all__ += ["tell_input", "tell_output", "timestamp"]

@@ -5,19 +5,31 @@ It stands where the runner's turns do, and the core and the game are the server'
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
+from contextvars import Context
+from itertools import count
 from math import inf
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from jobserver.recording._check import Check, Diverged
 from jobserver.recording._describe import SeatNames, harmless, timestamp
-from jobserver.recording._format import Entry, Heading, class_name, output_entry
-from jobserver.recording._inputs import Inputs, NotAwaited
+from jobserver.recording._format import (
+    Entry,
+    Heading,
+    class_name,
+    is_message,
+    message_record,
+    method_named,
+    output_entry,
+    plain_record,
+)
 from jobserver.recording._job_limit import JobLimit
 from jobserver.recording._reader import Recording, Unreadable
 from jobserver.recording._stand_ins import IdleLoop, idle_loop, open_replayed
-from jobserver.rooms import Observer, Room, RoomFactory, RoomRunner, discard, records, saved_class
+from jobserver.rooms import CallError, Observer, Room, RoomFactory, RoomRunner, discard, records, saved_class
 from jobserver.saved import SavedRunner
 from jobserver.timer import Timer
 
@@ -29,6 +41,8 @@ BEFORE_ROLLBACKS = (
 )
 
 _BEFORE_A_TURN = ("jump", "away", "date_step")  # no timer runs ahead of these
+
+STAND_IN = "In a replay, spawned work's {} comes back as a RuntimeError. Catch Exception around task.result()."
 
 
 class Watcher(Protocol):
@@ -102,7 +116,7 @@ class _Playback:
         self._check, self._stops_at_a_difference = Check(self._seats, heading.began), check
         self._runner = open_replayed(heading, kinds, self._note_error)
         self._acts = self._runner.jobs.observer = _ActTimes(self._runner)
-        self._inputs = Inputs(self._runner, loop)
+        self._inputs = _Inputs(self._runner, loop)
         self._limit = JobLimit(self._runner, heading.began, heading.flush_interval)
         self._core, self._room = self._runner.core, self._runner.core.room
         self._core.before_shut, self._check.last_input = self._finishing, self._seconds
@@ -160,7 +174,7 @@ class _Playback:
         self._check.last_input = max(self._seconds, round(time - self._began) / 1e6)
         try:
             record = self._inputs.record(entry)
-        except NotAwaited as missed:
+        except _NotAwaited as missed:
             self._check.differ(self._seconds, f"{missed}", None)
             self._stop_if_different()
             return
@@ -220,3 +234,70 @@ def _check_kind(heading: Heading, kinds: Mapping[str, RoomFactory]) -> None:
 def is_debuggers_quit(error: BaseException) -> bool:
     """What `q` raises in pdb, and in pytest's."""
     return (type(error).__module__, type(error).__name__) in (("bdb", "BdbQuit"), ("_pytest.outcomes", "Exit"))
+
+
+class _NotAwaited(Exception):
+    """The entry answers something that the recorded room did, and this one has not."""
+
+
+class _Inputs:
+    """Turns a recording's input entries back into records, for the room that is being replayed."""
+
+    def __init__(self, runner: RoomRunner, loop: IdleLoop) -> None:
+        self._runner, self._loop = runner, loop
+        self._spawn_numbers = count()
+        self._spawns: dict[int, records.Spawn] = {}
+
+    def note_spawn(self, spawn: records.Spawn) -> None:
+        """The work is dropped, and its `then` waits for the recorded end."""
+        discard([spawn])
+        number = next(self._spawn_numbers)
+        if spawn.then is not None:
+            self._spawns[number] = spawn
+
+    def record(self, entry: Entry) -> records.Input:
+        if plain := plain_record(entry):
+            return plain
+        if is_message(entry):
+            return message_record(entry)
+        match entry:
+            case ["own"]:
+                if (queued := self._runner.take_queued()) is None:
+                    raise _NotAwaited("the room's __init__, or a job, has queued something")
+                return queued
+            case ["push", name, args, is_awaited]:
+                return records.Push(self._method(name), tuple(args), Future() if is_awaited else None)
+            case ["spawn", name]:
+                return self._new_spawn(name)
+        tag, which, *outcome = entry
+        spawn = self._new_spawn(which) if isinstance(which, str) else self._spawns.pop(which, None)
+        if spawn is None:
+            raise _NotAwaited("spawned work comes back to its `then`")
+        if isinstance(kept := spawn.awaitable, asyncio.Future) and kept.get_loop() is self._loop and not kept.done():
+            _finish(kept, tag, outcome)  # the game made this task itself, and may ask it for the result
+        task: Any = self._loop.create_future()
+        _finish(task, tag, outcome)
+        return records.SpawnDone(spawn, task)
+
+    def _new_spawn(self, then: str | None) -> records.Spawn:
+        return records.Spawn(self._loop.create_future(), None if then is None else self._method(then), Context())
+
+    def _method(self, name: str) -> Callable[..., object]:
+        if (method := method_named(self._runner.core.room, name)) is None:
+            raise _NotAwaited(f"the room runs its public method {name}")
+        return method
+
+
+def _finish(work: asyncio.Future[Any], tag: str, outcome: list[Any]) -> None:
+    match tag, outcome:
+        case "work_returned", [result]:
+            work.set_result(result)
+        case "work_raised", [None, text]:
+            type_name, _, message = text.partition(": ")
+            stand_in = RuntimeError(message)
+            stand_in.add_note(STAND_IN.format(type_name))
+            work.set_exception(stand_in)
+        case "work_raised", [code, text]:
+            work.set_exception(CallError(code, text))
+        case _:
+            asyncio.Future.cancel(work)  # a gather's own `cancel` would wait for the loop

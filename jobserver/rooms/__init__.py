@@ -14,9 +14,8 @@ from jobserver.rooms._jobs import Jobs, attempt
 from jobserver.rooms._options import check_class, opens_on_join, takes_matches
 from jobserver.rooms._room import Room, RoomFactory, open_room, saved_class
 from jobserver.rooms._runner import STALL_MICROS, RoomRunner, discard
-from jobserver.rooms._scheduler import Scheduler, longest_wait
+from jobserver.rooms._scheduler import Scheduler, Stopwatch, longest_wait
 from jobserver.rooms._session import MEMBER, Member, Session, checked_text
-from jobserver.rooms._stopwatch import Stopwatch
 from jobserver.rooms._token_bucket import BURST_SECONDS, TokenBucket
 
 __all__ = ["BURST_SECONDS", "CLOSED", "MAX_LISTED", "MEMBER", "NEW", "OPEN", "STALL_MICROS", "CallError", "CallResult"]

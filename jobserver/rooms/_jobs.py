@@ -12,8 +12,8 @@ from typing import Any
 
 from jobserver.rooms._environment import Environment, Observer
 from jobserver.rooms._records import INTERNAL_ERROR
+from jobserver.rooms._scheduler import Stopwatch
 from jobserver.rooms._session import Session
-from jobserver.rooms._stopwatch import Stopwatch
 from jobserver.timer import FATAL, SteppedClock, checks
 
 # Past this many at one moment, what a job pushes must wait, so a job that pushes itself can't stop a flush.

@@ -23,7 +23,6 @@ from jobserver.saved.store import (
     user_key,
 )
 
-__all__ = ["SavedRoom"]
-__all__ += ["MEMORY", "Origin", "PostBody", "Refused", "ReturnedPost", "RoomLoader", "Save", "SavedKinds"]
+__all__ = ["MEMORY", "Origin", "PostBody", "Refused", "ReturnedPost", "RoomLoader", "Save", "SavedKinds", "SavedRoom"]
 __all__ += ["SavedRunner", "Store", "StoreError", "ThreadWorker", "Unfinished", "Worker", "check_location"]
 __all__ += ["check_state_types", "open_store", "raise_error", "unpack_post", "unseal", "user_key"]

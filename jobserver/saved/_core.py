@@ -40,8 +40,8 @@ if TYPE_CHECKING:
     from jobserver.saved._room import SavedRoom
 
 MAX_OVERDUE_RUNS = 100_000
-SPAWN_PATIENCE_MICROS = 30e6
-TASK_PATIENCE_MICROS = 500_000  # in which a new task has usually begun, so that its room need not be loaded again
+SPAWN_WAIT_MICROS = 30e6
+TASK_WAIT_MICROS = 500_000  # in which a new task has usually begun, so that its room need not be loaded again
 
 
 class Position(NamedTuple):
@@ -325,8 +325,8 @@ class SavedCore(RoomCore):
     def _time_to_stay(self) -> float:
         if self._tasks_out:
             return inf
-        usual = super()._time_to_stay() if self._wanted else SPAWN_PATIENCE_MICROS * bool(self._spawns_out)
-        for_task = TASK_PATIENCE_MICROS * self._has_new_task
+        usual = super()._time_to_stay() if self._wanted else SPAWN_WAIT_MICROS * bool(self._spawns_out)
+        for_task = TASK_WAIT_MICROS * self._has_new_task
         return max(usual, for_task, self._absent.awaited_for(self.clock.date))
 
     def _finish(self, notice: str) -> None:

@@ -13,11 +13,10 @@ from jobserver.rooms import STALL_MICROS, CallResult, Request, attempt, open_roo
 from jobserver.saved._format import unseal, with_clock_run_on
 from jobserver.saved._handle import USE_A_CLUSTER, SaveHandle
 from jobserver.saved._kinds import SavedKinds
-from jobserver.saved._liveness import Liveness
 from jobserver.saved._mailbox import Refusals, refused_by_no_room
 from jobserver.saved._requests import Requests
 from jobserver.saved._runner import Origin, SavedRunner
-from jobserver.saved._store_client import NO_STORE, StoreClient
+from jobserver.saved._store_client import NO_STORE, Liveness, StoreClient
 from jobserver.saved._task_runner import TaskRunner
 from jobserver.saved._wake_poller import WakePoller
 from jobserver.saved.store import (

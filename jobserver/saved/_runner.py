@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import CLOSED, STALL_MICROS, Environment, Room, RoomRunner, attempt, discard, records
 from jobserver.saved._absent import Absent, as_absent
-from jobserver.saved._changes import Changes
-from jobserver.saved._commits import NOT_SAVED, Commits
+from jobserver.saved._commits import NOT_SAVED, Changes, Commits
 from jobserver.saved._core import SavedCore
 from jobserver.saved._format import Save, check_size, unseal
 from jobserver.saved._kinds import SavedKinds

@@ -10,13 +10,16 @@ from typing import Any
 
 from jobserver.rooms import attempt
 from jobserver.saved.store import Check, Commit, Request, Results, Store, StoreError, Worker
-from jobserver.sessions import Deferred, Hub
+from jobserver.sessions import Deferred, Hub, sleep, start
 from jobserver.timer import SteadyTime
 from jobserver.wire import Problem
 
-COMMIT_PATIENCE, READ_PATIENCE = 10, 5  # seconds
+COMMIT_TIMEOUT, READ_TIMEOUT = 10, 5  # seconds
 
 NO_STORE = Problem("unavailable", "the store can't be reached; try again shortly")
+
+POLL_SECONDS = 0.1
+MAX_POLLS = 60  # a silent one is taken for dead in half that time, unless its row is locked
 
 
 class StoreClient:
@@ -34,8 +37,8 @@ class StoreClient:
             return Deferred.resolved(StoreError("the server is shutting down"))
         request = Request(work)
         answer: Deferred[Any] = Deferred()
-        patience = COMMIT_PATIENCE if isinstance(work, Commit | Check) else READ_PATIENCE
-        self._asked[request] = self._steady.now() + patience * 1e6, answer
+        timeout = COMMIT_TIMEOUT if isinstance(work, Commit | Check) else READ_TIMEOUT
+        self._asked[request] = self._steady.now() + timeout * 1e6, answer
         self._worker.submit(request)
         return answer
 
@@ -84,3 +87,27 @@ class StoreClient:
                 yield
         finally:
             self._telling = False
+
+
+class Liveness:
+    """Finds out whether another process lives. Without a cluster, only its count of transactions can tell."""
+
+    def __init__(self, hub: Hub, store_client: StoreClient) -> None:
+        self._hub, self._store_client = hub, store_client
+        self._asked: dict[int, Deferred[None]] = {}  # the rooms of one holder share a wait
+
+    def settle(self, holder: int) -> Deferred[None]:
+        """Wait until it has shown that it lives, or the store has it for dead."""
+        if holder not in self._asked or self._asked[holder].done:
+            self._asked = {other: answer for other, answer in self._asked.items() if not answer.done}
+            self._asked[holder] = start(self._watch(holder), self._hub.report_fault)
+        return self._asked[holder]
+
+    async def _watch(self, holder: int) -> None:
+        first = None
+        for _ in range(MAX_POLLS):
+            beat = await self._store_client.ask(lambda store: store.holders.count_of(holder))
+            if not isinstance(beat, int) or first not in (None, beat) or self._hub.stopping:
+                return
+            first = beat
+            await sleep(self._hub.timer, POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""Listeners, limits, shutdown and metrics: what puts the rooms on a network.
+"""Listeners, admission, limits, shutdown and metrics: what puts the rooms on a network.
 
 `Server` is public, as `jobserver` exports it. The other names are for the command line, the bot and `Sim`.
 """
@@ -9,6 +9,5 @@ from jobserver.server._reader import ReadBudget, Reader
 from jobserver.server._server import Server, report_unfinished
 from jobserver.server._settings import SettingError, Settings, load_settings
 
-__all__ = ["Server"]
-__all__ += ["BUNDLED_KINDS", "ReadBudget", "Reader", "SettingError", "Settings", "load_kinds", "load_settings"]
-__all__ += ["raise_descriptor_limit", "report_unfinished"]
+__all__ = ["BUNDLED_KINDS", "ReadBudget", "Reader", "Server", "SettingError", "Settings", "load_kinds"]
+__all__ += ["load_settings", "raise_descriptor_limit", "report_unfinished"]

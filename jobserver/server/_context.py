@@ -6,9 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from jobserver.recording import RecordingWriter
-from jobserver.server._address_rate import AddressRateLimit
 from jobserver.server._connection import Backlogs
-from jobserver.server._limits import ConnectionLimits
+from jobserver.server._limits import AddressRateLimit, ConnectionLimits
 from jobserver.server._load_shedder import LoadShedder
 from jobserver.server._reader import ReadBudget
 from jobserver.server._settings import Settings

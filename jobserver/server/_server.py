@@ -16,10 +16,9 @@ from jobserver._tasks import run_to_the_end
 from jobserver.recording import Folder, Recorders, RecordingWriter
 from jobserver.rooms import CallError, Room, RoomFactory, Stopwatch, checked_request
 from jobserver.saved import RoomLoader, ThreadWorker, check_state_types, open_store
-from jobserver.server._address_rate import AddressRateLimit
 from jobserver.server._connection import Backlogs
 from jobserver.server._context import ServerContext
-from jobserver.server._limits import ConnectionLimits
+from jobserver.server._limits import AddressRateLimit, ConnectionLimits
 from jobserver.server._listener import Listener, Port, stream_port
 from jobserver.server._load_shedder import LoadShedder
 from jobserver.server._loading import BUNDLED_KINDS, load_authenticate, load_kinds

@@ -3,11 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 from jobserver.wire._codec import fits_in_memory, pack, split_list, unpack
-from jobserver.wire._lines import ENCODINGS, LineFormat, line_format
 from jobserver.wire._messages import Decoder, Event, Format, FramedFormat, Heard, Message, Packet, Problem, Signal, Text
 from jobserver.wire._packets import CUT_SHORT, PACKET_FORMAT, PacketDecoder, game_packet, read_output, text_packet
 from jobserver.wire._plain import ATOMS, MAX_DEPTH, PLAIN_TYPES, plain_copy
-from jobserver.wire._telnet import DO_BINARY, LineDecoder
+from jobserver.wire._telnet import DO_BINARY, ENCODINGS, LineDecoder, LineFormat, line_format
 from jobserver.wire._text import composed
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
-"""Incoming lines, with telnet's commands taken out and answered.
+"""Lines, in the encodings that a client may choose. Telnet's commands are taken out of the input, and answered.
 
-Invariants:
+The decoder's invariants:
 - Each `next` reads up to a line end, or a command that needs an answer or more bytes. Its cost is linear in that.
 - The unfinished line never holds more than `max_line` bytes, and subnegotiations are not kept.
 - A refusal is answered only if it ends an option that was on, so negotiation can't loop.
@@ -10,10 +10,28 @@ from __future__ import annotations
 
 import re
 
-from jobserver.wire._lines import LineFormat
-from jobserver.wire._messages import Decoder, Event, Problem, Signal
+from jobserver.wire._messages import Decoder, Event, Format, Message, Problem, Signal, Text
 from jobserver.wire._opening import foreign_opening, may_become_foreign
 from jobserver.wire._text import clean
+
+# In each of these, ASCII is itself and no other character contains CR, LF or NUL.
+ENCODINGS = (
+    *("utf-8", "cp949", "euc-kr", "cp932", "shift-jis", "euc-jp", "gbk", "gb18030", "big5", "cp950"),
+    *("latin-1", "cp1252", "cp437", "cp850", "cp1251", "cp866", "koi8-r", "ascii"),
+)
+# Other names for them. The numbers are Windows', as `chcp` prints them.
+_ALIASES = {
+    "utf-8": ["65001"],
+    "cp949": ["uhc"],
+    "euc-kr": ["51949"],
+    "shift-jis": ["sjis"],
+    "euc-jp": ["20932"],
+    "gbk": ["936", "gb2312"],
+    "gb18030": ["54936"],
+    "latin-1": ["28591", "iso88591"],
+    "koi8-r": ["20866"],
+    "ascii": ["20127"],
+}
 
 BINARY, CTRL_D = 0, 4
 EOF, SE, ARE_YOU_THERE, ERASE_CHARACTER, ERASE_LINE = 236, 240, 246, 247, 248
@@ -41,6 +59,39 @@ _UTF16_OPENING = re.compile(rb"\xfe\xff|\xff\xfe(?:.\0|[\x28-\xff][\xac-\xd7])",
 _MAYBE_UTF16_OPENING = re.compile(rb"\xfe|\xff(?:\xfe.?)?", re.DOTALL)
 _UTF16_LINE = re.compile(rb"\A\0?(?:[^\0]\0){2,3}\Z|(?:[^\0]\0){4}")
 _UTF16 = "that looks like UTF-16, which /encoding can't select; save or send it as UTF-8"
+
+
+class LineFormat(Format):
+    def __init__(self, encoding: str) -> None:
+        self.name = encoding
+
+    def with_encoding(self, encoding: str) -> LineFormat:
+        return line_format(encoding)
+
+    def encode(self, message: Message) -> bytes:
+        if not isinstance(message, Text):
+            return b""
+        text, _, sender = message
+        prefix = f"<{sender}> " if sender else ""
+        if not text.isprintable():
+            text = f"\r\n{prefix}".join(message.lines())
+        return (prefix + text + "\r\n").encode(self.name, "replace").replace(b"\xff", b"\xff\xff")
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"^(?:cp|ms|windows)(?=\d)", "", re.sub(r"[-_ ]", "", name.lower()))
+
+
+_FORMATS = {_spelling(name): LineFormat(name) for name in ENCODINGS}
+_FORMATS |= {alias: _FORMATS[_spelling(name)] for name, aliases in _ALIASES.items() for alias in aliases}
+
+
+def line_format(encoding: str) -> LineFormat:
+    """The one format of that encoding, however its name is spelled."""
+    try:
+        return _FORMATS[_spelling(encoding)]
+    except KeyError:
+        raise ValueError(f"encoding must be one of {', '.join(ENCODINGS)}") from None
 
 
 class LineDecoder(Decoder):

@@ -139,7 +139,7 @@ async def test_a_grant_to_every_room_takes_no_capacity_from_players(store, monke
 async def test_a_crowd_of_posts_fails_together_while_the_store_does(sqlite, monkeypatch):
     async with Server({"s": Shop}, port=None, store=sqlite.url) as server:
         with sqlite.locked(), monkeypatch.context() as during_the_outage:
-            during_the_outage.setattr("jobserver.saved._store_client.COMMIT_PATIENCE", 1)
+            during_the_outage.setattr("jobserver.saved._store_client.COMMIT_TIMEOUT", 1)
             errors = await asyncio.gather(*[server.post("s:1", "buy") for _ in range(5000)], return_exceptions=True)
         assert {error.code for error in errors} == {"unavailable"}
         await asyncio.gather(*[server.post("s:1", "buy", n) for n in range(100)])

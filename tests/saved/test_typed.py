@@ -92,7 +92,7 @@ class Save:
     ranks: set[Rank] = field(default_factory=set)
     perks: Perk = Perk.FAST
     tiles: dict[Spot, Item] = field(default_factory=dict)
-    node_infos: dict[Badge, int] = field(default_factory=dict)
+    badges: dict[Badge, int] = field(default_factory=dict)
     bag: list[Item] = field(default_factory=list)
     hand: Item = field(default_factory=Item)
     either: Item | Twin | None = None

@@ -151,7 +151,7 @@ class Stuck(Room):
 
 
 async def test_a_stuck_loop_is_shown_with_its_room_and_its_calls(monkeypatch):
-    monkeypatch.setattr(_inspector, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(_inspector, "TIMEOUT_SECONDS", 0.05)
     async with serving(Stuck, metrics_port=0, inspect=True) as net:
         await net.connect("ann", "r1")
         seen = await net.server.call_room("r1", "look_at_itself", net.server.metrics_port)

@@ -8,7 +8,7 @@ import pytest
 from jobserver import Room, SavedRoom, User
 from jobserver.games import Chat
 from jobserver.server import _reader
-from jobserver.server._address_rate import AddressRateLimit
+from jobserver.server._limits import AddressRateLimit
 from jobserver.server._load_shedder import LoadShedder
 from jobserver.testing import Sim
 from tests.support import serving, until

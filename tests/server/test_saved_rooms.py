@@ -36,7 +36,7 @@ async def test_nothing_leaves_before_the_commit(sqlite):
 
 
 async def test_everyone_who_waits_on_a_room_that_stops_is_answered(sqlite, monkeypatch, logs):
-    monkeypatch.setattr(_store_client, "COMMIT_PATIENCE", 2)
+    monkeypatch.setattr(_store_client, "COMMIT_TIMEOUT", 2)
     async with serving({"s": Open}, store=sqlite.url) as harness:
         ann, server = await harness.connect("ann", None), harness.server
         await server.call_room("s:1", "note", "kept")

@@ -3,20 +3,62 @@
 from __future__ import annotations
 
 import re
+import selectors
 from collections.abc import Sequence
 from contextlib import suppress
+from time import monotonic
+from typing import Any
 
 import psycopg
 
 from jobserver.saved.store._database import Database, Locked, Refused, Result, StoreError
-from jobserver.saved.store._postgres_connection import TimedConnection
 from jobserver.saved.store._postgres_options import read_options
+
+CANCEL_SECONDS = 0.5
+
+# The default one makes four system calls for a wait, and each gives the interpreter's lock to a busy event loop.
+_Selector = getattr(selectors, "PollSelector", selectors.DefaultSelector)
 
 SCHEMA_LOCK = 0x6A6F62736572  # any number that is unlikely to be another program's
 
 # A statement's deadline leaves time to reconnect and try again before a room gives up. A large one gets longer.
 DEADLINE_SECONDS = 4
 SLOWEST_BYTES_PER_SECOND = 2**20
+
+
+class TimedConnection(psycopg.Connection[Any]):
+    """A connection that doesn't wait for ever.
+
+    The server's own timeouts don't fire in a process that is frozen, and TCP's don't while its kernel still answers.
+    """
+
+    timeout: float  # the seconds that a statement may take. If one takes longer, close the connection.
+
+    def wait(self, gen: Any, *args: Any, **options: Any) -> Any:
+        """psycopg runs each statement through this. It is a generator, which yields the events that it waits for."""
+        deadline = monotonic() + self.timeout
+        try:
+            events = next(gen)
+            while True:
+                events = gen.send(self._wait_for(events, deadline))
+        except StopIteration as end:
+            return end.value
+
+    def _wait_for(self, events: int, deadline: float) -> int:
+        with _Selector() as selector:
+            selector.register(self.fileno(), events)
+            if ready := selector.select(deadline - monotonic()):
+                return ready[0][1]
+        self._cancel_statement()
+        raise psycopg.OperationalError(
+            f"backend process {self.info.backend_pid} has not answered in {self.timeout:.0f} s"
+        )
+
+    def _cancel_statement(self) -> None:
+        """A backend that waits for a lock doesn't notice a closed socket, so each retry would leave one behind."""
+        if psycopg.capabilities.has_cancel_safe():  # before libpq 17, cancelling may itself hang
+            with suppress(psycopg.Error):
+                self.cancel_safe(timeout=CANCEL_SECONDS)
 
 
 class Postgres(Database):
@@ -41,7 +83,7 @@ class Postgres(Database):
         size = sum(len(value) for value in parameters if isinstance(value, bytes))
         try:
             connection = self._connection or self._connect()
-            connection.patience = DEADLINE_SECONDS + size / SLOWEST_BYTES_PER_SECOND
+            connection.timeout = DEADLINE_SECONDS + size / SLOWEST_BYTES_PER_SECOND
             cursor = connection.execute(statement.replace("?", "%s"), parameters or None, binary=bool(parameters))
             return Result(cursor.fetchall() if cursor.description else [], cursor.rowcount)
         except psycopg.errors.LockNotAvailable as error:

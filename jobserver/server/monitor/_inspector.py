@@ -27,7 +27,7 @@ from jobserver.wire import plain_copy
 MAX_ROOMS, MAX_MEMBERS, MAX_FUNCTIONS, MAX_TIMERS, MAX_JOBS_OF_A_TIMER = 500, 200, 10, 200, 20
 MAX_CALLS, LONGEST_TEXT = 100, 120
 STEP, REST_SECONDS = 200, 0.0001
-PATIENCE_SECONDS = 2.0
+TIMEOUT_SECONDS = 2.0
 HELD_SECONDS = 0.1
 BLOCKING_SHARE = 0.1  # less waiting than this may be the machine's doing, and changes no rank
 SAMPLED_SHARE = 0.001  # a function with less was seen too seldom to be called the costliest
@@ -95,7 +95,7 @@ class Inspector:
 
         self._timer.push(lambda: self._timer.script(read(), key=result))
         try:
-            return result.result(PATIENCE_SECONDS)
+            return result.result(TIMEOUT_SECONDS)
         except TimeoutError:
             self._timer.push(self._timer.cancel, result)
             return None

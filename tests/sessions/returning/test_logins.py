@@ -168,7 +168,7 @@ def test_a_connection_that_is_carried_to_another_node_has_the_same_rules_for_its
         "--room",
         "echo=tests.sessions.returning.stage:Echo",
         "--authenticate",
-        "tests.returning.stage:authenticate",
+        "tests.sessions.returning.stage:authenticate",
     )
     one, two = (cluster.bare_node(*flags, "--flush-interval", 0.02, lease=10) for _ in range(2))
     first, script, watcher = one.connect(), two.connect(), one.connect(room="r1")

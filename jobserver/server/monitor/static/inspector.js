@@ -16,7 +16,7 @@
  */
 
 const LOOK_MS = 1000;
-const PATIENCE_MS = 8000;
+const TIMEOUT_MS = 8000;
 const POINTING_MS = 3000;
 const HOLDUP_KEPT_MS = 30000;
 const HEAVY_SHARE = 0.2;
@@ -236,7 +236,7 @@ async function look() {
   const room = chosenRoom();
   const query = new URLSearchParams({ find: find.value.trim(), ...(room && { room }) });
   /** @type {Look | null} */
-  const seen = await fetch(`rooms.json?${query}`, { signal: AbortSignal.timeout(PATIENCE_MS) })
+  const seen = await fetch(`rooms.json?${query}`, { signal: AbortSignal.timeout(TIMEOUT_MS) })
     .then((response) => (response.ok ? response.json() : null))
     .catch(() => null);
   if (mine !== latest) return;

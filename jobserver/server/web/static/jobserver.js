@@ -24,10 +24,10 @@
 // In seconds
 const PING_INTERVAL = 10;
 const PING_AFTER_SENDING = 4;
-const PING_PATIENCE = 6;
-const OPENING_PATIENCE = 5;
-const HANDSHAKE_PATIENCE = 25; // the server may take 10 for a login, and 10 more to miss a dead node
-const HANDOVER_PATIENCE = 2;
+const PING_TIMEOUT = 6;
+const OPENING_TIMEOUT = 5;
+const HANDSHAKE_TIMEOUT = 25; // the server may take 10 for a login, and 10 more to miss a dead node
+const HANDOVER_TIMEOUT = 2;
 const STEADY_AFTER = 10;
 const LONGEST_TICK = 3; // a longer one counts as this, so that a tab that has slept doesn't take the link for dead
 
@@ -270,7 +270,7 @@ export class Client extends EventTarget {
       return this.close();
     }
     const longest = this.#failures < QUICK_RETRIES ? Math.min(200 * 2 ** this.#failures, 3000) : 15_000;
-    const wait = this.#age >= OPENING_PATIENCE ? 200 : longest;
+    const wait = this.#age >= OPENING_TIMEOUT ? 200 : longest;
     this.#hangUp();
     this.#enter("offline");
     this.#failures += 1;
@@ -398,11 +398,11 @@ export class Client extends EventTarget {
     this.#age += seconds;
     if (this.#phase === "online") {
       if (this.#age >= STEADY_AFTER) this.#failures = 0;
-      if (this.#pingWait !== undefined && (this.#pingWait += seconds) > PING_PATIENCE) this.#lose();
+      if (this.#pingWait !== undefined && (this.#pingWait += seconds) > PING_TIMEOUT) this.#lose();
       this.#pingIfDue();
     } else if (this.#phase !== "offline") {
       const isQuick = this.#phase === "opening" && this.#failures < QUICK_RETRIES;
-      if (this.#age >= (isQuick ? OPENING_PATIENCE : HANDSHAKE_PATIENCE)) this.#lose();
+      if (this.#age >= (isQuick ? OPENING_TIMEOUT : HANDSHAKE_TIMEOUT)) this.#lose();
     }
   }
 
@@ -442,7 +442,7 @@ export class Client extends EventTarget {
     this.#failures = 0;
     this.#hangUp();
     this.#enter("returning");
-    this.#takeSessionBack(now() + HANDOVER_PATIENCE);
+    this.#takeSessionBack(now() + HANDOVER_TIMEOUT);
     if (this.#status !== "reconnecting") this.#setStatus("reconnecting");
   }
 
