@@ -15,6 +15,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+import psutil
 import pytest
 
 from jobserver import Server
@@ -22,6 +23,7 @@ from jobserver import Server
 ROOT = Path(__file__).parent.parent
 PATIENCE = 20
 JOBSERVER = [sys.executable, "-m", "jobserver"]
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it asks Linux about its sockets")
 both_loops = pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 
 
@@ -110,6 +112,12 @@ class Harness:
 
     async def metric(self, name):
         return await asyncio.to_thread(metric, self.server.metrics_port, name)
+
+    async def until_metric(self, name, condition):
+        await asyncio.to_thread(wait_until, lambda: condition(metric(self.server.metrics_port, name)))
+
+    async def until_health(self, text):
+        await asyncio.to_thread(wait_until, lambda: text in http_get(self.server.metrics_port, "/healthz")[1])
 
 
 @contextlib.asynccontextmanager
@@ -240,3 +248,28 @@ def http_get(port, path, method="GET"):
 
 def metric(port, name):
     return float(re.search(rf"^{re.escape(name)} (\S+)$", http_get(port, "/metrics")[1], re.MULTILINE)[1])
+
+
+def servers_end(sock):
+    """A copy of the socket that a server in this process has for this client."""
+    ours = sock.getsockname()
+    (found,) = [each for each in psutil.Process().net_connections("tcp") if each.raddr == ours]
+    return socket.fromfd(found.fd, found.family, found.type)
+
+
+def bytes_in_transit(client):
+    """What a `Client` has sent, and a server in this process has not read. Only Linux says."""
+    import fcntl
+    import termios
+
+    ours = client.writer.get_extra_info("socket")
+    with servers_end(ours) as theirs:
+        queues = fcntl.ioctl(ours, termios.TIOCOUTQ, bytes(4)), fcntl.ioctl(theirs, termios.FIONREAD, bytes(4))
+    return client.writer.transport.get_write_buffer_size() + sum(struct.unpack("i", size)[0] for size in queues)
+
+
+def flags_and_defaults():
+    """From `jobserver serve --help`. A flag with no default shown has None."""
+    options = re.split(r"^  --", run("serve", "--help").stdout, flags=re.MULTILINE)[1:]
+    defaults = [re.search(r"\[default: (.*?)\]", " ".join(option.split())) for option in options]
+    return {option.split()[0]: found and found[1] for option, found in zip(options, defaults, strict=True)}

@@ -3,12 +3,11 @@
 import inspect
 import subprocess
 import sys
-from dataclasses import fields
+from typing import get_type_hints
 
 import jobserver
 from jobserver import testing
-from jobserver.server._settings import Settings
-from jobserver.testing._replay import Replay
+from tests.support import flags_and_defaults
 
 SURFACE = {
     jobserver.Timer: "after(delay, fn=None, *args, key=None); at(when, fn=None, *args, key=None); cancel(key); "
@@ -72,45 +71,38 @@ def test_names_and_signatures():
 def test_the_testing_module():
     assert testing.__all__ == ["Diverged", "Sim", "replay"]
     assert described(testing, "replay") == "replay(path, rooms, until=None, check=True)"
-    assert [name for name in vars(Replay) if name[0] != "_"] == ["room", "transcript"]
+    assert [name for name in vars(get_type_hints(testing.replay)["return"]) if name[0] != "_"] == ["room", "transcript"]
     assert issubclass(testing.Diverged, AssertionError)
 
 
 def test_settings_and_their_defaults():
-    assert {setting.name: setting.default for setting in fields(Settings)} == {
+    assert flags_and_defaults() == {
         "host": "127.0.0.1",
-        "port": 7777,
-        "flush_interval": 0.25,
-        "room": (),
+        "port": "7777",
+        "flush-interval": "0.25",
         "encoding": "utf-8",
-        "no_negotiate": False,
-        "max_line": 4096,
-        "max_rate": None,
-        "max_byte_rate": 65536,
-        "max_backlog": 2**20,
-        "max_total_backlog": 2**28,
-        "max_per_address": 256,
-        "max_sessions": 20_000,
-        "max_rooms": 50_000,
-        "shutdown_timeout": 5,
-        "metrics_host": "127.0.0.1",
+        "max-line": "4096",
+        "max-rate": "the room's",
+        "max-byte-rate": "65536",
+        "max-backlog": f"{2**20}",
+        "max-total-backlog": f"{2**28}",
+        "max-per-address": "256",
+        "max-sessions": "20000",
+        "max-rooms": "50000",
+        "shutdown-timeout": "5",
+        "metrics-host": "127.0.0.1",
         "store": "jobserver.db",
-        "max_state": 2**20,
-        "lease": 10,
-        "reuse_port": False,
-        "authenticate": None,
-        "require_login": False,
-        "resume_timeout": 30,
-        "trusted_proxy": (),
-        "proxy_protocol": False,
-        "web_port": None,
-        "web_origin": (),
-        "inspect": False,
-        "slow_job": 0.05,
-        "record": None,
-        "max_record": 2**30,
-        **dict.fromkeys(["packet_port", "idle_timeout", "tls_cert", "tls_key", "metrics_port", "cluster"]),
-        **dict.fromkeys(["loop", "log_level", "log_format"]),
+        "max-state": f"{2**20}",
+        "lease": "10",
+        "resume-timeout": "30",
+        "slow-job": "0.05",
+        "max-record": f"{2**30}",
+        "loop": "uvloop where it exists",
+        "log-level": "info",
+        "log-format": "console on a terminal, else json",
+        **dict.fromkeys(["room", "no-negotiate", "reuse-port", "authenticate", "require-login", "trusted-proxy"]),
+        **dict.fromkeys(["proxy-protocol", "web-port", "web-origin", "inspect", "record", "packet-port"]),
+        **dict.fromkeys(["idle-timeout", "tls-cert", "tls-key", "metrics-port", "cluster"]),
     }
 
 

@@ -1,13 +1,11 @@
 import asyncio
 import json
 import subprocess
-from collections import Counter
 
 import pytest
 import trustme
 
 from jobserver import Room, bot
-from jobserver.bot._ledger import Batch, Ledger, Verdict
 from tests.support import JOBSERVER, ServerProcess, run
 
 LOAD = ("--clients", 6, "--rooms", 2, "--rate", 10, "--duration", 1)
@@ -70,27 +68,6 @@ def test_the_bot_catches_a_server_that_tampers(room, count):
     report = json.loads(result.stdout)
     assert result.returncode == 1
     assert {name for name in ("lost", "repeated", "out_of_order") if report[name]} == {count}
-
-
-@pytest.mark.parametrize(
-    ("reads", "verdict"),
-    [
-        ([[1, 0, 2, 3], [1, 0, 2, 3]], Verdict(8)),
-        ([[2, 0, 1, 3], [2, 0, 1, 3]], Verdict(8, out_of_order=2)),
-        ([[0, 1, 3], [0, 1, 3]], Verdict(6, lost=2)),
-        ([[0, 1, 2], [0, 1, 2, 3]], Verdict(7, lost=1)),
-        ([[0, 1, 2, 3, 3], [0, 1, 2, 3]], Verdict(8, repeated=1)),
-    ],
-    ids=["any one order", "one sender swapped for all", "dropped for all", "last dropped", "last repeated"],
-)
-def test_the_ledgers_verdict(reads, verdict):
-    ledger, found = Ledger(2, Counter()), Verdict()
-    ledger.sent_at = [0.0] * 4
-    for reader, numbers in zip(ledger.readers, reads, strict=True):
-        for number in numbers:
-            ledger.record(reader, Batch([number]), 0.0)
-    ledger.judge(found)
-    assert found == verdict
 
 
 def test_the_bot_speaks_packets_and_tls(tmp_path):

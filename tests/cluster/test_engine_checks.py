@@ -1,17 +1,15 @@
 """An engine that won't serve is refused at the start, in one line."""
 
-import inspect
 import re
 
 import pytest
 
-from jobserver.cluster import _commands
-from jobserver.cluster._redis import RedisClient
+from jobserver import Server
+from tests.internals import redis_commands_source
 from tests.support import ROOT, free_port, run, serving
 
 MANUALS_ACL = re.findall(r"^ACL SETUSER .*", (ROOT / "docs" / "cluster.md").read_text(), re.MULTILINE)
-SOURCE = inspect.getsource(_commands)
-NEEDED = set(re.findall(r"""(?:redis\.call\('|return \(")([A-Z]+)""", SOURCE))
+NEEDED = set(re.findall(r"""(?:redis\.call\('|return \(")([A-Z]+)""", redis_commands_source()))
 
 
 def user_url(cluster, *rules, database=0):
@@ -22,13 +20,11 @@ def user_url(cluster, *rules, database=0):
 
 
 async def complaint(url):
-    engine = RedisClient(url, timeout=1, block=1)
     try:
-        await engine.connect()
+        async with Server(port=None, cluster=url):
+            pass
     except ConnectionError as error:
         return f"{error}"
-    finally:
-        await engine.close()
     return None
 
 
@@ -71,7 +67,8 @@ async def test_an_engine_that_may_evict_keys_is_refused(cluster, rules):
 
 async def test_an_engine_that_hides_its_policy_is_used_with_a_warning(cluster, logs):
     assert await complaint(user_url(cluster, "-info")) is None
-    assert [(entry["log_level"], "maxmemory-policy" in entry["event"]) for entry in logs] == [("warning", True)]
+    (warning,) = [entry for entry in logs if entry["log_level"] != "info"]
+    assert (warning["log_level"], "maxmemory-policy" in warning["event"]) == ("warning", True)
 
 
 async def test_valkey_urls_are_taken_like_redis_urls(cluster, tls):

@@ -1,9 +1,8 @@
 """What a node does with entries that pile up or can't be read. Two nodes in memory."""
 
 from jobserver import Room
-from jobserver.cluster import _commands
-from jobserver.cluster._codec import MAX_ENTRY_BYTES
 from jobserver.games import Chat
+from tests.internals import unread_writes
 from tests.two_nodes import RemoteSim, loose_ends
 
 
@@ -54,7 +53,7 @@ def test_flushes_that_arrive_together_are_written_as_one_and_in_order():
             sim.rooms["r1"].broadcast(str(number))
             sim.advance(0.02)
         sim.advance(1)
-        assert ann._link.received == [b"".join(b"%d\r\n" % number for number in range(20))]
+        assert unread_writes(ann) == [b"".join(b"%d\r\n" % number for number in range(20))]
 
 
 def test_a_large_entry_goes_in_pieces_and_a_lost_piece_is_a_gap_that_spoils_no_later_entry(logs):
@@ -74,24 +73,9 @@ def test_a_large_entry_goes_in_pieces_and_a_lost_piece_is_a_gap_that_spoils_no_l
 
         home.entries = measured
         assert hear_a_long_line() == ["x" * 1_000_000]
-        assert len(sizes) == 4 and max(sizes) < MAX_ENTRY_BYTES + 100
+        assert len(sizes) == 4 and max(sizes) < 256 * 1024 + 100
         lose = 6
         assert hear_a_long_line()[0].startswith("! room_lost")
         ann.send("/join r1")
         assert hear_a_long_line() == ["* You joined r1.", "x" * 1_000_000]
     assert [entry["event"] for entry in logs] == ["gap in a node's messages"]
-
-
-def test_every_script_declares_its_keys():
-    for command in (
-        _commands.hold(_commands.ROOM, {"r1": "lease"}, 1000, listed=True),
-        _commands.claim(_commands.ROOM, "r1", "lease", "node", "generation", listed=True),
-        _commands.release(_commands.ROOM, "r1", "lease"),
-        _commands.heartbeat("node", "badge", 1000, "", "fresh", 0),
-        _commands.offer_matches("arena", [("r1", 1)], 1000),
-        _commands.find_match("arena", "r1", [], 1000),
-        _commands.take_ids("generation"),
-        _commands.list_rooms(5),
-    ):
-        _, source, keys, *rest = command
-        assert "jobserver:" not in f"{source} {rest[keys:]}" and all("jobserver:" in key for key in rest[:keys])

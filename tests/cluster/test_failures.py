@@ -1,11 +1,10 @@
-import asyncio
 import re
 import signal
 import time
 
 import pytest
 
-from jobserver.cluster._node import Node
+from tests.internals import behind_with_other_nodes
 from tests.support import both_loops, http_get, metric, serving, wait_until
 
 
@@ -158,25 +157,14 @@ def test_entries_lost_with_the_engine_are_noticed_and_a_waiting_join_is_answered
 
 
 async def test_a_node_that_is_behind_with_other_nodes_traffic_is_unhealthy_until_it_catches_up(cluster, monkeypatch):
-    take, stuck = Node._take, True
-
-    def take_slowly(*args):
-        while stuck:
-            yield
-        yield from take(*args)
-
-    async def until_health(wanted):
-        await asyncio.to_thread(wait_until, lambda: wanted in http_get(one.server.metrics_port, "/healthz")[1])
-
     async with serving(cluster=cluster.url, lease=600, metrics_port=0) as one, serving(cluster=cluster.url) as two:
         await one.connect("ann", "r1")
         bob = await two.connect("bob", "r1")
-        monkeypatch.setattr(Node, "_take", take_slowly)
-        bob.send("late")
-        await until_health("other nodes' traffic has been waiting")
-        stuck = False
+        with behind_with_other_nodes(monkeypatch):
+            bob.send("late")
+            await one.until_health("other nodes' traffic has been waiting")
         assert await bob.chat(1) == ["<bob> late"]
-        await until_health("ok")
+        await one.until_health("ok")
 
 
 def test_a_node_that_cannot_read_is_unhealthy_and_gives_up_its_rooms(cluster):

@@ -1,10 +1,11 @@
 """Several nodes behave as one server."""
 
 import json
+import re
 from contextlib import closing
 
-from jobserver.cluster._codec import Envelope, pack_entry
-from jobserver.rooms import records
+import msgpack
+
 from jobserver.wire import PACKET_FORMAT, Text, text_packet
 from tests.support import Terminal, metric, run, wait_until
 
@@ -113,19 +114,20 @@ def test_a_repeated_entry_is_dropped_and_a_gap_is_reported(cluster):
     one = cluster.node(lease=600)
     ann = one.connect("ann", "r1")
     node, epoch, *_ = cluster.redis.get("jobserver:room:r1").decode().split()
-    cluster.redis.set("jobserver:node:fake", records.VERSION, ex=60)
+    version = int(cluster.redis.get(f"jobserver:node:{node}"))
+    cluster.redis.set("jobserver:node:fake", version, ex=60)
 
     def post(entry):
         cluster.redis.xadd(f"jobserver:inbox:{node}", {"m": entry})
 
     def post_records(number, *records, epoch=epoch):
-        post(pack_entry("fake", number, [Envelope(f"{epoch} r1", True, record) for record in records]))
+        post(msgpack.packb([version, "fake", number, [[f"{epoch} r1", True, *record] for record in records]]))
 
     def admit(question, seat, name):
-        return records.Admit(question, seat, 90 + seat, name, {}, None, "::1", True, False)
+        return ["Admit", question, seat, 90 + seat, name, {}, None, "::1", True, False]
 
     def enter(question, seat, name):
-        return records.Enter(question, seat, name, {}, "", None, "::1", True)
+        return ["Enter", question, seat, name, {}, "", None, "::1", True]
 
     post(b"not msgpack")
     post_records(1, admit(1, 9, "ghost"), enter(2, 9, "ghost"), epoch="old")
@@ -134,9 +136,9 @@ def test_a_repeated_entry_is_dropped_and_a_gap_is_reported(cluster):
     ann.ask("sync", "sync")
     post_records(3, enter(4, 1, "bob"))
     for number, text in ((4, "once"), (4, "once"), (5, "next")):
-        post_records(number, records.Line(1, text))
+        post_records(number, ["Line", 1, text])
     assert ann.through("next") == ["* bob joined.", "<bob> once", "<bob> next"]
-    post_records(7, records.Line(1, "after the gap"))
+    post_records(7, ["Line", 1, "after the gap"])
     assert ann.line() == "* bob left."
     assert [entry["missing"] for entry in one.logs() if "gap" in entry["event"]] == [1]
 
@@ -145,7 +147,7 @@ def test_a_node_refuses_to_start_among_nodes_of_another_version(cluster):
     cluster.redis.mset({f"other:{n}": 0 for n in range(30_000)} | {"jobserver:node:old": 1})
     refused = run("serve", "--port", 0, "--log-level", "warning", "--cluster", cluster.url)
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
-    assert f"speak version 1, and this one speaks {records.VERSION}; stop them all first" in refused.stderr
+    assert re.search(r"speak version 1, and this one speaks \d+; stop them all first", refused.stderr)
     cluster.redis.pexpire("jobserver:node:old", 1000)  # as after a shutdown
     cluster.node().connect("ann", "r1")
 

@@ -4,13 +4,10 @@ import re
 import shlex
 import subprocess
 import sys
-from dataclasses import fields
 
 import pytest
 
-from jobserver.server._settings import Settings
-from jobserver.server.monitor._metrics import DISCONNECT_REASONS
-from tests.support import JOBSERVER, ROOT, ServerProcess
+from tests.support import JOBSERVER, ROOT, ServerProcess, flags_and_defaults, http_get
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -101,5 +98,7 @@ def test_links_to_sections_lead_somewhere(page):
 
 def test_the_operations_page_has_every_flag_and_disconnect_reason():
     page = (ROOT / "docs" / "operations.md").read_text()
-    flags = [f"-{setting.name.replace('_', '-')}" for setting in fields(Settings)]
-    assert [name for name in flags + [f"`{reason}`" for reason in DISCONNECT_REASONS] if name not in page] == []
+    with ServerProcess("--metrics-port", 0) as server:
+        reasons = re.findall(r'reason="(\w+)"', http_get(server.metrics_port, "/metrics")[1])
+    names = [f"-{flag}" for flag in flags_and_defaults()] + [f"`{reason}`" for reason in reasons]
+    assert "`quit`" in names and [name for name in names if name not in page] == []

@@ -1,6 +1,7 @@
 """A `Sim` that records as a server does, and recordings made by hand."""
 
 from jobserver.recording import Folder, Recorders, RecordingWriter
+from jobserver.recording._format import INPUTS as INPUTS
 from jobserver.recording._frames import FIRST_LINE, frame, read_frames
 from jobserver.sessions import saved_kinds
 from jobserver.testing import Sim

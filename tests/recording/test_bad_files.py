@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from jobserver import Room
 from jobserver.games import Chat
-from jobserver.recording._format import INPUTS
 from jobserver.testing import Diverged, replay
-from tests.recording.studio import RecordedSim, contents, forge
+from tests.recording.studio import INPUTS, RecordedSim, contents, forge
 from tests.support import run
 
 NASTY = "\x1b]0;owned\x07\x9b2J\u202e\r\udc80"
@@ -146,3 +145,11 @@ def test_any_field_of_any_value_gives_a_replay_or_one_harmless_line(chat, data):
             replay(forge(chat.with_name("forged"), [heading, *turns]), Chat, check=False)
     except ValueError as error:
         assert f"{error}".isprintable()
+
+
+@pytest.mark.parametrize(
+    "turn", [[[[0.0, "from_the_future", 1]], []], [[], [["from_the_future", 1]]]], ids=["input", "output"]
+)
+def test_an_entry_that_a_later_release_has_added_is_named(chat, turn):
+    with pytest.raises(ValueError, match="an entry of the kind from_the_future, and needs a newer jobserver"):
+        replay(forge(chat, [contents(chat)[0], turn]), Chat)

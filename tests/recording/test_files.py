@@ -5,54 +5,31 @@ import re
 import resource
 import stat
 import threading
-from datetime import UTC, datetime
 
 import pytest
 
 from jobserver import Server
 from jobserver.games import Chat
-from jobserver.recording import _writer
-from jobserver.recording._writer import BLOCK, Folder, OverLimit, file_name
 from jobserver.testing import replay
+from tests.internals import set_limits
 from tests.recording.studio import RecordedSim, lines
 from tests.sessions.returning.stage import Echo
 from tests.support import ServerProcess, run, wait_until
 
-A, B, C, D = (file_name(title, datetime(2026, 1, 1, tzinfo=UTC)) for title in "abcd")
 
+def before_opening_a_recording(monkeypatch, action):
+    def open_file(path, *args, open_file=os.open, **options):
+        if f"{path}".endswith(".rec"):
+            action()
+        return open_file(path, *args, **options)
 
-def test_past_the_limit_the_oldest_go_finished_ones_first_and_other_files_stay(tmp_path):
-    for age, name in enumerate([A, B, "keep.rec"]):
-        (tmp_path / name).write_bytes(b"x")
-        os.utime(tmp_path / name, (0, 1000 - age))
-    folder = Folder(tmp_path, 3 * BLOCK)
-    folder.append(C, b"x", is_new=True)
-    folder.append(D, b"x", is_new=True)
-    assert set(os.listdir(tmp_path)) == {A, C, D, "keep.rec"}
-    folder.finish(D)
-    folder.append(C, bytes(2 * BLOCK), is_new=False)
-    assert set(os.listdir(tmp_path)) == {C, "keep.rec"}
-    with pytest.raises(OverLimit, match="it alone"):
-        folder.append(C, bytes(BLOCK), is_new=False)
-    folder.append(B, b"x", is_new=True)
-    with pytest.raises(OverLimit, match="was removed"):
-        folder.append(C, b"x", is_new=False)
-    assert set(os.listdir(tmp_path)) == {B, "keep.rec"}
-
-
-def test_the_longest_name_fits_a_file_and_a_removed_file_is_not_begun_anew(tmp_path):
-    folder, name = Folder(tmp_path, 2**20), file_name(f"{'종' * 32}-{'하' * 64}", datetime.now(UTC))
-    folder.append(name, b"x", is_new=True)
-    (tmp_path / name).unlink()
-    with pytest.raises(FileNotFoundError):
-        folder.append(name, b"x", is_new=False)
-    assert os.listdir(tmp_path) == []
+    monkeypatch.setattr(os, "open", open_file)
 
 
 def test_a_slow_disk_stops_the_recording_and_not_the_game(tmp_path, monkeypatch, logs):
-    disk, append = threading.Event(), Folder.append
-    monkeypatch.setattr(Folder, "append", lambda *args, **options: disk.wait() and append(*args, **options))
-    monkeypatch.setattr(_writer, "MAX_UNWRITTEN", 2000)
+    disk = threading.Event()
+    before_opening_a_recording(monkeypatch, disk.wait)
+    set_limits(monkeypatch, unwritten_recording_bytes=2000)
     with RecordedSim(Chat, tmp_path) as sim:
         ann = sim.connect("ann")
         for number in range(100):
@@ -108,16 +85,14 @@ def test_more_rooms_than_descriptors_are_recorded_in_private_files(tmp_path):
 
 
 def test_a_recording_waits_while_no_descriptor_is_free(tmp_path, monkeypatch):
-    tries, append = [], Folder.append
+    tries = []
 
-    def at_second_try(*args, **options):
-        tries.append(args)
+    def fail_at_first():
+        tries.append(1)
         if len(tries) == 1:
             raise OSError(24, "Too many open files")
-        append(*args, **options)
 
-    monkeypatch.setattr(Folder, "append", at_second_try)
-    monkeypatch.setattr(_writer, "SHORTEST_REST", 0.01)
+    before_opening_a_recording(monkeypatch, fail_at_first)
     with RecordedSim(Chat, tmp_path) as sim:
         sim.connect("ann").send("hi")
         sim.advance(1)

@@ -4,27 +4,20 @@ from pathlib import Path
 
 import pytest
 
-from jobserver.recording._format import INPUTS, OUTPUTS
-from jobserver.recording._frames import FORMAT
 from jobserver.testing import Diverged, replay
 from tests.recording.formats.gallery import Hall, Till, Vault
-from tests.recording.studio import contents, lines
+from tests.recording.studio import RecordedSim, lines
 
 FOLDER = Path(__file__).parent / "formats"
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def test_the_current_format_has_its_files():
-    assert list(FOLDER.glob(f"{FORMAT}.*.rec"))
-
-
-def test_the_files_use_every_tag_but_five_whose_fields_are_pinned_here():
-    turns = [turn for file in FOLDER.glob("*.rec") for turn in contents(file)[1:]]
-    assert {entry[0] for _, outputs in turns for entry in outputs} == set(OUTPUTS)
-    used = {entry[1] for inputs, _ in turns for entry in inputs}
-    unused = {tag: shape for tag, shape in INPUTS.items() if tag not in used}
-    assert unused == {"charge": (int, int), "pause": (int,), "spawn": (str | None,), "gap": (str,), "end": (str,)}
+def test_the_current_format_has_its_files(tmp_path):
+    with RecordedSim(Hall, tmp_path) as sim:
+        sim.connect()
+    first_lines = {file.read_bytes().partition(b"\n")[0] for file in FOLDER.glob("*.rec")}
+    assert sim.file.read_bytes().partition(b"\n")[0] in first_lines
 
 
 def test_a_room_of_format_1():

@@ -8,9 +8,9 @@ import msgpack
 import pytest
 
 from jobserver import FrameLoop, Room, SavedRoom
-from jobserver.saved._format import seal, unseal
 from jobserver.testing import replay
 from jobserver.wire import fits_in_memory, pack, unpack
+from tests.internals import resealed, set_limits
 from tests.recording.studio import RecordedSim, contents, forge, lines
 from tests.support import run
 
@@ -77,8 +77,7 @@ def after_a_join(tmp_path, heading):
 
 @pytest.fixture
 def low_limits(monkeypatch):
-    monkeypatch.setattr("jobserver.recording._job_limit.MAX_UNRECORDED_JOBS", 100)
-    monkeypatch.setattr("jobserver.recording._job_limit.JOBS_BETWEEN_ESTIMATES", 100)
+    set_limits(monkeypatch, replay_unrecorded_jobs=100, replay_jobs_between_estimates=100)
 
 
 @contextmanager
@@ -156,7 +155,7 @@ def test_a_room_that_was_open_for_months_replays_whole(low_limits, tmp_path, flu
 
 
 def test_a_saved_room_that_slept_for_years_catches_up_whole_but_not_for_a_century(low_limits, tmp_path, monkeypatch):
-    monkeypatch.setattr("jobserver.saved._core.MAX_OVERDUE_RUNS", 500)
+    set_limits(monkeypatch, overdue_runs=500)
     with RecordedSim({"farm": Farm}, tmp_path) as sim:
         sim.call_room("farm:1", "grow")
         sim.restart(down=5 * YEAR + 1)
@@ -173,12 +172,8 @@ def test_a_save_whose_repeat_never_lets_the_clock_move_is_refused(low_limits, tm
         sim.restart(down=DAY)
         sim.call_room("farm:1", "grow")
     heading = contents(sim.files[-1])[0]
-    save = unseal(heading["save"])
-    save.clock["jobs"][0] |= {"interval": 1e-6, "origin": 0.0, "due": 0.0}
-    file = forge(
-        tmp_path / "forged",
-        [heading | {"save": seal(save.time, save.head() + pack(save.state))}, [[[1e6, "flush"]], []]],
-    )
+    save = resealed(heading["save"], lambda save: save.clock["jobs"][0].update(interval=1e-6, origin=0.0, due=0.0))
+    file = forge(tmp_path / "forged", [heading | {"save": save}, [[[1e6, "flush"]], []]])
     with pytest.raises(ValueError, match="over 1,000,000,000 jobs in one flush"):
         replay(file, Farm)
 
@@ -218,7 +213,7 @@ TINY = [[]] * 200_000  # a byte each in the file, and 64 in memory
     ],
 )
 def test_what_would_fill_the_memory_is_refused_unopened(tmp_path, monkeypatch, heading, changes, turn, complaint):
-    monkeypatch.setattr("jobserver.recording._reader.MAX_UNPACKED", 2 * MIB)
+    set_limits(monkeypatch, replay_unpacked_bytes=2 * MIB)
     file = forge(tmp_path / "forged", [heading | changes, turn])
     with memory_below(8 * file.stat().st_size), pytest.raises(ValueError, match=complaint):
         replay(file, Talk)
@@ -282,7 +277,7 @@ def test_a_transcript_that_stays_in_its_file_reads_as_the_list_does(tmp_path, mo
             act()
     listed = replay(sim.file, Whisper).transcript
     assert [name for _, name, line in listed if line == "hi"] == ["bob", "cat", "cat", "cat", "dan", "dan"]
-    monkeypatch.setattr("jobserver.testing._replay.MAX_LISTED", 5)
+    set_limits(monkeypatch, replay_listed_entries=5)
     long = replay(sim.file, Whisper).transcript
     assert (type(listed), isinstance(long, list), len(long)) == (list, False, len(listed))
     assert long == listed and long != listed[::-1]

@@ -12,11 +12,9 @@ import pytest
 import village
 
 from jobserver import CallError, FrameLoop, Room, SavedRoom
-from jobserver.rooms import _jobs
 from jobserver.testing import Diverged, replay
-from jobserver.testing._hub import SimHub
+from tests.internals import clock_of, refusing_commits, set_limits
 from tests.recording.studio import RecordedSim, lines
-from tests.saved.kit import refusing_commits
 
 
 class Duel(Room):
@@ -280,7 +278,7 @@ class Paused(Saved):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("cls", [Plain, Saved, Paused])
 def test_a_replay_gives_each_player_just_what_it_got(tmp_path, monkeypatch, cls, seed):
-    monkeypatch.setattr(SimHub, "slice_seconds", -1 if seed % 2 else math.inf)
+    set_limits(monkeypatch, sim_slice_seconds=-1 if seed % 2 else math.inf)
     rng, clients, got = random.Random(seed), {}, {}
 
     def outside(action):
@@ -299,7 +297,7 @@ def test_a_replay_gives_each_player_just_what_it_got(tmp_path, monkeypatch, cls,
                     lambda: rng.random() < 0.2 and client.close(),  # noqa: B023
                     outside(lambda room: room.broadcast("from outside")),
                     outside(lambda room: room.push(room.tell, "pushed")),
-                    lambda: sim._timer.jump(rng.choice([0.5, 2.5, 40])),
+                    lambda: clock_of(sim).jump(rng.choice([0.5, 2.5, 40])),
                     lambda: sim.advance(rng.random()),
                     lambda: rng.random() < 0.1 and seed % 2 == 0 and sim.restart(down=rng.random() * 5),
                 ]
@@ -316,7 +314,7 @@ def test_a_replay_gives_each_player_just_what_it_got(tmp_path, monkeypatch, cls,
 
 
 def test_pushes_past_the_bound_of_a_moment_are_replayed_though_they_are_closures(tmp_path, monkeypatch):
-    monkeypatch.setattr(_jobs, "MAX_FOLLOW_UPS", 3)
+    set_limits(monkeypatch, follow_ups=3)
 
     class Chain(Room):
         def on_message(self, session, text, left=8):

@@ -12,6 +12,7 @@ from jobserver import Room, Server
 from jobserver.games import Arena
 from jobserver.testing import Sim
 from jobserver.wire import LineFormat
+from tests.internals import clock_of, flush_offsets, set_limits, unread_writes
 
 
 class Recorder(Room):
@@ -56,7 +57,7 @@ def test_each_room_keeps_its_own_grid_and_the_grids_are_spread():
 @pytest.mark.parametrize(("interval", "groups"), [(0.05, 10), (0.25, 10), (1, 40)])
 async def test_on_a_server_grids_come_in_groups(interval, groups):
     async with Server(Room, port=None) as server:
-        shifts = [server._context.hub.new_flush_offset(interval) for _ in range(400)]
+        shifts = flush_offsets(server, interval, 400)
     assert {round(shift / interval * groups, 6) for shift in shifts} == set(range(groups))
 
 
@@ -74,11 +75,11 @@ def test_an_idle_room_is_not_woken_and_work_from_outside_counts_from_the_present
     with Sim(Recorder) as sim:
         ann, room = sim.connect("ann"), sim.rooms["r1"]
         sim.advance(1)
-        woken = sim._timer.stats().fired
+        woken = clock_of(sim).stats().fired
         sim.advance(100)
         room.timer.after(50.1, room.note, "timer")
         sim.advance(100)
-        assert (room.seen, sim._timer.stats().fired - woken) == ([("timer", 151.1)], 1)
+        assert (room.seen, clock_of(sim).stats().fired - woken) == ([("timer", 151.1)], 1)
         room.broadcast("news")
         sim.advance(0.25)
         assert ann.read() == ["news"]
@@ -90,7 +91,7 @@ def test_a_flush_over_two_seconds_late_jumps_the_clock():
             sim.connect()
             room = sim.rooms["r1"]
             room.timer.every(0.5, room.note, "beat")
-            sim._timer.jump(stall)
+            clock_of(sim).jump(stall)
             sim.advance(0)
             return [time for _, time in room.seen]
 
@@ -161,7 +162,7 @@ def test_a_broadcast_is_encoded_once_and_each_member_is_written_once(monkeypatch
         room.broadcast("b", skip=room.sessions[0])
         sim.advance(0.25)
         assert len(encoded) == 2
-        assert [client._link.received for client in clients] == [[b"a\r\n"]] + [[b"a\r\nb\r\n"]] * 199
+        assert [unread_writes(client) for client in clients] == [[b"a\r\n"]] + [[b"a\r\nb\r\n"]] * 199
 
 
 def play(seed, flush_interval):
@@ -266,7 +267,8 @@ def test_a_bad_interval_is_refused(interval):
 
 
 @pytest.mark.parametrize("seconds", [math.inf, -1])
-def test_where_a_flush_pauses_changes_nothing_about_the_order_of_its_jobs(seconds):
+def test_where_a_flush_pauses_changes_nothing_about_the_order_of_its_jobs(seconds, monkeypatch):
+    set_limits(monkeypatch, sim_slice_seconds=seconds)
     ran = []
 
     class Busy(Room):
@@ -281,6 +283,5 @@ def test_where_a_flush_pauses_changes_nothing_about_the_order_of_its_jobs(second
 
     with Sim(Busy) as sim:
         sim.connect()
-        sim._hub.scheduler._slice_seconds = seconds
         sim.advance(1)
     assert ran == ["a", "b", "a's push", "b's push", "a's timer", "b's timer"]

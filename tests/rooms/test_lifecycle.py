@@ -8,6 +8,7 @@ import pytest
 
 from jobserver import Room
 from jobserver.testing import Sim
+from tests.internals import break_turns
 from tests.two_nodes import loose_ends
 
 
@@ -130,7 +131,7 @@ def test_sends_kicks_and_a_close_from_outside_take_effect_in_their_order(sim):
 
 def test_a_fault_at_every_turn_holds_back_no_answer(sim, monkeypatch):
     ann = sim.connect("ann")
-    monkeypatch.setattr(sim.rooms["r1"]._room_runner.core, "_end_turn", lambda is_flush: 1 / 0)
+    break_turns(monkeypatch, sim.rooms["r1"], ZeroDivisionError())
     with pytest.raises(ZeroDivisionError):
         ann.send("/quit")
     assert ann.read() == ["* Bye."]

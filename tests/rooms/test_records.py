@@ -1,19 +1,18 @@
-"""Nothing gets into a room but its opening and its records: a second core that is given those does just the same."""
+"""Nothing gets into a room but its opening and its records: a second room that is given those does just the same."""
 
-import math
 import random
 
 import pytest
 
 from jobserver import Room
-from jobserver.rooms import TokenBucket, records
-from jobserver.rooms._core import RoomCore
-from jobserver.rooms._runner import OPENING
-from jobserver.testing import Sim
+from jobserver.testing import replay
+from tests.internals import clock_of, limit_rate
+from tests.recording.studio import RecordedSim, contents, lines
 
 
 class Casino(Room):
     empty_timeout = 3
+    max_rate = 1
 
     def __init__(self, name):
         super().__init__(name)
@@ -24,8 +23,6 @@ class Casino(Room):
         self.broadcast(f"{what} {self.rng.random()} {self.timer.now} {self.timer.utcnow}")
         for session in self.sessions:
             session.send(str(session.afford("x")))
-
-    max_rate = 1
 
     def on_message(self, session, text):
         session.kick() if text == "cheat" else self.push(self.spin, text)
@@ -39,13 +36,12 @@ class Casino(Room):
 
 def play(sim, rng):
     def connect():
-        client = sim.connect()
-        client._client.bucket = TokenBucket.of_rates(1, 0)
-        client.send("/join lobby\n/join r1")  # to bring that allowance in
-        client._client.bucket = None
+        client = sim.connect(room="lobby")
+        with limit_rate(client):
+            client.send("/join r1")
         return client
 
-    clients = [connect() for _ in range(3)]
+    watcher, clients = sim.connect("watcher"), [connect() for _ in range(3)]
     for number in range(200):
         room, who = sim.rooms["r1"], rng.randrange(3)
         if clients[who].closed:
@@ -55,51 +51,25 @@ def play(sim, rng):
                 lambda: clients[who].send(rng.choice(["bet", "bet", "/who", f"/name p{number}", "cheat"])),  # noqa: B023
                 lambda: room.broadcast("from outside"),  # noqa: B023
                 lambda: sim.call_room("r1", "spin", "call"),
-                lambda: sim._timer.jump(2.5),
+                lambda: clock_of(sim).jump(2.5),
                 lambda: sim.advance(rng.random()),
             ]
         )()
-        if not room.sessions:
-            clients[who] = connect()
-    for client in clients:
+    sim.advance(1)
+    heard = watcher.read()
+    for client in (watcher, *clients):
         client.close()
     sim.advance(10)
+    return room, heard
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_rooms_output_follows_from_its_records_and_their_times(monkeypatch, seed):
-    advance, apply, steps, output = RoomCore.advance, RoomCore.apply, [], []
-
-    def note(method):
-        def noted(core, *args):
-            result = method(core, *args)
-            if core is first.core and result is not False:
-                steps.append((method, args))
-            return result
-
-        return noted
-
-    with Sim(Casino) as sim:
-        sim.call_room("casino:r1", "spin", "opening")
-        first = sim._hub.rooms["r1"].runner
-        steps.append((apply, (records.Call(0, "casino:r1", "spin", ["opening"], True),)))
-        first.subscribers.append(lambda drained: iter(output.extend(drained) or ()))
-        monkeypatch.setattr(RoomCore, "advance", note(advance))
-        monkeypatch.setattr(RoomCore, "apply", note(apply))
-        play(sim, random.Random(seed))
-        monkeypatch.undo()
-
-    token = OPENING.set(first.opening)
-    second = Casino("r1")._room_runner
-    OPENING.reset(token)
-    second.clock.wake()
-    for method, args in steps:
-        if method is apply:
-            apply(second.core, *args)
-        while method is advance and not advance(second.core, args[0], math.inf):
-            pass
-
-    assert second.core.output[1:] == [record for record in output if type(record) is not records.Write]
-    assert second.core.room.closed_at == first.core.room.closed_at
-    assert {records.Jump, records.Broadcast, records.Rename, records.Line} <= {type(args[0]) for _, args in steps}
-    assert {"True", "False"} <= {record.message.text for record in output if type(record) is records.Send}
+def test_a_rooms_output_follows_from_its_records_and_their_times(tmp_path, seed):
+    with RecordedSim(Casino, tmp_path) as sim:
+        room, heard = play(sim, random.Random(seed))
+    run = replay(sim.file, Casino)
+    assert lines(run, "watcher")[: len(heard)] == heard
+    assert run.room.closed_at == room.closed_at
+    tags = {entry[1] for inputs, _ in contents(sim.file)[1:] for entry in inputs}
+    assert {"jump", "broadcast", "rename", "line", "call"} <= tags
+    assert {"True", "False"} <= {line for _, _, line in run.transcript}

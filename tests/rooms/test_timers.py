@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobserver import Room
-from jobserver.sessions import _hub
 from jobserver.testing import Sim
+from tests.internals import clock_of, set_limits
 from tests.support import serving, until
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -50,7 +50,7 @@ def test_a_sim_starts_in_the_year_2000_and_refuses_a_naive_start():
 def test_a_cron_runs_once_after_a_stall():
     with Sim(Village, start=START) as sim:
         sim.connect()
-        sim._timer.jump(72 * HOUR)
+        clock_of(sim).jump(72 * HOUR)
         sim.advance(24 * HOUR)
         assert sim.rooms["r1"].seen == [START + 72 * HOUR, START + 92 * HOUR]
 
@@ -76,7 +76,7 @@ def step_clock(monkeypatch):
 
 
 async def test_an_idle_room_notices_a_step_forward(monkeypatch, step_clock):
-    monkeypatch.setattr(_hub, "DATE_CHECK_SECONDS", 0.01)
+    set_limits(monkeypatch, date_check_seconds=0.01)
     async with serving(Room) as net:
         ann, room = await net.connect(), net.server.rooms["r1"]
         when = room.timer.utcnow + HOUR

@@ -7,6 +7,7 @@ import pytest
 
 from jobserver import CallError, Room
 from jobserver.testing import Sim
+from tests.internals import collect_errors
 from tests.two_nodes import RemoteSim, loose_ends
 
 LINES = ["/join a", "/join b", "/join lobby", "hi", "hi", "/who", "/whoami", "/name x", "/name y", "/rooms", "/quit"]
@@ -97,8 +98,7 @@ class OnlySurprises(list):
 
 async def play(sim, game, ways_in):
     rng, errors = game.rng, OnlySurprises()
-    for hub in getattr(sim, "hubs", [sim._hub]):
-        hub.errors = errors
+    collect_errors(sim, errors)
     clients = [rng.choice(ways_in).connect(room="lobby") for _ in range(4)]
     for _ in range(60):
         who, roll = rng.randrange(4), rng.random()

@@ -1,8 +1,6 @@
-from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from jobserver import CallError, SavedRoom  # noqa: F401, as the code that a stage runs uses it
-from jobserver.saved import Refused
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 HOUR, DAY = 3600, 86400
@@ -50,29 +48,6 @@ def stage(**members):
     """A subclass with its own `events`, as the kind "s"."""
     cls = type("Stage", (Stage,), {"events": [], **members})
     return {"s": cls}, cls.events
-
-
-def stored(sim, room):
-    """The row's bytes, and the number of posts that wait for it."""
-    save, posts, _ = getattr(sim, "home", sim)._store.contents(room)
-    return save, len(posts)
-
-
-def crash(sim, down=0, rooms=None):
-    """Nothing more reaches the store, so there is no last commit."""
-    sim._hub.saved._worker.submit = lambda request: None
-    sim.restart(down, rooms)
-
-
-@contextmanager
-def refusing_commits(sim):
-    def refuse(*args, **options):
-        raise Refused("the disk is full")
-
-    store = getattr(sim, "home", sim)._store
-    store.write = refuse
-    yield
-    del store.write
 
 
 def errors_of(action, *args, **options):

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobserver import CallError, SavedRoom
-from jobserver.saved import _values
 from jobserver.testing import Sim, replay
+from tests.internals import clock_of, collect_errors, count_packs, set_limits
 from tests.recording.studio import RecordedSim, contents, lines
 from tests.saved.kit import DAY, START, errors_of
 from tests.support import serving, until
@@ -85,16 +85,16 @@ def play(sim, plan, count, way):
         errors_of(sim.restart, DAY)
         errors_of(sim.call_room, "m:1", "look")
     else:  # in one stall, or in one long flush
-        sim._timer.jump(100 if way == "stall" else 0)
+        clock_of(sim).jump(100 if way == "stall" else 0)
     errors_of(sim.advance, 1 if way != "flush" else 101)
     return ann.read(), sim.call_room("m:1", "look"), sim.call_room("m:sender", "look")
 
 
 def without_sharing(plan, count, way, **options):
     with pytest.MonkeyPatch.context() as patch, Sim({"m": Mill}, start=START, **options) as sim:
-        patch.setattr("jobserver.saved._transactions.UNSHARED_BYTES", 10**18)
+        set_limits(patch, unshared_bytes=10**18)
         outcome = play(sim, plan, count, way)
-        sim._hub.errors.clear()
+        collect_errors(sim, [])
         return outcome
 
 
@@ -123,9 +123,7 @@ def test_a_backlog_with_failures_replays_to_the_same_output(tmp_path, way):
 
 @pytest.mark.parametrize("way", ["posts", "asleep"])
 def test_a_backlog_packs_a_large_state_far_less_often_than_it_has_jobs(monkeypatch, way):
-    packs = []
-    pack = _values.DictState.pack
-    monkeypatch.setattr(_values.DictState, "pack", lambda *args: packs.append(1) or pack(*args))
+    packs = count_packs(monkeypatch)
     with Sim({"m": Mill}, start=START) as sim:
         _, (log, _), _ = play(sim, {1500: "refuse"}, 2000, way)
     assert len(log) >= 1999 and len(packs) < 40

@@ -11,9 +11,9 @@ import pytest
 
 from jobserver import CallError, Room, SavedRoom
 from jobserver.games import Chat
-from jobserver.saved import unseal
 from jobserver.testing import Sim
-from tests.saved.kit import DAY, START, Stage, refusing_commits, stage, stored
+from tests.internals import refusing_commits, saved, stored
+from tests.saved.kit import DAY, START, Stage, stage
 from tests.two_nodes import RemoteSim, loose_ends
 
 
@@ -105,7 +105,7 @@ def test_a_restart_runs_neither_on_leave_nor_on_close(new_sim):
 def test_members_stay_in_the_save_for_five_minutes_from_the_restart():
     def members():
         sim.call_room("s:1", "notes")
-        return [(member.name, member.data) for member in unseal(stored(sim, "s:1")[0]).members]
+        return [(member.name, member.data) for member in saved(sim, "s:1").members]
 
     with Sim({"s": Stage}) as sim:
         sim.connect("ann", "s:1", data={"gold": 1})

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from jobserver import CallError
 from jobserver.testing import Sim
-from tests.saved.kit import crash
+from tests.internals import crash, lose_the_store_after, unfinished
 from tests.saved.market import GOLD, TRADERS, Gift, LaterTrader, MendedTrader, Trader, Trading, audit, is_at_rest
 from tests.support import Terminal, wait_until
 
@@ -67,15 +67,10 @@ class Play:
             case "deploy", (down, later):
                 sim.restart(down, LaterTrader if later else Trader)
             case "crash after commits", count:
-                self.lose_the_store_after(count)
+                lose_the_store_after(sim, count)
                 with contextlib.suppress(*BUGS):
                     sim.advance(4)
                 crash(sim)
-
-    def lose_the_store_after(self, commits):
-        worker, left = self.sim._hub.saved._worker, itertools.count(commits, -1)
-        submit = worker.submit
-        worker.submit = lambda request: (hasattr(request.work, "change") and next(left) <= 0) or submit(request)
 
 
 async def play(seed, script):
@@ -90,7 +85,7 @@ async def play(seed, script):
         sim.advance(10)
         await sim.settle()
         audit({name: sim.call_room(f"trader:{name}", "books") for name in TRADERS}, game.answers)
-        assert [sim._store.contents(f"trader:{name}")[1:] for name in RECEIVERS] == [([], [])] * len(RECEIVERS)
+        assert [unfinished(sim, f"trader:{name}") for name in RECEIVERS] == [([], [])] * len(RECEIVERS)
 
 
 @settings(max_examples=60)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from jobserver import SavedRoom
 from jobserver.testing import Sim
-from tests.saved.kit import START, crash
+from tests.internals import crash
+from tests.saved.kit import START
 
 paths = st.sampled_from(["", "a", "b", "ac"])
 keys = st.sampled_from([None, "k", 7, ("k", 1)])

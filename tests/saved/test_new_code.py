@@ -4,7 +4,7 @@ import pytest
 
 from jobserver import CallError, SavedRoom
 from jobserver.testing import Sim
-from tests.saved.kit import stored
+from tests.internals import sql, stored
 
 
 class First(SavedRoom):
@@ -140,8 +140,7 @@ def test_a_rollback_leaves_a_newer_save_untouched(sim):
 @pytest.mark.parametrize("damage", [lambda save: save.replace(b"gold\5", b"gold\6"), lambda save: b"", lambda save: 7])
 def test_a_corrupt_row_is_left_untouched(sim, damage):
     sim.restart()
-    database = getattr(sim, "home", sim)._store._database
-    database.run("UPDATE jobserver_saves SET save = ?", [damage(stored(sim, "v:1")[0])])
+    sql(sim, "UPDATE jobserver_saves SET save = ?", [damage(stored(sim, "v:1")[0])])
     assert_untouched(sim, ValueError, "the save is corrupt")
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from jobserver import SavedRoom
 from jobserver.testing import Sim
-from tests.saved.kit import DAY, HOUR, START, crash, errors_of, stage
+from tests.internals import crash
+from tests.saved.kit import DAY, HOUR, START, errors_of, stage
 
 
 def deploy(before, on_load, *, down=200 * DAY, after=DAY, mode="catch_up"):

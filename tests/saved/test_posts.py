@@ -5,7 +5,8 @@ import pytest
 from jobserver import CallError
 from jobserver.games import Chat
 from jobserver.testing import Sim
-from tests.saved.kit import DAY, Stage, stage, stored
+from tests.internals import stored
+from tests.saved.kit import DAY, Stage, stage
 
 
 def noted(sim, room):

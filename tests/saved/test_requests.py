@@ -6,7 +6,8 @@ import pytest
 
 from jobserver import CallError, Room, SavedRoom, Server
 from jobserver.testing import Sim
-from tests.saved.kit import DAY, crash
+from tests.internals import crash, set_limits, sql
+from tests.saved.kit import DAY
 from tests.support import until
 
 
@@ -48,7 +49,7 @@ def test_old_ids_leave_the_store():
     with Sim({"s": Shop}) as sim:
         sim.call_room("s:1", "buy", request_id="a")
         crash(sim, DAY + 61)
-        assert sim._store._database.run("SELECT 1 FROM jobserver_requests").rows == []
+        assert sql(sim, "SELECT 1 FROM jobserver_requests") == []
 
 
 def test_a_call_that_failed_may_be_tried_again():
@@ -123,7 +124,7 @@ async def test_repeats_that_come_together_to_two_processes_run_once(store):
 
 
 async def test_a_grant_to_every_room_takes_no_capacity_from_players(store, monkeypatch):
-    monkeypatch.setattr("jobserver.saved.store._store.ROWS_PER_STATEMENT", 7)
+    set_limits(monkeypatch, rows_per_statement=7)
     names = sorted([*(f"s:{number}" for number in range(40)), "s:Z", "s:_", "s:하늘"])
     async with Server({"s": Shop, "s-2": Shop}, port=None, store=store.url, max_rooms=1) as server:
         await asyncio.gather(*[server.post(room, "sold") for room in [*names, "s-2:1"]])
@@ -139,7 +140,7 @@ async def test_a_grant_to_every_room_takes_no_capacity_from_players(store, monke
 async def test_a_crowd_of_posts_fails_together_while_the_store_does(sqlite, monkeypatch):
     async with Server({"s": Shop}, port=None, store=sqlite.url) as server:
         with sqlite.locked(), monkeypatch.context() as during_the_outage:
-            during_the_outage.setattr("jobserver.saved._store_client.COMMIT_TIMEOUT", 1)
+            set_limits(during_the_outage, commit_seconds=1)
             errors = await asyncio.gather(*[server.post("s:1", "buy") for _ in range(5000)], return_exceptions=True)
         assert {error.code for error in errors} == {"unavailable"}
         await asyncio.gather(*[server.post("s:1", "buy", n) for n in range(100)])

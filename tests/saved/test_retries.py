@@ -4,7 +4,8 @@ import pytest
 
 from jobserver import CallError, SavedRoom
 from jobserver.testing import Sim
-from tests.saved.kit import DAY, HOUR, START, crash, errors_of, stored
+from tests.internals import crash, stored
+from tests.saved.kit import DAY, HOUR, START, errors_of
 
 
 def workshop(**members):

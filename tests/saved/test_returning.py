@@ -2,6 +2,7 @@ import pytest
 
 from jobserver import SavedRoom, User
 from jobserver.games import Chat
+from tests.internals import offer_match, sql
 
 
 async def authenticate(credential):
@@ -70,7 +71,7 @@ async def test_the_five_minutes_count_from_the_restart(sim, woken):
     sim.advance(101)
     assert (await log_in(sim, "42")).read()[1] == "* You joined lobby."
     sim.advance(100)
-    assert sim._store._run("SELECT * FROM jobserver_members").rows == []
+    assert sql(sim, "SELECT * FROM jobserver_members") == []
 
 
 async def test_nobody_is_put_back_who_had_left_or_whose_room_is_deleted(sim):
@@ -132,8 +133,8 @@ async def test_no_stranger_is_matched_into_a_room_that_nobody_has_come_back_to(s
     sim.restart()
     if awake:
         sim.call_room(name, "look")
-    else:  # as a cluster's engine still has the offer of a node that has died
-        getattr(sim, "home", sim)._hub.directory.offer_match(*name.split(":"), 1)
+    else:
+        offer_match(sim, *name.split(":"))
     assert name.partition(":")[2] not in (await log_in(sim, "99", "/match")).read()[2]
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from jobserver import CallError, SavedRoom, Server
 from jobserver.testing import Sim
-from tests.saved.kit import DAY, HOUR, crash
+from tests.internals import crash, set_limits
+from tests.saved.kit import DAY, HOUR
 from tests.support import until
 
 
@@ -147,7 +148,7 @@ def test_a_task_that_could_never_run_is_refused_at_the_call(call, message):
 
 
 async def test_an_attempt_that_hangs_is_cut_short_and_made_again(store, monkeypatch, logs):
-    monkeypatch.setattr("jobserver.saved._task_runner.ATTEMPT_SECONDS", 0.2)
+    set_limits(monkeypatch, task_seconds=0.2)
     cls = notifier(empty_timeout=0)
     cls.troubles["a"] = asyncio.Event()
     async with Server({"n": cls}, port=None, store=store.url) as server:
@@ -163,8 +164,7 @@ async def test_an_attempt_that_hangs_is_cut_short_and_made_again(store, monkeypa
 
 
 async def test_tasks_that_hang_delay_no_other_room_and_take_no_capacity(sqlite, monkeypatch):
-    monkeypatch.setattr("jobserver.saved._wake_poller.PAGE", 2)
-    monkeypatch.setattr("jobserver.saved._wake_poller.MAX_WOKEN", 4)
+    set_limits(monkeypatch, wake_page=2, woken_rooms=4)
     cls = notifier(empty_timeout=0)
     cls.troubles["stuck"] = mended = asyncio.Event()
     async with Server({"n": cls}, port=None, store=sqlite.url, max_rooms=1) as server:

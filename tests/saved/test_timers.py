@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from jobserver import CallError, FrameLoop
-from jobserver.saved import _core
 from jobserver.testing import Sim
+from tests.internals import accept_any_zone, clock_of, set_limits, step_date
 from tests.saved.kit import DAY, HOUR, START, Stage, stage
 
 MODES = pytest.mark.parametrize("mode", ["wake", "catch_up"])
@@ -120,7 +120,7 @@ def test_a_stall_counts_as_time_away():
         ann.send("timer.every(4, room.note, 'beat'); timer.child().every(1, me.send, 'frame')")
         sim.advance(0.25)
         ann.send("room.note('typed')")
-        sim._timer.jump(10)
+        clock_of(sim).jump(10)
         sim.advance(0)
         assert sim.call_room("s:1", "notes") == [("typed", 0.25, 0.25), ("beat", 4, 4), ("beat", 8, 8)]
         assert ann.read() == []
@@ -133,7 +133,7 @@ def test_time_away_is_never_negative():
         sim.call_room("s:1", "run", "timer.after(100, key=1); timer.cron('* * * * *', room.note, 1, tz='UTC')")
         sim.advance(70)
         sim.call_room("s:1", "notes")
-        sim._timer._steps.start -= HOUR * 10**6
+        step_date(sim, -HOUR)
         sim.restart()
         assert sim.call_room("s:1", "read", "timer.remaining(1), timer.utcnow") == (30, START + timedelta(0, 70 - HOUR))
         sim.advance(HOUR)
@@ -142,8 +142,7 @@ def test_time_away_is_never_negative():
 
 @pytest.mark.parametrize("mode", ["catch_up", "pause"])
 def test_past_the_limit_of_runs_the_clock_jumps_and_the_log_says_so(monkeypatch, mode, logs):
-    assert _core.MAX_OVERDUE_RUNS == 100_000
-    monkeypatch.setattr(_core, "MAX_OVERDUE_RUNS", 5)
+    assert set_limits(monkeypatch, overdue_runs=5) == [100_000]
     kinds, _ = stage(while_asleep=mode)
     with Sim(kinds, start=START) as sim:
         sim.call_room("s:1", "run", "timer.cron('* * * * *', room.note, 1, tz='UTC')")
@@ -280,8 +279,8 @@ def test_a_stored_cron_whose_zone_is_unknown_can_be_replaced_in_a_migration(monk
         room.timer.cron("0 5 * * *", room.note, 1, tz=zone, key="day")
 
     with Sim(stage(start=lambda room: daily(room, zone=zone_with_key("local")), while_asleep="catch_up")[0]) as sim:
-        with monkeypatch.context() as as_0_2_0_did:
-            as_0_2_0_did.setattr("jobserver.timer.saved._timer.zone_named", str)
+        with monkeypatch.context() as patch:
+            accept_any_zone(patch)
             sim.call_room("s:1", "start")
         sim.restart(down=DAY)
         with pytest.raises(CallError, match="unavailable") as caught:

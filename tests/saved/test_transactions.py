@@ -8,7 +8,8 @@ import pytest
 
 from jobserver import CallError, Room, SavedRoom
 from jobserver.testing import Sim
-from tests.saved.kit import START, Stage, stage, stored
+from tests.internals import lower_max_state, stored
+from tests.saved.kit import START, Stage, stage
 from tests.two_nodes import loose_ends
 
 SET_UP = """
@@ -201,7 +202,7 @@ def test_a_call_whose_result_cant_be_sent_is_undone():
 def test_a_save_that_is_over_a_lowered_limit_may_shrink_and_may_not_grow(monkeypatch):
     with Sim({"s": Stage}) as sim:
         sim.call_room("s:1", "run", "room.state['a'] = bytes(9000)")
-        monkeypatch.setattr("jobserver.testing._sim.DEFAULTS", type("Lower", (), {"max_state": 1000}))
+        lower_max_state(monkeypatch, 1000)
         sim.restart()
         with pytest.raises(CallError, match="over --max-state"):
             sim.call_room("s:1", "note", 1)

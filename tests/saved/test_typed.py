@@ -15,9 +15,9 @@ import pytest
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, PrivateAttr
 
 from jobserver import CallError, Room, SavedRoom, Server
-from jobserver.saved import unseal
 from jobserver.testing import Sim
-from tests.saved.kit import errors_of, stored
+from tests.internals import saved, stored
+from tests.saved.kit import errors_of
 
 
 class Building(Enum):
@@ -146,7 +146,7 @@ def test_a_state_comes_back_with_its_classes_and_is_stored_as_plain_values(new_s
         before = sim.call_room("p:1", "read", "repr(state)")
         sim.restart()
         assert sim.call_room("p:1", "read", "repr(state)") == before
-        plain = unseal(stored(sim, "p:1")[0]).state
+        plain = saved(sim, "p:1").state
         assert (plain["levels"], plain["price"], plain["hand"]) == ({"mine": 2}, "3.00", {"name": "stick", "level": 5})
 
 

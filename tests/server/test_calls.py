@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from jobserver import CallError, Room, Server
-from jobserver.sessions import _calls
+from tests.internals import set_limits
 from tests.support import serving, until
 
 
@@ -26,7 +26,7 @@ class Counter(Room):
         raise CallError("no_gold")
 
     def wait(self):
-        assert self.limits.wait(20)
+        assert self.gate.wait(20)
 
 
 async def code_of(call):
@@ -70,13 +70,13 @@ async def test_another_threads_loop_may_call_and_the_method_runs_on_the_servers(
 async def test_a_call_with_no_answer_in_time_is_unavailable_and_may_still_run(monkeypatch):
     async def impatient():
         code = await code_of(server.call_room("a", "wait"))
-        limits.set()
+        gate.set()
         return code
 
     async with Server(Counter, port=None) as server:
         await server.call_room("counter:a", "add", 1)
-        limits = server.rooms["a"].limits = threading.Event()
-        monkeypatch.setattr(_calls, "TIMEOUT_SECONDS", 0.05)
+        gate = server.rooms["a"].gate = threading.Event()
+        set_limits(monkeypatch, call_seconds=0.05)
         assert await asyncio.to_thread(asyncio.run, impatient()) == "unavailable"
         monkeypatch.undo()
         assert await server.call_room("a", "add", 1) == 2

@@ -5,14 +5,13 @@ import os
 import socket
 import subprocess
 import threading
-from unittest.mock import Mock
 
 import anyio
 import pytest
 
 from jobserver import JobTimer, Room, Server
-from jobserver.server._sockets import tune
-from tests.support import ROOT, Client, Harness, until
+from tests.internals import timer_task
+from tests.support import ROOT, Client, Harness, linux_only, servers_end, serving, until
 
 
 def threads():
@@ -48,7 +47,7 @@ async def test_a_start_that_anyio_cancels_leaves_nothing_behind(cluster):
     with anyio.move_on_after(0.2) as scope:  # a node on an empty engine waits for longer
         await server.serve_forever()
     await until(lambda: not threads())
-    assert (scope.cancelled_caught, asyncio.all_tasks() - {JobTimer.instance()._flush_task}) == (
+    assert (scope.cancelled_caught, asyncio.all_tasks() - {timer_task()}) == (
         True,
         {asyncio.current_task()},
     )
@@ -71,14 +70,14 @@ async def test_a_timers_async_jobs_get_their_time_under_anyios_cancellation():
 
 @pytest.mark.skipif(not hasattr(asyncio, "eager_task_factory"), reason="eager tasks came with Python 3.12")
 async def test_with_eager_tasks_a_connection_that_waits_at_the_start_is_served(monkeypatch, logs):
-    listen, waiting = Server._listen, []
+    listen, waiting = socket.create_server, []
 
-    def listen_and_connect(server, parts, name, *args, **options):
-        sockets = listen(server, parts, name, *args, **options)
-        waiting.extend(socket.create_connection(sock.getsockname()) for sock in sockets)
-        return sockets
+    def listen_and_connect(*args, **options):
+        sock = listen(*args, **options)
+        waiting.append(socket.create_connection(sock.getsockname()))
+        return sock
 
-    monkeypatch.setattr(Server, "_listen", listen_and_connect)
+    monkeypatch.setattr(socket, "create_server", listen_and_connect)
     asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
     async with Server(port=0) as server:
         early, later = Client(*await asyncio.open_connection(sock=waiting[0])), await Harness(server).connect()
@@ -89,11 +88,14 @@ async def test_with_eager_tasks_a_connection_that_waits_at_the_start_is_served(m
     assert [entry for entry in logs if entry["log_level"] == "error"] == []
 
 
-def test_keepalive_is_set_by_the_name_that_macos_has_for_it(monkeypatch):
-    monkeypatch.delattr(socket, "TCP_KEEPIDLE", raising=False)
-    monkeypatch.setattr(socket, "TCP_KEEPALIVE", 0x10, raising=False)
-    tune(sock := Mock())
-    sock.setsockopt.assert_any_call(socket.IPPROTO_TCP, 0x10, 15)
+@linux_only
+async def test_keepalive_is_set_by_the_name_that_macos_has_for_it(monkeypatch):
+    option = socket.TCP_KEEPIDLE
+    monkeypatch.delattr(socket, "TCP_KEEPIDLE")
+    monkeypatch.setattr(socket, "TCP_KEEPALIVE", option, raising=False)
+    async with serving() as net:
+        with servers_end((await net.connect()).writer.get_extra_info("socket")) as sock:
+            assert sock.getsockopt(socket.IPPROTO_TCP, option) == 15
 
 
 def test_reuse_port_is_refused_by_name_on_a_system_that_lacks_it(monkeypatch):

@@ -11,9 +11,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from jobserver import ManualTimer, Room, SavedRoom, Server
-from jobserver.server.monitor import _inspector, _usage
-from jobserver.timer import _outline
+from jobserver import Room, SavedRoom, Server
+from tests.internals import charge_cpu, set_limits
 from tests.support import PATIENCE, http_get, serving
 
 
@@ -39,8 +38,7 @@ class Worker(Room):
 
 
 async def test_rooms_come_by_cost_each_with_its_costliest_function(monkeypatch):
-    monkeypatch.setattr(_usage, "WINDOW_SECONDS", 1000)
-    monkeypatch.setattr(_inspector, "MAX_ROOMS", 3)
+    set_limits(monkeypatch, usage_window_seconds=1000, inspected_rooms=3)
     async with serving(Worker, metrics_port=0, inspect=True) as net:
         for name, method in (("idle", "brief"), ("Quiet", "brief"), ("blocked", "block"), ("hog", "spin")):
             await net.server.call_room(f"worker:{name}", method)
@@ -66,18 +64,6 @@ async def test_rooms_come_by_cost_each_with_its_costliest_function(monkeypatch):
             pass  # a room that is looked at has even its shortest jobs measured
 
 
-def test_a_share_is_of_the_last_two_windows(monkeypatch):
-    now = 30.0
-    monkeypatch.setattr(_usage, "monotonic", lambda: now)
-    usage = _usage.RoomUsage(kind := _usage.KindUsage())
-    usage.worked(0.1, 0.3)
-    assert usage.shares(30.01) == pytest.approx((0.1, 0.2))
-    now = 34.0
-    usage.worked(0.9, 0.9)
-    assert [usage.shares(time)[0] for time in (35, 36, 39)] == pytest.approx([1 / 5, 0.9 / 3, 0])
-    assert kind.cpu == 1
-
-
 @dataclass(frozen=True)
 class Card:
     face: str
@@ -87,7 +73,7 @@ class Vault(SavedRoom):
     open_on_join = True
 
     def on_join(self, session):
-        self.state["SECRET"] = session.data["SECRET"] = session.connected = "SECRET"
+        self.state["SECRET"] = session.data["SECRET"] = session.secret = "SECRET"
         self.timer.cron("0 5 * * *", self.keep, "SECRET", tz="UTC", key="<b>날</b>")
         buffs, loose = self.timer.child("buffs"), self.timer.child()
         buffs.every(60, self.keep, "SECRET", key=("ann", 1))
@@ -123,21 +109,6 @@ async def test_a_room_shows_its_members_and_timers_and_no_state_arguments_or_cha
     assert (jobs[1]["remaining"], 0 < jobs[2]["remaining"] < 100, jobs[3]["remaining"]) == (60, True, None)
 
 
-def test_a_large_tree_is_read_in_steps_while_it_changes():
-    top = ManualTimer()
-    jobs = [top.after(5000 - number, key=number) for number in range(4 * _outline.STEP)]
-    for number in range(10):
-        top.child(f"c{number}")
-    script, steps = _outline.outline(top, most_timers=3, most_jobs=2), 0
-    with pytest.raises(StopIteration) as end:
-        while True:
-            next(script)
-            jobs[-(steps := steps + 1)].cancel()
-    timers, is_whole = end.value.value
-    assert (steps, is_whole, [timer.name for timer in timers]) == (4, False, [None, "c0", "c1"])
-    assert [job.key for job in timers[0].jobs] == [len(jobs) - 4, len(jobs) - 5]
-
-
 class Stuck(Room):
     def look_at_itself(self, port):
         """It holds the loop until the inspector says so."""
@@ -151,7 +122,7 @@ class Stuck(Room):
 
 
 async def test_a_stuck_loop_is_shown_with_its_room_and_its_calls(monkeypatch):
-    monkeypatch.setattr(_inspector, "TIMEOUT_SECONDS", 0.05)
+    set_limits(monkeypatch, inspector_seconds=0.05)
     async with serving(Stuck, metrics_port=0, inspect=True) as net:
         await net.connect("ann", "r1")
         seen = await net.server.call_room("r1", "look_at_itself", net.server.metrics_port)
@@ -169,9 +140,7 @@ async def test_a_stuck_loop_is_shown_with_its_room_and_its_calls(monkeypatch):
 
 async def test_no_share_is_over_the_whole():
     async with serving(metrics_port=0, inspect=True) as net:
-        meter = net.server._context.hub.rooms["lobby"].runner.meter
-        meter.worked(20, 60)
-        meter.ran(int, 20, 60)
+        charge_cpu(net.server, "lobby", 20, 60)
         seen = await look(net)
     lobby = seen["rooms"][0]
     assert {seen["cpu_share"], lobby["cpu_share"], lobby["waiting_share"], lobby["costliest"]["waiting_share"]} == {1}

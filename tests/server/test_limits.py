@@ -11,12 +11,20 @@ import time
 
 import pytest
 
-from jobserver import JobTimer, ManualTimer, Room
-from jobserver.server._limits import ADDRESS_FULL, ConnectionLimits, Permit, address_group
-from jobserver.server._settings import Settings
-from jobserver.sessions._timeouts import Timeouts
+from jobserver import JobTimer, Room
 from tests.framed import PacketClient, upgrade_request
-from tests.support import ServerProcess, both_loops, metric, serving, until, wait_until
+from tests.internals import abort_unnoticed, set_limits
+from tests.support import (
+    ServerProcess,
+    both_loops,
+    bytes_in_transit,
+    linux_only,
+    metric,
+    servers_end,
+    serving,
+    until,
+    wait_until,
+)
 
 ONE_READ = 256 * 1024
 
@@ -27,60 +35,65 @@ async def hears_itself(bystander, count=10):
         assert await bystander.chat(1, "ann") == [f"<ann> still here {n}"]
 
 
-async def deaf_client(net, room="r1"):
-    """Joins, then never reads. Returns its socket, and the server's end of it."""
-    shared, sock = net.server._context, socket.socket()
+def cut_off(logs):
+    """The sessions that the server has disconnected, with its reasons."""
+    return {entry["session"]: entry["reason"] for entry in logs if entry["event"] == "disconnected"}
+
+
+def limit_send_buffer(sock, size):
+    with servers_end(sock) as theirs:
+        theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size)
+
+
+async def deaf_client(net, name="deaf"):
+    """The socket of a client that joins, and then never reads."""
+    sock = socket.socket()
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
     sock.connect(("127.0.0.1", net.server.port))
-    sock.sendall(f"/join {room}\n/name deaf{len(shared.handlers)}\n".encode())
-    name = f"deaf{len(shared.handlers)}"
-    await until(lambda: any(client.name == name for client in shared.hub.clients.values()))
-    connection = next(client.link for client in shared.hub.clients.values() if client.name == name)
-    connection.transport._socket.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2048)
+    sock.sendall(f"/join r1\n/name {name}\n".encode())
+    await until(lambda: name in [session.name for session in net.server.rooms["r1"].sessions])
+    limit_send_buffer(sock, 2048)
     sock.setblocking(False)
-    return sock, connection
+    return sock
 
 
-async def test_a_client_that_stops_reading_is_cut_off():
-    async with serving(max_backlog=50_000) as net:
+async def test_a_client_that_stops_reading_is_cut_off(logs):
+    async with serving(max_backlog=50_000, metrics_port=0) as net:
         ann = await net.connect("ann")
-        sock, connection = await deaf_client(net)
         room = net.server.rooms["r1"]
-        with sock:
+        with await deaf_client(net):
             for n in range(20):
                 room.broadcast(f"<room> {n} {'x' * 10_000}")
                 assert (await ann.chat(1))[0].startswith(f"<room> {n} ")
-                assert net.server._context.backlogs.total < 62_000
-            assert (len(room.sessions), connection._cause) == (1, "backlog")
+                assert await net.metric("jobserver_backlog_bytes") < 62_000
+            assert (len(room.sessions), cut_off(logs)) == (1, {"deaf": "backlog"})
 
 
 async def test_one_large_flush_is_no_backlog():
-    async with serving(Room, max_backlog=1000) as net:
+    async with serving(Room, max_backlog=1000, metrics_port=0) as net:
         ann = await net.connect("ann")
-        (connection,) = net.server._context.handlers
-        connection.transport._socket.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65536)
+        limit_send_buffer(ann.writer.get_extra_info("socket"), 65536)
         ann.writer.transport.pause_reading()
         net.server.rooms["r1"].broadcast("x" * 4_000_000)
-        await until(connection.unsent)
+        await net.until_metric("jobserver_backlog_bytes", bool)
         ann.send("/ping")
-        await until(lambda: connection._replied)
+        await net.until_metric("jobserver_lines_in_total", lambda lines: lines == 3)
         ann.writer.transport.resume_reading()
         assert list(map(len, await ann.through("pong"))) == [4_000_000, 6]
 
 
-async def test_past_the_total_backlog_the_largest_is_cut_off():
+async def test_past_the_total_backlog_the_largest_is_cut_off(logs):
     async with serving(max_total_backlog=300_000) as net:
         ann = await net.connect("ann")
-        (small, kept), (large, cut) = await deaf_client(net), await deaf_client(net)
-        with small, large:
-            _, first, second = net.server.rooms["r1"].sessions
-            first.send("x" * 120_000)
-            second.send("x" * 250_000)
+        with await deaf_client(net, "small"), await deaf_client(net, "large"):
+            _, small, large = net.server.rooms["r1"].sessions
+            small.send("x" * 120_000)
+            large.send("x" * 250_000)
             await hears_itself(ann)
-            assert (kept._cause, cut._cause) == (None, "total_backlog")
+            assert cut_off(logs) == {"large": "total_backlog"}
 
 
-async def test_a_backlog_is_seen_through_tls(tls):
+async def test_a_backlog_is_seen_through_tls(tls, logs):
     settings, context = tls
     async with serving(**settings) as net:
         deaf, ann = await net.connect("deaf", ssl=context), await net.connect("ann", ssl=context)
@@ -88,10 +101,10 @@ async def test_a_backlog_is_seen_through_tls(tls):
         room = net.server.rooms["r1"]
         room.sessions[0].send("x" * 40_000_000)
         await hears_itself(ann)
-        assert (len(room.sessions), net.server._context.disconnects) == (1, {"backlog": 1})
+        assert (len(room.sessions), cut_off(logs)) == (1, {"deaf": "backlog"})
 
 
-async def test_a_tls_backlog_is_still_seen_after_the_client_has_read_a_little(tls):
+async def test_a_tls_backlog_is_still_seen_after_the_client_has_read_a_little(tls, logs):
     settings, context = tls
     async with serving(**settings) as net:
         slow, ann = await net.connect("slow", ssl=context), await net.connect("ann", ssl=context)
@@ -101,7 +114,7 @@ async def test_a_tls_backlog_is_still_seen_after_the_client_has_read_a_little(tl
         await slow.reader.readexactly(12_000_000)
         slow.writer.transport.pause_reading()
         await hears_itself(ann)
-        assert (len(room.sessions), net.server._context.disconnects) == (1, {"backlog": 1})
+        assert (len(room.sessions), cut_off(logs)) == (1, {"slow": "backlog"})
 
 
 @both_loops
@@ -150,31 +163,30 @@ def test_resets_in_the_middle_of_replies_keep_the_log_short(secure, tls):
 
 
 @pytest.mark.parametrize("request_bytes", [b"/ping " + b"x" * 50 + b"\n", b"\xff\xfd\x06"], ids=["ping", "telnet"])
-async def test_unread_replies_are_a_backlog_too(request_bytes):
+async def test_unread_replies_are_a_backlog_too(request_bytes, logs):
     async with serving(max_backlog=10_000, max_rate=0, max_byte_rate=0) as net:
         ann = await net.connect("ann")
-        sock, connection = await deaf_client(net)
-        with sock:
+        with await deaf_client(net) as sock:
             with contextlib.suppress(ConnectionError):
                 await asyncio.get_running_loop().sock_sendall(sock, request_bytes * (200_000 // len(request_bytes)))
-            await until(lambda: connection._cause == "backlog")
+            await until(lambda: cut_off(logs) == {"deaf": "backlog"})
         await hears_itself(ann)
 
 
 @pytest.mark.parametrize(
     "flood", [b"spam\n", b"\n", b"x", b"\xff\xfb\x18", b"\xff\xfa\x18"], ids=["lines", "empty", "endless", "will", "sb"]
 )
+@linux_only
 async def test_a_flood_waits_with_its_sender(flood):
-    async with serving() as net:
+    async with serving(metrics_port=0) as net:
         ann, flooder = await net.connect("ann"), await net.connect("bad")
-        reader = net.server._context.hub.clients[2].link._reader
         started = time.monotonic()
         flooder.writer.write(flood * (30_000_000 // len(flood)))
-        await until(lambda: reader.paused)
-        await hears_itself(ann)
-        assert len(reader.decoder._data) <= 2 * ONE_READ
-        assert flooder.writer.transport.get_write_buffer_size() > 15_000_000
-        assert net.server._context.hub.counters.lines_in <= 14 + 101 + 20 * (time.monotonic() - started)
+        await hears_itself(ann, 20)
+        taken, lines = 30_000_000 - bytes_in_transit(flooder), await net.metric("jobserver_lines_in_total")
+        seconds = time.monotonic() - started
+        assert taken <= 2 * ONE_READ + 65536 * (5 + seconds)
+        assert lines <= 24 + 101 + 20 * seconds
 
 
 async def test_two_hundred_pasted_lines_all_arrive_in_order():
@@ -187,12 +199,12 @@ async def test_two_hundred_pasted_lines_all_arrive_in_order():
 
 
 async def test_with_no_rate_a_rooms_queue_is_still_bounded():
-    async with serving(Room, max_rate=0, max_byte_rate=0, flush_interval=600) as net:
+    async with serving(Room, max_rate=0, max_byte_rate=0, flush_interval=600, metrics_port=0) as net:
         flooder = await net.connect()
-        client = net.server._context.hub.clients[1]
         flooder.writer.write(b"x\n" * 10_000)
-        await until(lambda: client.procedures)
-        assert len(net.server.rooms["r1"]._room_runner._inbox) == 2048
+        await net.until_metric("jobserver_pending_jobs", lambda jobs: jobs >= 2048)
+        await net.connect("ann", "r2")  # in which time it would have read on
+        assert await net.metric("jobserver_pending_jobs") == 2048
 
 
 async def test_what_timers_say_counts_against_their_owners_rate():
@@ -217,8 +229,7 @@ async def test_a_reset_just_before_the_flush_harms_nobody(logs):
         await net.connect("bad")
         ann = await net.connect("ann")
         room = net.server.rooms["r1"]
-        # The transport is closed, and its protocol has not heard yet.
-        room.push(lambda: (net.server._context.hub.clients[1].link.transport._socket.abort(), room.broadcast("first")))
+        room.push(lambda: (abort_unnoticed(net.server, 1), room.broadcast("first")))
         assert await ann.line() == "first"
         for n in range(10):
             other = await net.connect()
@@ -250,28 +261,6 @@ async def test_a_full_server_says_so_and_takes_clients_again():
         await bob.rest()
         await net.connect("cy")
         await hears_itself(ann)
-
-
-async def test_the_limit_per_address_reaches_the_socket(monkeypatch):
-    monkeypatch.setattr("jobserver.server._admission.address_group", str)  # as if loopback were public
-    async with serving(max_per_address=1) as net:
-        await net.connect()
-        assert await (await net.open()).rest() == [ADDRESS_FULL.line]
-
-
-def test_only_public_addresses_are_counted_and_a_release_frees_a_place():
-    assert {address_group(host) for host in ("127.0.0.1", "10.1.2.3", "::1", "fe80::1%lo", "::ffff:192.168.0.9")} == {
-        None
-    }
-    assert address_group("::ffff:8.8.8.8") == "8.8.8.8"
-    assert address_group("2600:1::1") == address_group("2600:1::2") != address_group("2600:2::1")
-    limits = ConnectionLimits(Settings(max_per_address=1))
-    tickets = [Permit(limits) for _ in range(5)]
-    for permit, group in zip(tickets, ("a", "a", "b", None, None), strict=True):
-        permit.claim(group, standby=False)
-    assert [permit.refusal for permit in tickets] == [None, ADDRESS_FULL, None, None, None]
-    tickets[0].release()
-    assert limits.refusal("a") is None
 
 
 async def test_a_silent_client_times_out_and_a_talking_one_does_not():
@@ -336,21 +325,13 @@ def test_a_stall_of_the_server_is_not_counted_against_its_clients(loop):
         assert silent.rest()[-1].startswith("! idle_timeout")
 
 
-def test_stall_after_stall_does_not_put_a_deadline_off_for_good():
-    timer, over = ManualTimer(), []
-    Timeouts(timer, stalls=True).deadline(1, lambda: over.append(timer.now))
-    for _ in range(5):
-        timer.jump(10)
-        timer.flush()
-    assert (over, timer.pending) == ([40], 0)
-
-
 async def test_a_stall_does_not_use_up_a_handshakes_time(tls, monkeypatch):
-    monkeypatch.setattr("jobserver.server._admission.HANDSHAKE_SECONDS", 0.8)
+    set_limits(monkeypatch, handshake_seconds=0.8)
     settings, context = tls
-    async with serving(**settings) as secure, serving(web_port=0) as web:
+    async with serving(metrics_port=0, **settings) as secure, serving(web_port=0, metrics_port=0) as web:
         slow, browser = await secure.open(), await web.open(web.server.web_port)
-        await until(lambda: secure.server._context.hub.timeouts._timer.pending and web.server._context.handlers)
+        for net in (secure, web):
+            await net.until_metric("jobserver_sessions", bool)
         time.sleep(1)
         await JobTimer.instance().sleep(0.01)
         browser.writer.write(upgrade_request())

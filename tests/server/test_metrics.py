@@ -1,8 +1,11 @@
 import asyncio
+import gzip
+import socket
 import time
 
-from jobserver import Room
+from jobserver import JobTimer, Room
 from jobserver.games import Chat
+from tests.internals import timer_task
 from tests.support import http_get, serving
 
 
@@ -59,9 +62,23 @@ async def test_other_paths_are_not_found_and_a_stuck_timer_is_unhealthy():
 
         assert (await status("/healthz"), await status("/anything")) == (200, 404)
         assert (await status("/healthz", "OPTIONS"), await status("/", "OPTIONS")) == (200, 200)
-        timer = net.server._context.hub.timer
-        timer._flush_task.cancel()
+        timer_task().cancel()
         while await status("/healthz") != 503:
             await asyncio.sleep(0.1)
         assert await status("/healthz", "OPTIONS") == 503
-        timer.after(0, int)  # which starts it again
+        JobTimer.instance().after(0, int)  # which starts it again
+
+
+async def test_metrics_are_served_in_the_form_that_is_asked_for():
+    def ask(request):
+        with socket.create_connection(("127.0.0.1", net.server.metrics_port), 20) as sock, sock.makefile("rb") as file:
+            sock.sendall(f"{request}\r\n\r\n".encode())
+            return file.read().split(b"\r\n\r\n", 1)
+
+    async with serving(metrics_port=0) as net:
+        for path in ("/metrics", "/healthz"):
+            head, body = await asyncio.to_thread(ask, f"HEAD {path} HTTP/1.0")
+            assert (head.split()[1], body) == (b"200", b"")
+        headers = "Accept: application/openmetrics-text; version=1.0.0\r\nAccept-Encoding: gzip"
+        head, body = await asyncio.to_thread(ask, f"GET /metrics HTTP/1.0\r\n{headers}")
+    assert b"application/openmetrics-text" in head and b"jobserver_rooms 1.0" in gzip.decompress(body)

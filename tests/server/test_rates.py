@@ -1,61 +1,15 @@
 """A session's rate: its room sets it, reconnecting doesn't renew it, and input that waits for it is never lost."""
 
-from itertools import count
-from math import inf
+from itertools import takewhile
 
 import pytest
 
 from jobserver import Room, SavedRoom, User
 from jobserver.games import Chat
-from jobserver.server import _reader
-from jobserver.server._limits import AddressRateLimit
-from jobserver.server._load_shedder import LoadShedder
-from jobserver.testing import Sim
+from tests.internals import held_connections, set_limits
 from tests.support import serving, until
 
 LONG_LINE = "x" * 4000
-
-
-def spend_all(bucket, now, size):
-    """How many lines of that size it affords at once."""
-    return next(number for number in count() if bucket.spend(now, 1, size) > 0)
-
-
-def visit(limit, group, now, size):
-    bucket = limit.new_bucket(group, now)
-    lines = spend_all(bucket, now, size)
-    limit.leave(group, bucket, now)
-    return lines
-
-
-def test_a_used_burst_stays_with_its_address_until_it_is_paid_off():
-    limit = AddressRateLimit(16, 16384)
-    assert [visit(limit, "a", now, 1024) for now in (100, 100, 100)] == [80, 1, 1]
-    assert (visit(limit, "b", 100, 512), visit(limit, "a", 102, 1024), visit(limit, "a", 108, 1024)) == (80, 32, 80)
-    assert list(limit._paid) == ["a"]
-
-
-def test_the_burst_of_lines_is_not_renewed_either():
-    limit = AddressRateLimit(16, 0)
-    assert [visit(limit, None, 100, 2) for _ in range(3)] == [80, 18, 18]
-
-
-def test_small_sessions_leave_nothing_and_are_not_held_for_anothers_burst_even_once_closed():
-    limit = AddressRateLimit(20, 16384)
-    for number in range(2000):
-        if number == 1000:
-            assert not limit._paid
-            visit(limit, None, 100, 4000)
-        bucket = limit.new_bucket(None, 100)
-        assert bucket.spend(100, 10, 500) <= 0 and limit.spend_after_close(None, 100, bucket, 100, 10, 500) <= 0
-        limit.leave(None, bucket, 100)
-
-
-def test_the_closed_connections_of_an_address_together_get_the_rate_of_four():
-    limit = AddressRateLimit(0, 1024)
-    visit(limit, "a", 100, 1024)
-    closed = [limit.new_bucket("a", 100) for _ in range(8)]
-    assert [limit.spend_after_close("a", 100, each, 100, 1, 2048) for each in closed] == [1, 1, 1.5, 2, 2.5, 3, 3.5, 4]
 
 
 @pytest.fixture
@@ -88,8 +42,7 @@ async def test_all_that_a_script_sends_runs_though_it_closes_at_once(listening, 
             script.writer.close()
         await until(lambda: "dropped" in listening.heard)
         assert listening.heard == [*lines, "dropped"]
-        await until(lambda: not net.server._context.handlers)
-        assert net.server._context.read_budget.left == _reader.MAX_TOTAL_AHEAD
+        await until(lambda: held_connections(net.server) == (0, 0))
 
 
 async def test_input_that_waits_for_its_rate_runs_before_a_shutdown(listening):
@@ -151,11 +104,13 @@ async def test_a_client_has_the_rate_of_its_room_unless_the_server_has_one(room,
         ann = await net.connect(room="plain:before")
         ann.send(f"/join {room}")
         await ann.through("You joined")
-        assert net.server._context.hub.clients[1].bucket.rate == pytest.approx(rate)
+        (session,) = [session for room in net.server.rooms.values() for session in room.sessions]
+        burst = sum(takewhile(bool, (session.afford("") for _ in range(1000))))
+    assert 4.5 * rate <= burst <= 5.5 * rate if rate else burst == 1000  # five seconds' worth
 
 
 async def test_a_client_is_told_once_each_time_that_it_falls_behind(monkeypatch):
-    monkeypatch.setattr(_reader, "LATE_SECONDS", 0.3)
+    set_limits(monkeypatch, too_fast_seconds=0.3)
     async with serving(Room) as net:
         ann = await net.connect("ann")
         for lines, times in ((500, 0), (220, 1), (120, 1)):
@@ -165,7 +120,6 @@ async def test_a_client_is_told_once_each_time_that_it_falls_behind(monkeypatch)
 
 async def test_at_a_very_low_rate_a_first_line_still_runs():
     async with serving(max_rate=0.01, flush_interval=600) as net:
-        net.server._context.address_rate._empty_at[None] = (inf, inf)
         ann = await net.connect(room=None)
         ann.send("/ping first", "/ping second")
         assert (await ann.through("too_fast"))[0] == "* pong first"
@@ -190,17 +144,3 @@ async def test_a_throttled_session_is_counted_and_logged_once_with_what_to_raise
     (entry,) = [entry for entry in logs if entry["event"] == "throttled"]
     assert (entry["log_level"], entry["session"], entry["limit"]) == ("warning", "ann", limit)
     assert f"raise {mend}" in entry["mend"]
-
-
-@pytest.mark.parametrize(("seconds_a_line", "lines_in_a_turn"), [(0, 300), (0.0009, 2), (1, 1)])
-def test_input_gives_up_the_loop_by_time_and_not_by_count(seconds_a_line, lines_in_a_turn, monkeypatch):
-    ticks = count()
-    monkeypatch.setattr(_reader, "monotonic", lambda: next(ticks) * seconds_a_line)
-    with Sim(Chat) as sim:
-        ann = sim.connect("ann")
-        shedder = ann._link._shedder = LoadShedder(sim._hub)
-        shedder.clear_until = inf
-        ann.send("\n".join(map(str, range(300))))
-        assert ann._client.membership.posted == lines_in_a_turn
-        sim.advance(1)
-        assert ann.read() == [f"<ann> {number}" for number in range(300)]

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobserver import CallError, Server
-from jobserver.saved import _runner, _store_client, _wake_poller
 from jobserver.testing import Sim
+from tests.internals import copy_store, set_limits
 from tests.saved.kit import Stage, stage
 from tests.saved.store.stage import Match, Open
 from tests.support import ServerProcess, serving, until, wait_until
@@ -21,14 +21,14 @@ async def test_nothing_leaves_before_the_commit(sqlite):
         started.append(True)
 
     kinds, _ = stage(open_on_join=True, work=lambda room: room.spawn(work()))
-    async with serving(kinds, store=sqlite.url) as harness:
+    async with serving(kinds, store=sqlite.url, metrics_port=0) as harness:
         ann, bob, server = await harness.connect("ann", "s:1"), await harness.connect("bob", "s:1"), harness.server
         room = server.rooms["s:1"]
         with sqlite.locked():
             ann.send("room.note(1); room.broadcast('noted'); room.work()")
             await until(room.notes)
             waiting = [asyncio.create_task(each) for each in (server.call_room("s:1", "notes"), room.call(room.notes))]
-            await until(server._context.hub.saved.trouble)
+            await harness.until_health("store")
             bob.send("/ping")
             assert (await bob.line(), started, [task.done() for task in waiting]) == ("* pong", [], [False, False])
         assert (await bob.line(), [len(await task) for task in waiting]) == ("noted", [1, 1])
@@ -36,7 +36,7 @@ async def test_nothing_leaves_before_the_commit(sqlite):
 
 
 async def test_everyone_who_waits_on_a_room_that_stops_is_answered(sqlite, monkeypatch, logs):
-    monkeypatch.setattr(_store_client, "COMMIT_TIMEOUT", 2)
+    set_limits(monkeypatch, commit_seconds=2)
     async with serving({"s": Open}, store=sqlite.url) as harness:
         ann, server = await harness.connect("ann", None), harness.server
         await server.call_room("s:1", "note", "kept")
@@ -55,11 +55,11 @@ async def test_everyone_who_waits_on_a_room_that_stops_is_answered(sqlite, monke
 
 
 async def test_a_shutdown_commits_and_runs_no_hooks(store):
-    async with serving({"m": Match}, store=store.url, flush_interval=60) as harness:
+    async with serving({"m": Match}, store=store.url, flush_interval=60, metrics_port=0) as harness:
         ann = await harness.connect("ann", None)
         await harness.server.call_room("m:2", "notes")
         ann.send("/join m:1", "room.state['move'] = 1; me.send('moved')")
-        await until(lambda: "m:1" in harness.server.rooms and harness.server.rooms["m:1"]._room_runner.pending)
+        await harness.until_metric("jobserver_lines_in_total", lambda lines: lines == 3)
         await harness.server.__aexit__()
         assert (await ann.rest())[-2:] == ["moved", "* Server is shutting down."]
     async with Server({"m": Match}, port=None, store=store.url) as server:
@@ -84,8 +84,7 @@ async def test_a_stall_takes_nothing_from_a_paused_clock_and_no_beat_from_a_runn
 
 
 async def test_rooms_that_are_woken_for_jobs_are_few_at_a_time_and_take_no_capacity(sqlite, monkeypatch):
-    monkeypatch.setattr(_wake_poller, "PAGE", 2)
-    monkeypatch.setattr(_wake_poller, "MAX_WOKEN", 4)
+    set_limits(monkeypatch, wake_page=2, woken_rooms=4)
     go_on = asyncio.Event()
     kinds, events = stage(wait=lambda room: (room.event(room.name), room.spawn(go_on.wait()))[0])
     async with Server(kinds, port=None, store=sqlite.url, max_rooms=1, flush_interval=0.02) as server:
@@ -180,12 +179,12 @@ async def test_a_long_catch_up_turns_newcomers_away_and_loses_no_beat(sqlite, mo
         if not hurry:
             time.sleep(0.01)
 
-    monkeypatch.setattr(_runner, "LONG_CATCH_UP_SECONDS", 0.1)
+    set_limits(monkeypatch, long_catch_up_seconds=0.1)
     (kinds, _), hurry = stage(open_on_join=True, while_asleep="catch_up", beat=beat), []
     with Sim(kinds, start=datetime.now(UTC) - timedelta(seconds=20_005)) as sim:
         sim.call_room("s:1", "run", "timer.every(10, room.beat, missed='burst', times=2000)")
     with sqlite.connect() as file:
-        sim._store._database._connection.backup(file)
+        copy_store(sim, file)
     async with serving(kinds, store=sqlite.url) as harness:
         ann = await harness.connect("ann", None)
         ann.send("/join s:1")

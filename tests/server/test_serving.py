@@ -10,7 +10,8 @@ import pytest
 
 from jobserver import FrameLoop, Room, Server
 from jobserver.wire import text_packet
-from tests.support import serving, until
+from tests.internals import set_limits
+from tests.support import servers_end, serving, until
 
 
 async def test_two_clients_chat():
@@ -189,25 +190,23 @@ async def test_tls_covers_both_ports(tls):
 
 
 async def test_a_handshake_counts_as_a_session_until_it_times_out(tls, monkeypatch):
-    monkeypatch.setattr("jobserver.server._admission.HANDSHAKE_SECONDS", 1.5)
+    set_limits(monkeypatch, handshake_seconds=1.5)
     settings, context = tls
-    async with serving(max_sessions=1, **settings) as net:
+    async with serving(max_sessions=1, metrics_port=0, **settings) as net:
         silent = await net.open()
         assert (await (await net.open(ssl=context)).line()).startswith("! server_full")
         assert await silent.rest() == []
-        await until(lambda: net.server._context.limits.sessions == 0)
+        await net.until_metric("jobserver_sessions", lambda sessions: sessions == 0)
         await net.connect("ann", ssl=context)
 
 
 @pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="Linux only")
 async def test_sessions_use_keepalive_that_finds_a_dead_peer_within_a_minute():
     async with serving() as net:
-        await net.connect()
-        (connection,) = net.server._context.handlers
-        option = connection.transport._socket.get_extra_info("socket").getsockopt
-        assert option(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
-        timeout = option(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT) / 1000
-        assert 0 < 2 * timeout < 60 and option(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) < timeout
+        with servers_end((await net.connect()).writer.get_extra_info("socket")) as sock:
+            assert sock.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+            timeout = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT) / 1000
+            assert 0 < 2 * timeout < 60 and sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) < timeout
 
 
 @pytest.mark.parametrize(

@@ -97,20 +97,23 @@ def test_a_slow_reader_that_talks_during_a_close_still_gets_everything(loop, sec
 async def test_every_hook_and_save_comes_before_the_first_goodbye():
     events = []
 
+    def goodbyes():
+        return metric(server.metrics_port, 'jobserver_disconnects_total{reason="shutdown"}')
+
     class Saving(Room):
         empty_timeout = 600
 
         def on_leave(self, session, reason):
-            events.append(("leave", len(server._context.disconnects)))
+            events.append(("leave", goodbyes()))
 
         def on_close(self):
             self.spawn(self.save())
 
         async def save(self):
             await asyncio.sleep(0)
-            events.append(("saved", len(server._context.disconnects)))
+            events.append(("saved", goodbyes()))
 
-    async with Server(Saving, port=0, shutdown_timeout=60) as server:
+    async with Server(Saving, port=0, metrics_port=0, shutdown_timeout=60) as server:
         clients = [await Harness(server).connect(room=f"r{number}") for number in range(20)]
     assert events == [("leave", 0)] * 20 + [("saved", 0)] * 20
     for client in clients:

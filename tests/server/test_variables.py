@@ -1,26 +1,42 @@
 """A keyword that `Server` isn't given comes from its variable."""
 
+from itertools import product
+
 import pytest
 
 from jobserver import SavedRoom, Server
-from jobserver.server import load_settings
+from tests.support import ServerProcess, serving
+
+
+@pytest.mark.parametrize(("value", "port"), [("tcp://10.96.0.7:1234", 7777), ("1234", 1234)])
+def test_a_port_is_a_number_and_not_what_kubernetes_sets(value, port, monkeypatch):
+    monkeypatch.setenv("JOBSERVER_PORT", value)
+    assert Server().port == port
+
+
+async def test_a_number_may_have_spaces_around_it(monkeypatch):
+    monkeypatch.setenv("JOBSERVER_FLUSH_INTERVAL", " 0.05 ")
+    async with Server(port=None) as server:
+        assert server.rooms["lobby"].flush_interval == 0.05
 
 
 @pytest.mark.parametrize(
-    ("variable", "value", "meant"),
-    [
-        ("PORT", "tcp://10.96.0.7:1234", 7777),
-        ("PORT", "1234", 1234),
-        ("FLUSH_INTERVAL", " 0.05 ", 0.05),
-        ("LOG_LEVEL", "DEBUG", "debug"),
-        *[("NO_NEGOTIATE", value, False) for value in ("0", "false", "no", "off", "")],
-        *[("NO_NEGOTIATE", value, True) for value in ("1", "true", "YES", "y")],
-        ("TRUSTED_PROXY", "10.0.0.0/8 ::1", ("10.0.0.0/8", "::1")),
-    ],
+    ("value", "is_on"),
+    [*product(["0", "false", "no", "off", ""], [False]), *product(["1", "true", "YES", "y"], [True])],
 )
-def test_what_a_variable_means(variable, value, meant, monkeypatch):
-    monkeypatch.setenv(f"JOBSERVER_{variable}", value)
-    assert getattr(load_settings({}), variable.lower()) == meant
+async def test_the_ways_to_write_a_switch(value, is_on, monkeypatch):
+    monkeypatch.setenv("JOBSERVER_NO_NEGOTIATE", value)
+    async with serving() as net:
+        assert (await (await net.open()).raw_line()).startswith(b"* Welcome") == is_on
+
+
+def test_a_choice_may_be_in_capitals_and_a_list_has_spaces_between_its_items(monkeypatch):
+    monkeypatch.setenv("JOBSERVER_LOG_LEVEL", "ERROR")
+    monkeypatch.setenv("JOBSERVER_TRUSTED_PROXY", "10.0.0.0/8 127.0.0.1")
+    with ServerProcess("--proxy-protocol") as server:
+        ann = server.connect(greeted=False)
+        ann.socket.sendall(b"PROXY UNKNOWN\r\n")
+        assert (b"Welcome" in ann.file.readline(), server.logs()) == (True, [])
 
 
 def test_a_keyword_wins_even_if_it_is_none(monkeypatch):

@@ -4,6 +4,7 @@ import pytest
 
 from jobserver.games import Arena, Chat
 from jobserver.testing import Sim
+from tests.internals import unread_writes
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ def test_a_new_encoding_applies_to_the_next_broadcast(sim):
     answers(sim, bob, "한")
     ann.read(), answers(sim, ann, "/encoding cp949")
     assert answers(sim, bob, "글") == ["<bob> 글"]
-    assert ann._link.received == ["<bob> 글\r\n".encode("cp949")]
+    assert unread_writes(ann) == ["<bob> 글\r\n".encode("cp949")]
 
 
 def test_ping_does_not_wait_for_a_flush(sim):

@@ -7,6 +7,7 @@ import pytest
 from jobserver import Room
 from jobserver.games import Arena, Chat
 from jobserver.testing import Sim
+from tests.internals import limit_rooms, match_offers
 from tests.two_nodes import RemoteSim, loose_ends
 
 
@@ -105,7 +106,7 @@ def test_a_refusal_by_the_new_room_is_told_and_leaves_no_room_behind(new_sim):
     with new_sim({"table": partial(Table, banned=["ann"])}) as sim:
         assert match(sim, "ann").read() == ["! refused: banned"]
         assert sizes(sim) == []
-        assert not any(hub.directory.vacancies["table"].taken for hub in getattr(sim, "hubs", [sim._hub]))
+        assert match_offers(sim, "table") == []
 
 
 def test_players_who_ask_at_once_fill_whole_rooms():
@@ -184,8 +185,7 @@ def test_in_a_sim_the_dice_of_a_match_follow_from_the_seed():
 
 def test_a_full_server_says_so(new_sim):
     with new_sim(Table) as sim:
-        for hub in getattr(sim, "hubs", [sim._hub]):
-            hub._max_rooms = 0
+        limit_rooms(sim, 0)
         assert match(sim).read()[0].startswith("! too_many_rooms")
 
 

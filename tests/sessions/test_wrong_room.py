@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from jobserver import Room
 from tests.framed import WebClient
+from tests.internals import is_changing_rooms, set_limits
 from tests.support import serving
 from tests.two_nodes import RemoteSim, loose_ends
 
@@ -103,7 +104,7 @@ def test_input_that_is_read_during_a_move_runs_only_if_the_player_stays(kinds, h
         ann = sim.connect("ann")
         sim.advance(1)
         ann.send(f"move ann {target}")
-        while not ann._client.procedures:
+        while not is_changing_rooms(ann):
             sim.advance(0.01)
         ann.send("secret")
         assert (told(sim, ann).count("! wrong_room"), heard) == (1 - len(runs), runs)
@@ -133,7 +134,7 @@ def test_no_line_ever_runs_in_a_room_that_its_sender_did_not_mean(seed, latency)
 
 async def test_a_message_that_is_sent_apart_behind_a_refused_join_runs_nowhere(kinds, heard, monkeypatch):
     async with serving(kinds, web_port=0) as net:
-        monkeypatch.setattr(net.server._context.hub, "refusal_seconds", 1)  # for a busy machine
+        set_limits(monkeypatch, refusal_seconds=1)  # for a busy machine
         ann = await asyncio.to_thread(WebClient, net.server.web_port)
         ann.send("/ping", "/join club")
         await asyncio.to_thread(ann.through, "pong")

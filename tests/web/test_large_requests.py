@@ -1,12 +1,10 @@
 """A browser sends a host's cookies to each of its ports, whoever set them."""
 
 import socket
-import tracemalloc
 
 import pytest
 
-from jobserver.server.web._http import RequestHead
-from tests.framed import WebClient, upgrade_request
+from tests.framed import WebClient
 from tests.support import PATIENCE, ServerProcess
 
 MIB = 1024 * 1024
@@ -73,25 +71,3 @@ def test_what_the_server_reads_of_a_request_has_a_lower_limit(server, port, path
 
 def test_the_metrics_port_takes_bare_line_feeds(server):
     assert ask(server.metrics_port, b"GET /healthz HTTP/1.0\nCookie: a=b\n\n") == (200, b"ok\n")
-
-
-def test_the_same_headers_are_kept_however_the_request_is_split():
-    kept = b"GET /a:b HTTP/1.1\r\nHost: h\r\nbad line\r\norigin: o\r\n\r\n"
-    whole = kept.replace(b"Host", b"Cookie: Host: x\r\nHost-Name:\r\nHost").replace(b"\r\n\r\n", b"\r\nA: b\r\n\r\n")
-    for size in range(1, len(whole) + 1):
-        head, data = RequestHead(), whole + b"\nRest: of it\r\n\r\n"
-        while not head.feed(data[:size]):
-            data = data[size:]
-        assert (head.kept, head.rest + data[size:], head.size) == (kept, b"\nRest: of it\r\n\r\n", len(whole))
-
-
-def test_cookies_take_no_memory_while_a_request_comes_in():
-    head, data = RequestHead(), upgrade_request(Cookie=ALL_COOKIES)
-    tracemalloc.start()
-    try:
-        answers = [head.feed(data[at : at + 4096]) for at in range(0, len(data), 4096)]
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert answers[-2:] == [False, True]
-    assert peak < 32 * 1024

@@ -3,7 +3,6 @@ import struct
 
 import pytest
 
-from jobserver.server._proxies import forwarded_address
 from tests.framed import PacketClient, WebClient
 from tests.sessions.returning.stage import FLAGS, value
 from tests.support import ServerProcess, both_loops
@@ -26,6 +25,12 @@ def block(command, family, body):
     return V2 + struct.pack("!BBH", command, family, len(body)) + body
 
 
+@pytest.fixture(scope="module")
+def behind_proxies():
+    with ServerProcess(*FLAGS, *TRUSTED, "--trusted-proxy", "10.0.0.0/8", "--proxy-protocol") as server:
+        yield server
+
+
 def address_of(client):
     client.ask("/join r1", "You joined")
     return value(client, "me.address")
@@ -45,8 +50,10 @@ def address_of(client):
         ("10.0.0.1", ["fe80::1%<b>"], "fe80::1"),
     ],
 )
-def test_the_rightmost_stranger_is_believed(peer, headers, address):
-    assert forwarded_address(peer, headers, lambda each: each.startswith("10.")) == address
+def test_the_rightmost_stranger_is_believed(behind_proxies, peer, headers, address):
+    # A name in another letter case is the same header, given again.
+    forwarded = dict(zip(("X_Forwarded_For", "x_forwarded_for"), headers, strict=False))
+    assert address_of(behind_proxies.open(WebClient, first=version_1(peer), **forwarded)) == address
 
 
 def test_a_forwarded_address_is_believed_only_from_a_trusted_proxy():
@@ -131,3 +138,26 @@ def test_a_stranger_may_not_send_a_header():
     with ServerProcess(*FLAGS, "--trusted-proxy", "10.0.0.1", "--proxy-protocol") as server:
         assert server.connect(greeted=False).rest()[0].startswith("! wrong_protocol: with --proxy-protocol, only")
         assert server.logs()[-2]["address"] == "127.0.0.1"
+
+
+def test_only_public_addresses_are_counted_a_whole_subnet_as_one_and_a_close_frees_a_place():
+    def is_let_in(address):
+        clients.append(server.open(WebClient, X_Forwarded_For=address))
+        return "Welcome" in clients[-1].message()
+
+    clients = []
+    with ServerProcess(*FLAGS, "--trusted-proxy", "127.0.0.1", "--max-per-address", 1) as server:
+        assert all(map(is_let_in, ["127.0.0.2", "10.1.2.3", "::1", "fe80::1%lo", "::ffff:192.168.0.9"] * 2))
+        assert list(map(is_let_in, ["2600:1::1", "2600:1::2", "2600:2::1"])) == [True, False, True]
+        assert list(map(is_let_in, ["8.8.8.8", "::ffff:8.8.8.8"])) == [True, False]
+        clients[-2].ask("/quit", "Bye")
+        assert is_let_in("8.8.8.8")
+
+
+def test_the_limit_per_address_holds_on_the_line_port():
+    with ServerProcess(*TRUSTED, "--proxy-protocol", "--max-per-address", 1) as server:
+        first, second = server.connect(greeted=False), server.connect(greeted=False)
+        first.socket.sendall(version_1("8.8.8.8"))
+        assert b"Welcome" in first.file.readline()
+        second.socket.sendall(version_1("8.8.8.8"))
+        assert second.rest() == ["! server_full: too many sessions come from your address; close one and try again"]

@@ -7,6 +7,7 @@ from websockets.asyncio.client import connect
 
 from jobserver import Room, Server
 from tests.framed import PacketClient, WebClient, upgrade_request
+from tests.internals import capture_writes, set_limits
 from tests.support import ServerProcess, both_loops, metric, serving, until, wait_until
 
 
@@ -49,7 +50,7 @@ async def test_another_librarys_client_plays_beside_a_line_client(tls, secure):
 
 
 async def test_a_silent_peer_is_pinged_and_then_dropped_and_pongs_are_no_activity(monkeypatch):
-    monkeypatch.setattr("jobserver.server.web._websocket.SWEEP_SECONDS", 0.1)
+    set_limits(monkeypatch, ping_sweep_seconds=0.1)
     async with serving(web_port=0, idle_timeout=3) as net, open_socket(net) as alive:
         dead = await asyncio.to_thread(WebClient, net.server.web_port)
         dead.answers_pings = False
@@ -78,9 +79,7 @@ async def test_a_flush_is_one_write_of_bytes_that_were_framed_once():
         for client in (ann, bob):
             await client.send("/join r1")
             await through(client, "joined r1")
-        writes = []
-        for connection in net.server._context.handlers:
-            connection.write = writes.append
+        writes = capture_writes(net.server)
         room = net.server.rooms["r1"]
         room.push(lambda: (room.broadcast("a"), room.broadcast("b")))
         await until(lambda: writes)
@@ -156,11 +155,11 @@ def test_a_bad_request_is_answered_and_closed(server, request_bytes, status):
 
 
 async def test_a_request_counts_as_a_session_and_has_a_time_limit(monkeypatch):
-    monkeypatch.setattr("jobserver.server._admission.HANDSHAKE_SECONDS", 2)
-    async with serving(web_port=0, max_sessions=1) as net:
+    set_limits(monkeypatch, handshake_seconds=2)
+    async with serving(web_port=0, metrics_port=0, max_sessions=1) as net:
         slow = await net.open(net.server.web_port)
         slow.send("GET / HTTP/1.1")
-        await until(lambda: net.server._context.limits.sessions)
+        await net.until_metric("jobserver_sessions", bool)
         assert (await (await net.open()).line()).startswith("! server_full")
         assert (await slow.rest())[0] == "HTTP/1.1 408 Request Timeout"
         await net.connect()

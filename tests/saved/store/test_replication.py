@@ -20,7 +20,7 @@ def test_a_database_that_publishes_all_its_tables_can_be_a_store(postgres, forma
     with closing(open_store(postgres.url)) as store:
         first = commit("v:1", None, 1, posts=[Post("v:1", b"")])
         store.write([first._replace(change=first.change._replace(users=["ann"]))])
-        last = commit("v:1", 1, 2, save=None, taken=[store.posts.waiting("v:1")[0][0]])
+        last = commit("v:1", 1, 2, save=None, taken=[store.posts.waiting("v:1")[0].number])
         store.write([last._replace(change=last.change._replace(users=[]))])
         store.retire()
     assert postgres.sql("SELECT format FROM jobserver_format") == [(3,)]

@@ -58,7 +58,8 @@ class Kept(Echoes, SavedRoom):
 
 
 FLAGS = (
-    *("--room", "echo=tests.sessions.returning.stage:Echo", "--authenticate", "tests.sessions.returning.stage:authenticate"),
+    *("--room", "echo=tests.sessions.returning.stage:Echo"),
+    *("--authenticate", "tests.sessions.returning.stage:authenticate"),
     *("--packet-port", 0, "--web-port", 0, "--metrics-port", 0, "--flush-interval", 0.01, "--max-rate", 0),
     *("--max-byte-rate", 0, "--max-line", 600),
 )

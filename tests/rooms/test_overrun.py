@@ -6,7 +6,7 @@ import pytest
 
 from jobserver import FrameLoop, Room
 from jobserver.testing import Sim
-from jobserver.testing._hub import SimHub
+from tests.internals import clock_of, is_at_rest, on_write, set_limits
 
 
 class Run:
@@ -19,22 +19,22 @@ class Run:
 
             def update(self, dt):
                 run.frame_times.append(self.timer.now)
-                run.sim._timer.jump(run.cost)
+                clock_of(run.sim).jump(run.cost)
                 self.broadcast("frame")
 
         self.sim = Sim(Shooter, flush_interval=flush_interval)
         self.client = self.sim.connect()
-        self.client._link.write = lambda data: self.writes.append(self.sim.now)
+        on_write(self.client, lambda data: self.writes.append(self.sim.now))
 
     def until(self, time):
         while self.sim.now < time:
-            self.sim._timer.jump(0.001)
-            self.sim._timer.flush()
+            clock_of(self.sim).jump(0.001)
+            clock_of(self.sim).flush()
 
 
 @pytest.fixture(autouse=True)
 def pause_after_each_job(monkeypatch):
-    monkeypatch.setattr(SimHub, "slice_seconds", -1)
+    set_limits(monkeypatch, sim_slice_seconds=-1)
 
 
 @pytest.mark.parametrize("interval", [0.02, 0.05, 0.25])
@@ -67,7 +67,7 @@ def test_a_room_that_closes_while_it_is_behind_is_left_alone():
     run.sim.rooms["r1"].empty_timeout = 1
     run.client.close()
     run.until(6)
-    assert not run.sim.rooms and run.sim._hub.scheduler.idle
+    assert not run.sim.rooms and is_at_rest(run.sim)
 
 
 def test_a_room_that_recovers_is_exact_and_on_its_grid_again():

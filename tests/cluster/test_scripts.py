@@ -1,0 +1,18 @@
+"""The Lua scripts that nodes send."""
+
+from jobserver.cluster import _commands
+
+
+def test_every_script_declares_its_keys():
+    for command in (
+        _commands.hold(_commands.ROOM, {"r1": "lease"}, 1000, listed=True),
+        _commands.claim(_commands.ROOM, "r1", "lease", "node", "generation", listed=True),
+        _commands.release(_commands.ROOM, "r1", "lease"),
+        _commands.heartbeat("node", "info", 1000, "", "fresh", 0),
+        _commands.offer_matches("arena", [("r1", 1)], 1000),
+        _commands.find_match("arena", "r1", [], 1000),
+        _commands.take_ids("generation"),
+        _commands.list_rooms(5),
+    ):
+        _, source, keys, *rest = command
+        assert "jobserver:" not in f"{source} {rest[keys:]}" and all("jobserver:" in key for key in rest[:keys])
