@@ -227,8 +227,8 @@ def held_connections(server):
 def capture_writes(server):
     """A list that gets each flush's write, in place of the sockets."""
     writes = []
-    for handler in server._context.handlers:
-        handler.transport.write = writes.append
+    for transport in server._context.handlers:
+        transport.write = writes.append
     return writes
 
 

@@ -119,16 +119,14 @@ class RoomCore:
         if self.state is not OPEN:
             self.clock.jump(until)
             return True
-        close_at = self._close_at if self._close_at is not None and until >= self._close_at - 0.5 else None
         try:
-            reached = self.clock.run_until(until if close_at is None else close_at, deadline) and not self.jobs.waiting
+            if self._close_at is None or until < self._close_at - 0.5:
+                return self.clock.run_until(until, deadline) and not self.jobs.waiting
+            if self.clock.run_until(self._close_at, deadline) and not self.jobs.waiting:
+                self._end("")
         except EndlessChain as error:
             self.jobs.report(error)
-            return False
-        if reached and close_at is not None:
-            self._end("")
-            return False
-        return reached
+        return False
 
     def apply(self, record: records.Input) -> None:
         handler = _HANDLERS[type(record)]

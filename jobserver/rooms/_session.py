@@ -54,6 +54,9 @@ class Session:
     `data` is a dict of plain values that travels with the client to its next room.
     """
 
+    # A game may keep its own attributes here too.
+    __slots__ = ("__dict__", "__weakref__", "_address", "_connected", "_data", "_id", "_member", "_name", "_user_id")
+
     def __init__(self, member: Member, admit: Admit, data: dict[Any, Any]) -> None:
         self._member: Member | None = member
         self._id = admit.session_id

@@ -24,8 +24,7 @@ class Opening(Handler):
         self._context, self.transport, self._decoder = context, transport, decoder
         self._permit, self._is_closed = Permit(context.limits), False
         self.identify(address)
-        transport.handler = self
-        context.handlers.add(self)
+        context.attach(transport, self)
         if context.stopping:
             transport.discard_input()
 
@@ -47,7 +46,6 @@ class Opening(Handler):
     def admit(self) -> TransportLink:
         """Give the transport to a link, which gets a client, or is told why not."""
         context = self._context
-        context.handlers.remove(self)
         link = self.link_type(context, self.transport, self._decoder, self.address, self._permit)
 
         def fail(error: BaseException) -> None:
@@ -73,9 +71,12 @@ class Opening(Handler):
         self._end(cause)
         self.transport.close()
 
+    def abort(self, cause: str) -> None:
+        self.transport.abort(cause)
+
     def transport_closed(self, cause: str) -> None:
         self._end(cause)
-        self._context.handlers.discard(self)
+        del self._context.handlers[self.transport]
 
     def _end(self, cause: str) -> None:
         if not self._is_closed:

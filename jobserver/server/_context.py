@@ -11,7 +11,7 @@ from jobserver.server._limits import AddressRateLimit, ConnectionLimits
 from jobserver.server._load_shedder import LoadShedder
 from jobserver.server._reader import ReadBudget
 from jobserver.server._settings import Settings
-from jobserver.server._transport import Handler
+from jobserver.server._transport import Handler, Transport
 from jobserver.sessions import Hub, Receiver
 
 READ_SIZE = 4096
@@ -26,17 +26,21 @@ class ServerContext:
     shedder: LoadShedder
     address_rate: AddressRateLimit
     read_budget: ReadBudget = field(default_factory=ReadBudget)
-    handlers: set[Handler] = field(default_factory=set)  # one for each connection, until its last input has run
+    # By transport, until its last input has run.
+    handlers: dict[Transport, Handler] = field(default_factory=dict)
     disconnects: Counter[str] = field(default_factory=Counter)
     throttled: Counter[str] = field(default_factory=Counter)  # sessions, by the setting that they first ran into
     read_buffer: memoryview = field(default_factory=lambda: memoryview(bytearray(READ_SIZE)))
     recordings: RecordingWriter | None = None
     stopping: bool = False
 
+    def attach(self, transport: Transport, handler: Handler) -> None:
+        transport.handler = self.handlers[transport] = handler
+
     def stop_reading(self) -> None:
         self.stopping = True
-        for handler in self.handlers:
-            handler.transport.discard_input()
+        for transport in self.handlers:
+            transport.discard_input()
 
     def count_disconnect(self, cause: str, receiver: Receiver | None = None) -> None:
         """Without a cause, it was only a request for a page."""

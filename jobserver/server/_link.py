@@ -25,8 +25,7 @@ class TransportLink(Reader, Handler):
         super().__init__(decoder, address, context.hub.timer, context.read_budget, context.shedder)
         self._context, self.transport, self.permit = context, transport, permit
         self.is_closing = self._is_lost = self._was_throttled = False
-        transport.handler = self
-        context.handlers.add(self)
+        context.attach(transport, self)
 
     # Output
 
@@ -143,7 +142,7 @@ class TransportLink(Reader, Handler):
     def _drop_input(self) -> None:
         self.stop()
         if self._is_lost:
-            self._context.handlers.discard(self)
+            self._context.handlers.pop(self.transport, None)
 
     # What a session has used of its rate stays with its address
 

@@ -29,6 +29,8 @@ TOO_FAST = Problem("too_fast", "your input is over this room's rate, and runs ov
 # room, whose lines cost little, keeps up while the busy ones are slowed.
 SHARE_OF_A_CLIENT, SHARE_OF_A_ROOM = 2, 20
 
+_COUNTED = (str, Packet, Problem)  # the events that count as a line
+
 # Takes tokens for lines and bytes at a time, and gives the seconds for which they must wait.
 Spend: TypeAlias = Callable[[TokenBucket, float, int, int], float]
 
@@ -71,13 +73,15 @@ class Reader(Link):
     def receive(self, data: bytes) -> None:
         if self.idle_deadline is not None and not self.decoder.is_keepalive(data):
             self.idle_deadline.restart()
+        now = monotonic()
         if self.is_idle:
-            self.is_idle, self._arrived = False, monotonic()
+            self.is_idle, self._arrived = False, now
             self.decoder.feed(data)
+            self._pass_on(now)
         else:
             self._count(len(data) + READ_OVERHEAD)
-            self._enqueue((monotonic(), data))
-        self.resume_input()
+            self._enqueue((now, data))
+            self.resume_input()
         if not (self.is_idle or self._paused):
             waits_at_shedder = self._held and self._retry is None
             if waits_at_shedder or self._ahead > MAX_AHEAD or self._budget.left < 0:
@@ -127,29 +131,32 @@ class Reader(Link):
         callback() if self.is_idle else self._enqueue(callback)
 
     def resume_input(self) -> None:
-        """Pass on all that may pass."""
-        if self._running or self._held or self.is_idle:
-            return None
-        decoder, shedder, began = self.decoder, self._shedder, monotonic()
-        self._running, now = True, began
+        if not (self._running or self._held or self.is_idle):
+            self._pass_on(monotonic())
+
+    def _pass_on(self, began: float) -> None:
+        """Give the receiver all that it may have now."""
+        decoder, shedder, now = self.decoder, self._shedder, began
+        self._running = True
         try:
             while (receiver := self.receiver) and receiver.takes_input:  # each event may bring another receiver
-                event, self._next = self._next, None
-                if event is None:
-                    is_late = shedder is not None and (now > shedder.clear_until or now > began + TURN_SECONDS)
-                    if is_late and decoder.waiting and self._give_way(now, began):
-                        return None
-                    if (event := decoder.next()) is None:
-                        if self._refill():
-                            continue
-                        return self._become_idle()
-                    is_line = isinstance(event, (str, Packet, Problem))
-                    if receiver.bucket and (wait := self.spend(receiver.bucket, now, is_line, decoder.used)) > 0.0:
+                if (event := self._next) is not None:
+                    self._next = None
+                elif shedder and now > shedder.clear_until and decoder.waiting and self._is_shed(shedder, now):
+                    return None
+                elif (event := decoder.next()) is None:
+                    if self._refill():
+                        continue
+                    return self._become_idle()
+                elif receiver.bucket:
+                    wait = self.spend(receiver.bucket, now, isinstance(event, _COUNTED), decoder.used)
+                    if wait > 0.0:
                         return self._delay(receiver, event, now, wait)
                 self.reply(event) if isinstance(event, bytes) else receiver.handle(event)
                 if not (decoder.waiting or self._queue or self.ended):
                     return self._become_idle()
-                now = monotonic()
+                if (now := monotonic()) > began + TURN_SECONDS and shedder:
+                    return self._come_back(0.0)
         finally:
             self._running = False
 
@@ -164,17 +171,14 @@ class Reader(Link):
 
     # Waiting
 
-    def _give_way(self, now: float, began: float) -> bool:
-        """True if it has to wait, for other clients or for the rooms."""
-        assert self._shedder is not None
-        if now > began + TURN_SECONDS:
-            self._come_back(0.0)
-        elif self._shedder.is_overloaded(now):
+    def _is_shed(self, shedder: LoadShedder, now: float) -> bool:
+        """During an overload it uses up its share, and then waits in line for the next."""
+        if shedder.is_overloaded(now):
             if self._share:
                 self._share -= 1
             else:
                 self._held = True
-                self._shedder.wait(self._take_turn)
+                shedder.wait(self._take_turn)
         return self._held
 
     def _delay(self, receiver: Receiver, event: Event, now: float, wait: float) -> None:

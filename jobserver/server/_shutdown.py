@@ -48,7 +48,7 @@ async def shut_down(context: ServerContext) -> None:
             await _for_each(
                 [room.runner for room in hub.rooms.values() if room.runner.awaits_flush], RoomRunner.flush_now
             )
-            behind = [each for each in context.handlers if isinstance(each, TransportLink) and each.has_input]
+            behind = [each for each in context.handlers.values() if isinstance(each, TransportLink) and each.has_input]
             await _for_each(behind, TransportLink.ignore_rate)
             await _until(lambda: not any(each.has_input for each in behind) and _is_at_rest(hub), timeout / 5)
             context.shedder.stop()
@@ -61,7 +61,7 @@ async def shut_down(context: ServerContext) -> None:
                 context.recordings.close()
             await _until(lambda: not hub.tasks, timeout / 10)
             await _for_each(hub.clients.values(), _dismiss)
-            await _for_each(context.handlers, lambda handler: handler.shut_down(NOTICE))
+            await _for_each(context.handlers.values(), lambda handler: handler.shut_down(NOTICE))
             await _until(lambda: not (hub.tasks or context.handlers))
             await _until(lambda: not hub.directory.has_remote_members, timeout / 5)
             await _until(lambda: not hub.saved.has_running_tasks, timeout / 3)
@@ -78,7 +78,7 @@ async def shut_down(context: ServerContext) -> None:
         report_skipped(hub)
         for task in hub.tasks:
             task.cancel()
-        for handler in list(context.handlers):
+        for handler in list(context.handlers.values()):
             handler.abort("shutdown")
         await asyncio.sleep(POLL_SECONDS)  # for the aborts and cancellations to land
 

@@ -45,8 +45,6 @@ class Handler(ABC):
 
     __slots__ = ()
 
-    transport: Transport
-
     @abstractmethod
     def receive(self, data: bytes) -> None: ...
 
@@ -62,5 +60,6 @@ class Handler(ABC):
     def shut_down(self, notice: str) -> None:
         """The server is stopping, and no client of its own has closed this connection."""
 
+    @abstractmethod
     def abort(self, cause: str) -> None:
-        self.transport.abort(cause)
+        """The server can wait no longer."""

@@ -72,10 +72,10 @@ class LineFormat(Format):
         if not isinstance(message, Text):
             return b""
         text, _, sender = message
-        prefix = f"<{sender}> " if sender else ""
         if not text.isprintable():
-            text = f"\r\n{prefix}".join(message.lines())
-        return (prefix + text + "\r\n").encode(self.name, "replace").replace(b"\xff", b"\xff\xff")
+            text = (f"\r\n<{sender}> " if sender else "\r\n").join(message.lines())
+        line = f"<{sender}> {text}\r\n" if sender else f"{text}\r\n"
+        return line.encode(self.name, "replace").replace(b"\xff", b"\xff\xff")
 
 
 def _spelling(name: str) -> str:

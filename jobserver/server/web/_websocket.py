@@ -108,7 +108,7 @@ def ping_silent_peers(context: ServerContext) -> Generator[float, None, None]:
     """A script that finds dead peers, which a proxy hides from TCP's own checks."""
     while True:
         yield SWEEP_SECONDS
-        yield from in_batches(context.handlers, _check_silence)
+        yield from in_batches(context.handlers.values(), _check_silence)
 
 
 def _check_silence(handler: Handler) -> None:
