@@ -20,12 +20,11 @@ def _cost(rate: float) -> float:
 
 
 class TokenBucket:
-    __slots__ = ("_bytes_at", "_lines_at", "_next_line", "_per_byte", "_per_line")
+    __slots__ = ("_bytes_at", "_lines_at", "_per_byte", "_per_line")
 
     def __init__(self, per_line: float, per_byte: float, lines_at: float = -inf, bytes_at: float = -inf) -> None:
         """The costs are in seconds."""
         self._per_line, self._per_byte = per_line, per_byte
-        self._next_line = min(per_line, BURST_SECONDS)
         self._lines_at, self._bytes_at = lines_at, bytes_at
 
     @classmethod
@@ -41,7 +40,6 @@ class TokenBucket:
     def set_rate(self, lines_per_second: float) -> None:
         """The share of its burst that is used stays the same."""
         self._per_line = _cost(lines_per_second)
-        self._next_line = min(self._per_line, BURST_SECONDS)
 
     @property
     def empty_at(self) -> tuple[float, float]:
@@ -66,24 +64,24 @@ class TokenBucket:
         return cls(per_line, per_byte, now + lines_in, now + bytes_in)
 
     def spend(self, now: float, lines: float, size: float) -> float:
-        """Take tokens for input. Returns the seconds for which it must wait before it runs, which may be negative."""
+        """Take tokens for input. Returns the seconds for which it must wait before it runs."""
         full = now - BURST_SECONDS
         # No max(): this runs for every line.
-        lines_at = self._lines_at if self._lines_at > full else full
-        bytes_at = self._bytes_at if self._bytes_at > full else full
-        cost = size * self._per_byte
-        self._lines_at, self._bytes_at = lines_at + lines * self._per_line, bytes_at + cost
+        self._lines_at = lines_at = (self._lines_at if self._lines_at > full else full) + lines * self._per_line
+        self._bytes_at = bytes_at = (self._bytes_at if self._bytes_at > full else full) + size * self._per_byte
+        if lines_at <= now and bytes_at <= now:
+            return 0.0
         # What costs more than a full bucket waits only until the bucket is full.
-        lines_at += lines * self._next_line
-        bytes_at += cost if cost < BURST_SECONDS else BURST_SECONDS
-        return (lines_at if lines_at > bytes_at else bytes_at) - now
+        lines_at -= lines * max(self._per_line - BURST_SECONDS, 0.0)
+        bytes_at -= max(size * self._per_byte - BURST_SECONDS, 0.0)
+        return max(lines_at - now, bytes_at - now, 0.0)
 
     def refund_line(self) -> None:
         self._lines_at -= self._per_line
 
     def afford(self, now: float, size: int) -> bool:
         """Take the tokens for one line, unless it is over either rate already."""
-        if self._lines_at + self._next_line > now or self._bytes_at > now:
+        if self._lines_at + min(self._per_line, BURST_SECONDS) > now or self._bytes_at > now:
             return False
         self.spend(now, 1, size)
         return True

@@ -142,7 +142,7 @@ class Reader(Link):
             while (receiver := self.receiver) and receiver.takes_input:  # each event may bring another receiver
                 if (event := self._next) is not None:
                     self._next = None
-                elif shedder and now > shedder.clear_until and decoder.waiting and self._is_shed(shedder, now):
+                elif shedder and now > shedder.clear_until and decoder.data and self._is_shed(shedder, now):
                     return None
                 elif (event := decoder.next()) is None:
                     if self._refill():
@@ -153,7 +153,7 @@ class Reader(Link):
                     if wait > 0.0:
                         return self._delay(receiver, event, now, wait)
                 self.reply(event) if isinstance(event, bytes) else receiver.handle(event)
-                if not (decoder.waiting or self._queue or self.ended):
+                if not (decoder.data or self._queue or self.ended):
                     return self._become_idle()
                 if (now := monotonic()) > began + TURN_SECONDS and shedder:
                     return self._come_back(0.0)

@@ -83,23 +83,27 @@ class Decoder(ABC):
     No input makes it raise, and however the input is split the events are the same, `SKIPPED` aside.
     """
 
-    __slots__ = ("_at", "_data", "_max_line", "ended", "format", "used", "waiting")
+    __slots__ = ("_at", "_max_line", "data", "ended", "format", "used")
     format: Format
 
     def __init__(self, max_line: int) -> None:
         self._max_line = max_line
-        self._data = b""
+        self.data = b""  # is empty once all that was fed is used
         self._at = 0
-        self.waiting = 0  # how many bytes have been fed and not used
         self.used = 0  # how many bytes the last event took
         self.ended = False  # set this when no more will be fed
 
+    @property
+    def waiting(self) -> int:
+        return len(self.data) - self._at
+
     def feed(self, data: bytes) -> None:
-        self._data = self._data[self._at :] + data if self._data else data
-        self._at, self.waiting = 0, self.waiting + len(data)
+        if self.data:
+            data, self._at = self.data[self._at :] + data, 0
+        self.data = data
 
     def discard(self) -> None:
-        self._data, self._at, self.waiting = b"", 0, 0
+        self.data, self._at = b"", 0
 
     def opening(self) -> bytes:
         """What to send first. Ask before anything is fed."""
@@ -118,11 +122,11 @@ class Decoder(ABC):
         """The next event, or None if that takes more bytes."""
 
     def _use(self, end: int) -> None:
-        self.used, self.waiting = end - self._at, len(self._data) - end
-        if self.waiting:
-            self._at = end
+        self.used = end - self._at
+        if end == len(self.data):
+            self.data, self._at = b"", 0
         else:
-            self._data, self._at = b"", 0
+            self._at = end
 
     def _too_long(self) -> Problem:
         return Problem("line_too_long", f"that line is over {self._max_line} bytes and was dropped; split it")

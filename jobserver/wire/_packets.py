@@ -92,7 +92,7 @@ class PacketDecoder(Decoder):
         self.format, self._opening = PACKET_FORMAT, True
 
     def next(self) -> Event | None:
-        data, at, waiting = self._data, self._at, self.waiting
+        data, at, waiting = self.data, self._at, self.waiting
         if self._opening:
             if foreign := foreign_opening(data):
                 return foreign

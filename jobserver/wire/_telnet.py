@@ -108,7 +108,7 @@ class LineDecoder(Decoder):
         return DO_BINARY if self._binary is None else b""
 
     def next(self) -> Event | None:
-        data, at = self._data, self._at
+        data, at = self.data, self._at
         if not data:
             return self._finish() if self.ended else None
         if self._state == TEXT:
@@ -132,12 +132,12 @@ class LineDecoder(Decoder):
         return Signal.SKIPPED
 
     def _open(self) -> Event | None:
-        if foreign := foreign_opening(self._data):
+        if foreign := foreign_opening(self.data):
             return foreign
-        if not self.ended and (_MAYBE_UTF16_OPENING.fullmatch(self._data) or may_become_foreign(self._data)):
+        if not self.ended and (_MAYBE_UTF16_OPENING.fullmatch(self.data) or may_become_foreign(self.data)):
             return None
         self._state = TEXT
-        if _UTF16_OPENING.match(self._data):
+        if _UTF16_OPENING.match(self.data):
             self.used = 0
             return Problem("bad_encoding", _UTF16, fatal=True)
         return self.next()
@@ -147,7 +147,7 @@ class LineDecoder(Decoder):
         return self._end_line() if self._line else Signal.END
 
     def _read_text(self) -> Event:
-        data, at = self._data, self._at
+        data, at = self.data, self._at
         span = (_LINE_START if self._line == b"" else _LINE_REST).match(data, at)
         assert span is not None
         part, end = span[0], span.end()

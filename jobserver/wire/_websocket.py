@@ -128,7 +128,7 @@ class WebDecoder(Decoder):
         return Signal.SKIPPED
 
     def _read(self) -> Event | None:
-        data, at = self._data, self._at
+        data, at = self.data, self._at
         if (span := _payload_span(data, at)) is None:
             return self._starved()
         (start, length), opcode = span, data[at] & 0x0F
