@@ -7,13 +7,12 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from math import ceil
 
-from jobserver.recording._format import Entry, is_message, message_record
+from jobserver.recording._format import Entry, is_message, message_record, plain_record
 from jobserver.rooms import records
 from jobserver.saved import PostBody, unpack_post
 from jobserver.wire import Text
 
 _JOINERS = "\u200c\u200d"
-_COMMANDS = {cls.tag for cls in records.DEFINED if issubclass(cls, records.Command)}
 
 
 class SeatNames:
@@ -78,8 +77,8 @@ def tell_input(entry: Entry, seats: SeatNames) -> str | None:
             return f"{seats.name(seat)}: {text}"
         case ["packet", seat, packet_id, payload]:
             return f"{seats.name(seat)}: {_packet(packet_id, payload)}"
-        case [tag, seat, *_] if tag in _COMMANDS:
-            return f"{seats.name(seat)}: /{tag}"
+        case _ if isinstance(command := plain_record(entry), records.Command):
+            return f"{seats.name(command.seat)}: {command.as_typed()}"
         case ["admit", _, _, _, name, data, user_id, *_]:
             return f"{name} asks to join" + f" as user {user_id}" * (user_id is not None) + f" with {data}" * bool(data)
         case ["enter", _, _, name, *_]:

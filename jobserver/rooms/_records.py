@@ -145,6 +145,9 @@ class Command(MemberInput):
 
     __slots__ = ()
 
+    def as_typed(self) -> str:
+        return " ".join([f"/{self.tag}", *map(str, self.values()[1:])])
+
 
 class News(FromClient):
     """Something has happened to the client in a seat."""
@@ -270,6 +273,9 @@ class Who(Command):
 class Help(Command):
     seat: int
     commands: str  # what the room's own help is added to
+
+    def as_typed(self) -> str:
+        return "/help"
 
 
 @record
