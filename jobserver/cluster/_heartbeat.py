@@ -96,7 +96,7 @@ class Heartbeat:
             self.generation = generation.decode()
             node.start_reading(self.beat_soon)
         elif (deaf or not was_alive) and self.valid_until < inf:
-            # It can't serve its peers, or its key was deleted or evicted and they may have buried it.
+            # It can't serve its peers, or its key was deleted or evicted and they may have taken it for dead.
             directory.lose_everything()
             return
         self._heard = monotonic()
@@ -106,7 +106,7 @@ class Heartbeat:
         if peers and not quiet:  # after a loss of data, a missing key is no sign of death
             for peer_id, stored in zip(peers, last.value, strict=True):
                 if stored is None or not NodeInfo.parse(stored).speaks_our_version:  # which would never answer
-                    node.bury(peer_id)
+                    node.forget_peer(peer_id)
 
     def _renew_claims(self) -> None:
         self._claims_renewed = monotonic()

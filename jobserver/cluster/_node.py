@@ -56,7 +56,7 @@ class Node:
         for peer in self.peers.values():
             peer.tidy()
 
-    def bury(self, peer_id: str) -> None:
+    def forget_peer(self, peer_id: str) -> None:
         if peer := self.peers.pop(peer_id, None):
             if peer.in_use:
                 self._hub.log("warning", "node lost", node=peer_id)

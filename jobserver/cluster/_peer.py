@@ -60,7 +60,7 @@ class Peer(Holder):
         if address not in self._remote_rooms:
             self._remote_rooms[address] = RemoteRoom(self._hub, name, kind, partial(self._forward, address, True))
             if self.closed:  # its goodbye has overtaken Redis's word that it has this room
-                self._remote_rooms[address].sever()
+                self._remote_rooms[address].disconnect()
         return self._remote_rooms[address].proxy
 
     def request_takeover(self, claim: Claim, caller: Caller) -> Deferred[Problem | None]:
@@ -81,7 +81,7 @@ class Peer(Holder):
     def close(self) -> None:
         """One of the two nodes has ended."""
         self.closed = True
-        self._sever()
+        self._disconnect()
 
     # Out
 
@@ -130,7 +130,7 @@ class Peer(Holder):
 
     def _take(self, item: Any) -> None:
         if item == RESET:
-            self._sever()
+            self._disconnect()
         elif item == GOODBYE:
             self.close()
         elif item != NOTHING:
@@ -179,16 +179,16 @@ class Peer(Holder):
         self._remote_members[address].post(record)
 
     def _reset(self) -> None:
-        self._sever()
+        self._disconnect()
         self.send(RESET)
 
-    def _sever(self) -> None:
+    def _disconnect(self) -> None:
         rooms, self._remote_rooms = self._remote_rooms, {}
         for members in list(self._remote_members.values()):
-            members.sever()
+            members.disconnect()
         for room in rooms.values():
-            room.sever()
+            room.disconnect()
         for link in list(self.remote_links.values()):
-            link.sever()
+            link.disconnect()
         for relay in list(self.relays.values()):
-            relay.sever(NOT_HERE if self.closed else UNAVAILABLE)
+            relay.disconnect(NOT_HERE if self.closed else UNAVAILABLE)

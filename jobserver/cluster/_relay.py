@@ -33,6 +33,8 @@ class ToConnection(records.Record):
 
 @records.record
 class Ask(ToSession):
+    """Requests a takeover, which `Verdict` answers."""
+
     claim: Claim
     format: str
     address: str
@@ -41,6 +43,8 @@ class Ask(ToSession):
 
 @records.record
 class Hear(ToSession):
+    """One event of the input."""
+
     event_type: str
     fields: list[Any]
     wants_receipt: bool
@@ -60,11 +64,13 @@ class Tell(ToSession):
 
 @records.record
 class Lost(ToSession):
-    pass
+    """The connection has dropped."""
 
 
 @records.record
 class Back(ToSession):
+    """The client has resumed, on the connection's node."""
+
     address: str
 
 
@@ -81,6 +87,8 @@ class Out(ToConnection):
 
 @records.record
 class Receipt(ToConnection):
+    """The session has taken the input so far, and more may be sent."""
+
     max_rate: float  # of the session's room
 
 
@@ -96,7 +104,7 @@ class Reformat(ToConnection):
 
 @records.record
 class Untie(ToConnection):
-    pass
+    """Ends the token that the connection has on its own node."""
 
 
 @records.record
@@ -185,7 +193,7 @@ class Relay(Receiver):
                 self._on_end()
                 link.close(record.cause)
 
-    def sever(self, problem: Problem) -> None:
+    def disconnect(self, problem: Problem) -> None:
         self._send(Lost())
         self.receive(Shut("dropped") if self.answer.done else Verdict(problem))
 
@@ -250,7 +258,7 @@ class RemoteLink(Link, Caller):
                 self.address, self._down = record.address, False
                 self._receiver.reconnected(record.address)
 
-    def sever(self) -> None:
+    def disconnect(self) -> None:
         self._end(Shut("dropped"))
         self._after_waiting(self._lose)
 

@@ -21,7 +21,7 @@ class RemoteRoom:
         self._scheduler, self._send = hub.scheduler, send
         self.proxy = RoomProxy(hub, name, kind, self._post)
         self._waiting: list[records.Output] = []
-        self._delivering = self._severed = False
+        self._delivering = self._disconnected = False
 
     @property
     def in_use(self) -> bool:
@@ -33,19 +33,19 @@ class RemoteRoom:
             self._delivering = True
             self._scheduler.run(self._deliver())
 
-    def sever(self) -> None:
+    def disconnect(self) -> None:
         """The room can't be reached, or be trusted to have heard everything. Answer in its place from now on."""
         seats, questions = list(self.proxy.memberships), list(self.proxy.questions)
         for seat in seats:
             self._send(records.Leave(0, seat, records.LeaveReason.DROPPED.value))
-        self._severed = True
+        self._disconnected = True
         self.receive(
             *[records.Evicted(seat, records.LOST, None) for seat in seats],
             *[records.Reply(question, None, UNREACHABLE) for question in questions],
         )
 
     def _post(self, record: records.FromClient) -> None:
-        if not self._severed:
+        if not self._disconnected:
             self._send(record)
         elif isinstance(record, records.Question):
             self.receive(records.Reply(record.question, None, UNREACHABLE))
@@ -94,7 +94,7 @@ class RemoteMembers:
             self._seats[record.seat] = None
         self._runner.post(record)
 
-    def sever(self) -> None:
+    def disconnect(self) -> None:
         """The other node is gone, or can't be trusted to have heard everything."""
         seats, questions, self._seats, self._questions = self._seats, self._questions, {}, {}
         self._close()

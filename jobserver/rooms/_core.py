@@ -6,12 +6,12 @@ The record `GamePacket` is run by the method `_apply_game_packet`, and so on.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from enum import Enum, auto
 from functools import partial, wraps
 from itertools import islice
 from math import inf
-from sys import intern
 from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import _calls, _data
@@ -19,7 +19,7 @@ from jobserver.rooms import _records as records
 from jobserver.rooms._jobs import FAILED, Jobs, attempt
 from jobserver.rooms._options import empty_micros, member_limits
 from jobserver.rooms._records import INTERNAL_ERROR, ROOM_GONE, Data, LeaveReason
-from jobserver.rooms._session import LEAVING, MEMBER, RESERVED, STANDING, Member, Session
+from jobserver.rooms._session import LEAVING, MEMBER, REMOVED, RESERVED, Member, Session
 from jobserver.rooms._token_bucket import TokenBucket
 from jobserver.timer import EndlessChain, checks
 from jobserver.wire import Problem, Text
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from jobserver.rooms._room import Room
 
 MAX_LISTED = 100
-_HANDLERS = {cls: intern(f"_apply_{cls.kind}") for cls in records.DEFINED}
+_HANDLERS = {cls: sys.intern(f"_apply_{cls.kind}") for cls in records.DEFINED}  # interned, for `getattr`'s cache
 
 
 class State(Enum):
@@ -176,7 +176,7 @@ class RoomCore:
             case records.Move() if self._present(record.seat):
                 self.output.append(record)
             case records.Kick() if member := self._present(record.seat):
-                self._stand_up(member)
+                self._remove_member(member)
                 notice = Problem("kicked", record.reason or "the room has sent you away").line
                 self.jobs.interrupt(partial(self._evict, member, LeaveReason.KICKED, notice))
 
@@ -353,17 +353,17 @@ class RoomCore:
             if member.matched and member.presence is RESERVED:
                 self.jobs.interrupt(partial(self._evict, member, LeaveReason.CLOSED, ""))
 
-    def _stand_up(self, member: Member) -> None:
+    def _remove_member(self, member: Member) -> None:
         if member.presence is MEMBER:
-            member.presence = STANDING
+            member.presence = REMOVED
             del self.members[member.session]
             self.output.append(records.Stood(member.seat))
 
     def _depart(self, member: Member, reason: LeaveReason) -> Data | None:
         """Free a seat. Gives the data that travels on, unless it never entered."""
         session, data = member.session, None
-        self._stand_up(member)
-        if member.presence is STANDING:
+        self._remove_member(member)
+        if member.presence is REMOVED:
             member.presence = LEAVING
             self.jobs.run(self.room.on_leave, (session, reason), session)
             data, complaints = _data.travelling_copy(session.data)
@@ -418,7 +418,7 @@ class RoomCore:
     def _finish(self, notice: str) -> None:
         self.clock.end_scripts()
         for member in list(self.members.values()):
-            self._stand_up(member)
+            self._remove_member(member)
         for member in list(self.seats.values()):
             self._evict(member, LeaveReason.CLOSED, notice)
         self.jobs.run(self.room.on_close, ())

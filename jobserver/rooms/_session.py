@@ -19,11 +19,11 @@ class Presence(Enum):
 
     RESERVED = auto()  # admitted, but still in its old room
     MEMBER = auto()
-    STANDING = auto()  # no longer a member, and `on_leave` is yet to run
+    REMOVED = auto()  # no longer a member, and `on_leave` is yet to run
     LEAVING = auto()  # in `on_leave`, which may still send to it
 
 
-RESERVED, MEMBER, STANDING, LEAVING = Presence
+RESERVED, MEMBER, REMOVED, LEAVING = Presence
 
 
 class Member:

@@ -140,7 +140,7 @@ class SavedCore(RoomCore):
                 self.jobs.if_kept(partial(super().act, record))
                 return
             case records.Kick() if member := self._present(record.seat):
-                self.jobs.if_undone(partial(self._seat_again, member, dict(self.members)))
+                self.jobs.if_undone(partial(self._restore_member, member, dict(self.members)))
             case records.Spawn():
                 self._spawns_out += 1
                 record = replace(record, then=record.then or raise_error)
@@ -170,7 +170,7 @@ class SavedCore(RoomCore):
             self._absent.forget_all_drops()
             super().act(record)
 
-    def _seat_again(self, member: Member, members: dict[Session, Member]) -> None:
+    def _restore_member(self, member: Member, members: dict[Session, Member]) -> None:
         member.presence = MEMBER
         self.members.clear()
         self.members.update(members)

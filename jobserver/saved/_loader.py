@@ -195,10 +195,10 @@ class RoomLoader(SavedRooms):
             load = self._loads[room] = _Load(may_create, wanted, for_task)
             if not wanted:
                 self._poller.note_starting(room)
-            start(self._bring(room, load), self._fault).then(partial(self._brought, room, load))
+            start(self._fetch_and_open(room, load), self._fault).then(partial(self._finish_load, room, load))
         return load.answer
 
-    async def _bring(self, room: str, load: _Load) -> RoomProxy | Problem:
+    async def _fetch_and_open(self, room: str, load: _Load) -> RoomProxy | Problem:
         hub, directory, kind = self.hub, self.hub.directory, kind_of(room)
         if load.wanted and hub.is_full:
             return await directory.locate_room(room) or TOO_MANY_ROOMS
@@ -276,7 +276,7 @@ class RoomLoader(SavedRooms):
             self._unwanted.add(room)
         proxy = hub.adopt(room, room, kind_of(room), runner)
         origin.save = None
-        runner.subscribers.insert(1, partial(self._notice_leaving, handle))
+        runner.subscribers.insert(1, partial(self._watch_for_close, handle))
         handle.deliver(found.posts)
         return proxy
 
@@ -289,7 +289,7 @@ class RoomLoader(SavedRooms):
         self.hub.report_fault(error)
         return records.INTERNAL_ERROR
 
-    def _brought(self, room: str, load: _Load, outcome: RoomProxy | Problem) -> None:
+    def _finish_load(self, room: str, load: _Load, outcome: RoomProxy | Problem) -> None:
         del self._loads[room]
         if (handle := self._handles.get(room)) is None:
             self.hub.directory.release_room(room)
@@ -306,12 +306,12 @@ class RoomLoader(SavedRooms):
         if handle := self._handles.get(room):
             handle.taken_over(revision)
 
-    def _notice_leaving(self, handle: SaveHandle, output: list[records.Output]) -> Iterator[None]:
+    def _watch_for_close(self, handle: SaveHandle, output: list[records.Output]) -> Iterator[None]:
         if any(type(record) is records.Closed for record in output):
-            self._see_off(self._handles.pop(handle.room))
+            self._unloaded(self._handles.pop(handle.room))
         return iter(())
 
-    def _see_off(self, handle: SaveHandle) -> None:
+    def _unloaded(self, handle: SaveHandle) -> None:
         room, poller = handle.room, self._poller
         self._unwanted.discard(room)
         if handle.held_at:
@@ -320,7 +320,7 @@ class RoomLoader(SavedRooms):
         if handle.failed or (handle.in_hand and not handle.has_taken_posts):
             poller.put_off(room, longer=True)
         else:
-            poller.forgive(room)
+            poller.reset_pause(room)
         if handle.in_hand:
             poller.book_for_posts()
         if handle.wake_date is not None:

@@ -97,7 +97,7 @@ class WakePoller:
         self._pauses[room] = pause, self._now() + pause
         self.book(self._now() + pause)
 
-    def forgive(self, room: str) -> None:
+    def reset_pause(self, room: str) -> None:
         self._pauses.pop(room, None)
 
     def _now(self) -> int:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jobserver.rooms import TokenBucket, records
 from jobserver.sessions import _commands, _joining, _names
@@ -39,6 +39,7 @@ TOO_LATE = Problem("login_required", f"no login came in {LOGIN_SECONDS} s; conne
 WRONG_ROOM = Problem("wrong_room", "what you sent was for a room that you are not in, and nobody got it")
 
 Reason = records.LeaveReason
+Procedure: TypeAlias = Callable[..., Awaitable[object]]
 
 
 class State(Enum):
@@ -74,7 +75,7 @@ class Client(LocalHolder, Caller):
         self.address = link.address
         self.user_id: str | None = None
         self.state = CONNECTED
-        self.procedures: list[tuple[Callable[..., Awaitable[object]], tuple[Any, ...]]] = []  # the first is running
+        self.procedures: tuple[tuple[Procedure, tuple[Any, ...]], ...] = ()  # the first is running
         # Its way between rooms
         self.membership: Membership | None = None
         self.barrier: Problem | None = None  # why it may be in no room yet
@@ -201,8 +202,8 @@ class Client(LocalHolder, Caller):
 
     # Procedures
 
-    def do(self, procedure: Callable[..., Awaitable[object]], *args: Any) -> None:
-        self.procedures.append((procedure, args))
+    def do(self, procedure: Procedure, *args: Any) -> None:
+        self.procedures += ((procedure, args),)
         if len(self.procedures) == 1:
             start(self._work(), self._fail)
 
@@ -212,14 +213,14 @@ class Client(LocalHolder, Caller):
             await procedure(*args)
             if len(self.procedures) == 1 and self.membership is None:
                 await _joining.arrive(self, announce=True)
-            del self.procedures[0]
+            self.procedures = self.procedures[1:]
         self.moves = 0
         self.link.resume_input()
 
     def _fail(self, error: BaseException) -> None:
         """A fault in a procedure leaves nothing to build on, so the client is told and let go."""
         self.hub.report_fault(error)
-        self.procedures, self.unsent = [], ()
+        self.procedures = self.unsent = ()
         if self.membership is not None:
             start(self.membership.proxy.release(self.membership, Reason.DROPPED), self.hub.report_fault)
         self._hang_up("dropped", records.INTERNAL_ERROR.line)
