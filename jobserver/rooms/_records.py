@@ -1,8 +1,8 @@
 """All that enters a room, and all that leaves it.
 
 A record is defined here once. Its base class says how it is queued, and whether it can cross to another node. Its form
-between nodes and in a recording is its name and its fields, so a new one needs no code in `cluster` or `recording`.
-`RoomCore._apply_<kind>` says what it does.
+between nodes and in a recording is its name and its fields, so a new one needs no code in `cluster` or `recording`,
+unless it holds a function. `RoomCore` says what it does.
 
 A *seat* is the number of one visit of one client to one room.
 """
@@ -146,7 +146,7 @@ class Command(MemberInput):
     __slots__ = ()
 
     def as_typed(self) -> str:
-        return " ".join([f"/{self.tag}", *map(str, self.values()[1:])])
+        return " ".join([f"/{self.tag}", *map(str, self.values()[1:])]).rstrip()
 
 
 class News(FromClient):

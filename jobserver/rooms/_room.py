@@ -16,7 +16,7 @@ from jobserver.rooms._calls import CallError, Request, checked_request
 from jobserver.rooms._core import closed_error
 from jobserver.rooms._environment import Environment
 from jobserver.rooms._options import check_class, check_room, class_of
-from jobserver.rooms._runner import OPENING, Opening, RoomRunner
+from jobserver.rooms._runner import OPENING, RoomOpening, RoomRunner
 from jobserver.rooms._session import Session, checked_text
 from jobserver.timer import Seconds, Timer, checks
 from jobserver.wire import Text, game_packet
@@ -210,7 +210,7 @@ def saved_class(factory: object) -> type[Room] | None:
 def open_room(factory: RoomFactory, name: str, env: Environment, *, is_lobby: bool, origin: Any = None) -> RoomRunner:
     """Call a game's factory, check what it gives, and start its clock."""
     full_name = name if origin is None else origin.room
-    opening = OPENING.set(Opening(env.timer.utcnow, env.new_seed(full_name), env, origin))
+    opening = OPENING.set(RoomOpening(env.timer.utcnow, env.new_seed(full_name), env, origin))
     try:
         room = factory(name)
     finally:

@@ -43,7 +43,7 @@ NOW, AT_FLUSH, AS_INPUT, AFTER_INPUT, AFTER_OUTPUT = Queueing
 _FLUSH, _CATCH_UP = records.Flush(), records.CatchUp()
 
 
-class Opening(NamedTuple):
+class RoomOpening(NamedTuple):
     """What a room starts from. It is known while the factory runs, as `__init__` may use the date and `rng`."""
 
     date: datetime | None = None
@@ -52,7 +52,7 @@ class Opening(NamedTuple):
     origin: Any = None  # what a saved room is loaded from
 
 
-OPENING: ContextVar[Opening] = ContextVar("opening", default=Opening())  # noqa: B039, as it can't be changed
+OPENING: ContextVar[RoomOpening] = ContextVar("opening", default=RoomOpening())  # noqa: B039, as it can't be changed
 
 
 class RoomRunner:

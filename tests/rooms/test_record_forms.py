@@ -9,7 +9,16 @@ from hypothesis import strategies as st
 
 from jobserver.cluster._codec import Envelope, as_envelope, pack_entry, unpack_entry
 from jobserver.cluster._relay import ToConnection, ToSession
-from jobserver.recording._format import HEADING, INPUTS, OUTPUTS, PLAIN_INPUTS, Heading, plain_entry, plain_record
+from jobserver.recording._format import (
+    HEADING,
+    INPUTS,
+    OUTPUTS,
+    PLAIN_INPUTS,
+    Heading,
+    output_entry,
+    plain_entry,
+    plain_record,
+)
 from jobserver.rooms import RoomCore, records
 from jobserver.wire import pack, unpack
 
@@ -110,6 +119,16 @@ def test_a_plain_input_is_replayed_as_it_was_recorded(cls, data):
     tag, *fields = entry = unpack(pack(plain_entry(record)))
     assert plain_record(entry) == record
     assert all(isinstance(field, kind) for field, kind in zip(fields, INPUTS[tag], strict=True))
+
+
+@pytest.mark.parametrize("cls", of_sort(records.GameOutput))
+@settings(max_examples=10)
+@given(data=st.data())
+def test_what_a_game_decides_is_recorded_whole_and_can_be_read(cls, data):
+    record = data.draw(instances(cls))
+    tag, *fields = unpack(pack(output_entry(record)))
+    assert fields == record.values()
+    assert all(isinstance(field, kind) for field, kind in zip(fields, OUTPUTS[tag], strict=True))
 
 
 def test_the_heading_has_a_type_for_each_field():
