@@ -167,7 +167,7 @@ class Peer(Holder):
         if self._hub.closed:
             send(records.Reply(record.question, None, records.ROOM_GONE))
         else:
-            self._hub.call(request).then(lambda ending: send(records.Reply(record.question, ending)))
+            self._hub.call(request).then(lambda outcome: send(records.Reply(record.question, outcome)))
 
     def _first_question(self, address: str, record: records.Question, runner: RoomRunner | None) -> None:
         send = partial(self._forward, address, False)

@@ -226,7 +226,7 @@ class RemoteLink(Link, Caller):
         self._waiting: deque[Hear | Callable[[], object]] = deque()
         self._marks: list[Callable[[], object]] = []  # the callbacks of `after_input` that wait for the other node
         self._owes_receipt = True
-        self._owes_verdict = self._pumping = self._ended = self._down = False
+        self._owes_verdict = self._running = self._ended = self._down = False
 
     @property
     def link(self) -> Link:
@@ -318,9 +318,9 @@ class RemoteLink(Link, Caller):
         return self
 
     def resume_input(self) -> None:
-        if self._pumping or self._retry is not None:
+        if self._running or self._retry is not None:
             return
-        self._pumping = True
+        self._running = True
         try:
             while (receiver := self._receiver) and receiver.takes_input:
                 if self._owes_receipt:
@@ -336,7 +336,7 @@ class RemoteLink(Link, Caller):
                     receiver.bucket.spend(monotonic(), 1, len(fields[-1]) if kind in ("str", "Packet") else 0)
                 receiver.handle(_EVENTS[kind](*fields))
         finally:
-            self._pumping = False
+            self._running = False
 
     def after_input(self, callback: Callable[[], object]) -> None:
         if self._ended or self._down:

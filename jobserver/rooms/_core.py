@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from jobserver.rooms import _calls, _data
 from jobserver.rooms import _records as records
 from jobserver.rooms._jobs import FAILED, Jobs, attempt
-from jobserver.rooms._options import empty_micros, member_limits
+from jobserver.rooms._options import empty_micros, help_text, member_limits
 from jobserver.rooms._records import INTERNAL_ERROR, ROOM_GONE, Data, LeaveReason
 from jobserver.rooms._session import LEAVING, MEMBER, REMOVED, RESERVED, Member, Session
 from jobserver.rooms._token_bucket import TokenBucket
@@ -205,8 +205,11 @@ class RoomCore:
         member.session.send(listing(f"{len(self.members)} in {self.jobs.room_name}", entries, len(self.members)))
 
     def _apply_help(self, record: records.Help, member: Member) -> None:
-        for line in f"{record.commands}\n{self.room.help}".splitlines():
+        own_help, error = attempt(help_text, self.room)
+        for line in f"{record.commands}\n{own_help or ''}".splitlines():
             member.session.send(f"* {line}")
+        if error is not None:
+            self.jobs.report(error)
 
     def _apply_echo(self, record: records.Echo, member: Member) -> None:
         self.output.append(records.Send(record.seat, Text(record.text), record.at_once))

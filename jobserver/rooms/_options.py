@@ -43,7 +43,7 @@ def check_room(room: Room, factory: object) -> None:
     if not isinstance(cls.empty_timeout, property):
         empty_micros(room)
     if not isinstance(cls.help, property):
-        checked_text("help", room.help)
+        help_text(room)
 
 
 def class_of(factory: object) -> type | None:
@@ -68,6 +68,10 @@ def member_limits(room: Room) -> tuple[float, float | None]:
     if timeout is not None and not 0 <= timeout <= MAX_RESUME_SECONDS:
         raise ValueError(f"resume_timeout must be from 0 to {MAX_RESUME_SECONDS} seconds, not {timeout:g}")
     return rate, timeout
+
+
+def help_text(room: Room) -> str:
+    return checked_text("help", room.help)
 
 
 def empty_micros(room: Room) -> float:

@@ -44,7 +44,7 @@ class LeaveReason(StrEnum):
 
 
 class Queueing(Enum):
-    """When a record that has been posted is run. Whichever it is, records run in the order of their posting."""
+    """When a record that has been posted is run. Except for `AFTER_OUTPUT`, none overtakes another."""
 
     NOW = auto()  # it starts a turn between flushes, which writes nothing
     AT_FLUSH = auto()

@@ -186,10 +186,10 @@ class SavedCore(RoomCore):
             if error is not None:
                 raise error
         self.note_visit()
-        ending = calls.run_method(self.jobs, method, args, partial(to_plain, cls, "the result"))
-        if record.request_id is not None and ending.code is None:
-            self.rows.append(result_row(self.jobs.full_name, record, ending.value, self.clock.date))
-        return ending
+        outcome = calls.run_method(self.jobs, method, args, partial(to_plain, cls, "the result"))
+        if record.request_id is not None and outcome.code is None:
+            self.rows.append(result_row(self.jobs.full_name, record, outcome.value, self.clock.date))
+        return outcome
 
     # Time
 

@@ -46,17 +46,17 @@ class Requests:
         digest = _digest("call", request.method, request.args)
         for _ in range(calls.ATTEMPTS):
             async with self._turns.setdefault((room, request.request_id), Semaphore(1)):
-                if (ending := await self._earlier(room, request.request_id, digest)) is not None:
-                    return ending
+                if (outcome := await self._earlier(room, request.request_id, digest)) is not None:
+                    return outcome
                 proxy = await calls.find(request, self._hub.find_room)
                 if isinstance(proxy, Problem):
                     return calls.refusal(proxy)
                 if is_here := room in self._hub.rooms and self._hub.rooms[room].proxy is proxy:
-                    ending = await calls.ask(proxy, request)
+                    outcome = await calls.ask(proxy, request)
             if not is_here:  # its node does all this itself, and may even hand the call back
-                ending = await calls.ask(proxy, request)
-            if ending is not None:
-                return ending
+                outcome = await calls.ask(proxy, request)
+            if outcome is not None:
+                return outcome
         return calls.refusal(UNREACHABLE)
 
     def checked_post(
@@ -85,9 +85,9 @@ class Requests:
         async with self._posting:
             if self._failed_posts != failed_before:
                 return calls.refusal(NO_STORE)
-            ending = await self._post_once(post, request_id)
-            self._failed_posts += ending.code == "unavailable"
-            return ending
+            outcome = await self._post_once(post, request_id)
+            self._failed_posts += outcome.code == "unavailable"
+            return outcome
 
     async def _post_once(self, post: Post, request_id: str | None) -> CallResult:
         room = post.room
@@ -97,8 +97,8 @@ class Requests:
         async with self._turns.setdefault((room, request_id), Semaphore(1)):
             for _ in range(calls.ATTEMPTS):
                 result = RequestResult(room, _encoded(request_id), digest, pack(None), self._now())
-                if ending := await self._earlier(room, request_id, digest) or await self._commit([post, result]):
-                    return ending
+                if outcome := await self._earlier(room, request_id, digest) or await self._commit([post, result]):
+                    return outcome
         return NOT_POSTED
 
     async def _earlier(self, room: str, request_id: str, digest: bytes) -> CallResult | None:

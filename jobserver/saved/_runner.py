@@ -235,9 +235,7 @@ class SavedRunner(RoomRunner):
         return not (self.core.ended or self._commits.lost)
 
     def _ring(self) -> None:
-        if (
-            self.clock.present() < self._schedule.flush_at - 1.5
-        ):  # its clock has stood still, so the alarm is spent early
+        if self.clock.present() < self._schedule.flush_at - 1.5:  # its clock has stood still, so this is early
             self._schedule.clear()
         super()._ring()
 

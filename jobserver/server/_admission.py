@@ -68,17 +68,17 @@ class Opening(Handler):
         self.close("shutdown")
 
     def close(self, cause: str) -> None:
-        self._end(cause)
+        self.begin_closing(cause)
         self.transport.close()
 
     def abort(self, cause: str) -> None:
         self.transport.abort(cause)
 
     def transport_closed(self, cause: str) -> None:
-        self._end(cause)
+        self.begin_closing(cause)
         del self._context.handlers[self.transport]
 
-    def _end(self, cause: str) -> None:
+    def begin_closing(self, cause: str) -> None:
         if not self._is_closed:
             self._is_closed = True
             self._permit.release()

@@ -31,7 +31,7 @@ def _nowhere(data: bytes) -> None:
 
 class Connection(Transport, asyncio.BaseProtocol):
     __slots__ = (
-        *("_cause", "_closing", "_context", "_discarded", "_input_ended", "_is_lost", "_on_open", "_replied"),
+        *("_closing", "_context", "_discarded", "_input_ended", "_is_lost", "_on_open", "_replied"),
         *("_send", "_socket", "_tls"),
     )
 
@@ -45,7 +45,7 @@ class Connection(Transport, asyncio.BaseProtocol):
         self._replied: int | None = None  # bytes since it fell behind
         self._discarded: int | None = None  # bytes since `discard_input`
         self._closing: tuple[Deadline, Job] | None = None
-        self._cause, self._input_ended, self._is_lost = "dropped", False, False
+        self._input_ended = self._is_lost = False
         context.limits.sockets += 1
 
     def when_open(self, callback: Callable[[], None]) -> None:
@@ -73,7 +73,7 @@ class Connection(Transport, asyncio.BaseProtocol):
         return self._send is not _nowhere and not self._tls
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.lose(self._cause)
+        self.lose("dropped")
 
     def pause_writing(self) -> None:
         self._replied = 0
@@ -158,9 +158,8 @@ class Connection(Transport, asyncio.BaseProtocol):
                 self._socket.write_eof()
 
     def abort(self, cause: str) -> None:
-        if self._send is not _nowhere:
-            self._cause = cause
         self._stop()
+        self.handler.begin_closing(cause)
         self.lose(cause) if self._socket is None else self._socket.abort()
 
     def lose(self, cause: str) -> None:

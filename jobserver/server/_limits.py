@@ -172,13 +172,13 @@ class AddressRateLimit:
         self, group: str | None, closed_at: float, bucket: TokenBucket, now: float, lines: int, size: int
     ) -> float:
         """Like `TokenBucket.spend`. Beyond what it had left at the close, the address is charged too."""
-        context = copy(bucket)
+        shared = copy(bucket)
         if (since_close := bucket.spend(closed_at, lines, size)) <= 0.0:
             self.leave(group, bucket, now)
             return 0.0
-        context.empty_at = self._empty_at.get(group, _UNUSED)
-        wait = context.spend(now, lines / CLOSED_SESSIONS_AT_ONCE, size / CLOSED_SESSIONS_AT_ONCE)
-        self._note(group, context.empty_at, now)
+        shared.empty_at = self._empty_at.get(group, _UNUSED)
+        wait = shared.spend(now, lines / CLOSED_SESSIONS_AT_ONCE, size / CLOSED_SESSIONS_AT_ONCE)
+        self._note(group, shared.empty_at, now)
         return max(wait, closed_at + since_close - now)
 
     def _note(self, group: str | None, empty_at: tuple[float, float], now: float) -> None:

@@ -103,12 +103,11 @@ class TransportLink(Reader, Handler):
         self.permit.release()
 
     def abort(self, cause: str) -> None:
-        self._begin_closing(cause)
         self._disconnect() if self._is_lost else self.transport.abort(cause)
 
     def transport_closed(self, cause: str) -> None:
         self._is_lost = True
-        self._begin_closing(cause)
+        self.begin_closing(cause)
         if not self.has_input:
             self._disconnect()
         elif not self.ended:  # else the receiver comes to the end by itself
@@ -119,10 +118,10 @@ class TransportLink(Reader, Handler):
         if not self.is_closing:
             if farewell := self.decoder.farewell(cause):
                 self.reply(farewell)
-            self._begin_closing(cause)
+            self.begin_closing(cause)
             self.transport.close()
 
-    def _begin_closing(self, cause: str) -> None:
+    def begin_closing(self, cause: str) -> None:
         if self.is_closing:
             return
         self.is_closing = True

@@ -37,7 +37,7 @@ class Transport(ABC):
 
     @abstractmethod
     def abort(self, cause: str) -> None:
-        """Close at once, and drop what is unsent."""
+        """Close at once, and drop what is unsent. The handler hears of it by `begin_closing`."""
 
 
 class Handler(ABC):
@@ -53,8 +53,12 @@ class Handler(ABC):
         """The peer sends no more, but may still read."""
 
     @abstractmethod
+    def begin_closing(self, cause: str) -> None:
+        """The connection is ending. Only the first cause is counted. It may be called from inside a `write`."""
+
+    @abstractmethod
     def transport_closed(self, cause: str) -> None:
-        """The last call. `cause` is what `abort` was given, or else "dropped"."""
+        """The last call. The cause is "dropped", unless the transport knows better."""
 
     @abstractmethod
     def shut_down(self, notice: str) -> None:

@@ -29,8 +29,8 @@ async def deliver(request: Request, find_room: Finder) -> CallResult:
         proxy = await find(request, find_room)
         if isinstance(proxy, Problem):
             return refusal(proxy)
-        if (ending := await ask(proxy, request)) is not None:
-            return ending
+        if (outcome := await ask(proxy, request)) is not None:
+            return outcome
     return refusal(UNREACHABLE)
 
 
@@ -57,10 +57,10 @@ async def wait_for(
     begin: Callable[[], Deferred[CallResult]], on_servers_thread: Callable[[Callable[[], None]], None]
 ) -> Any:
     """Make a request from any event loop, for its result. It goes on even if the caller is cancelled."""
-    ending: Future[CallResult] = Future()
-    ending.set_running_or_notify_cancel()
-    on_servers_thread(lambda: begin().then(ending.set_result))
-    return (await asyncio.wrap_future(ending)).result()
+    outcome: Future[CallResult] = Future()
+    outcome.set_running_or_notify_cancel()
+    on_servers_thread(lambda: begin().then(outcome.set_result))
+    return (await asyncio.wrap_future(outcome)).result()
 
 
 async def with_timeout(call: Awaitable[Any]) -> Any:

@@ -127,12 +127,12 @@ class Sim:
         if not self._hub.scheduler.idle:
             raise RuntimeError(complaint)
 
-    def _result_of(self, ending: CallResult) -> Any:
+    def _result_of(self, outcome: CallResult) -> Any:
         hub = self._hub
         try:
-            return ending.result()
+            return outcome.result()
         except CallError as error:
-            causes = (each for each in hub.errors if CallResult.of_failure(each) == ending or each in hub.load_errors)
+            causes = (each for each in hub.errors if CallResult.of_failure(each) == outcome or each in hub.load_errors)
             if cause := next(causes, None):
                 hub.errors.remove(cause)
             raise error from cause

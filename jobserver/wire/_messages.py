@@ -80,7 +80,8 @@ class FramedFormat(Format):
 class Decoder(ABC):
     """Turns bytes into events, one `next` at a time, so that input can wait as bytes.
 
-    No input makes it raise, and however the input is split the events are the same, `SKIPPED` aside.
+    No input makes it raise, and however the input is split the events are the same, `SKIPPED` aside. While
+    `data` is empty and it has not `ended`, it has no new event.
     """
 
     __slots__ = ("_at", "_max_line", "data", "ended", "format", "used")
@@ -106,7 +107,7 @@ class Decoder(ABC):
         self.data, self._at = b"", 0
 
     def opening(self) -> bytes:
-        """What to send first. Ask before anything is fed."""
+        """What to send first. Ask before the first `next`."""
         return b""
 
     def farewell(self, cause: str) -> bytes:

@@ -136,8 +136,7 @@ class WebDecoder(Decoder):
             if length > MAX_CONTROL:
                 raise ProtocolError("control frame too long")
         elif self._message is None or self._fragments >= MAX_FRAGMENTS or self._size + length > self._limit(opcode):
-            self._use(start)
-            return self._refuse(_parse(bytes([data[at], data[at + 1] & 0x80]) + bytes(_MASK_SIZE)), length)
+            return self._refuse(_parse(bytes([data[at], data[at + 1] & 0x80]) + bytes(_MASK_SIZE)), start, length)
         if start + length > len(data):
             return self._starved()
         self._use(start + length)
@@ -183,15 +182,18 @@ class WebDecoder(Decoder):
             return Problem("unknown_command", f"packet id {packet_id} is the server's; use 3 to 0xfeff")
         return Packet(packet_id, message[_ID_SIZE:])
 
-    def _refuse(self, header: Frame, length: int) -> Event:
+    def _refuse(self, header: Frame, start: int, length: int) -> Event:
         self._count(header, length)
         limit, is_news = self._limit(header.opcode), self._message is not None
         excess = f"{limit} bytes" if self._size > limit else f"{MAX_FRAGMENTS} fragments"
         self._message, self._to_skip = None, length
         if self._size > limit + MAX_SKIPPED or self._fragments > 2 * MAX_FRAGMENTS:
             self._fail(CloseCode.MESSAGE_TOO_BIG, f"that message is far over {excess}")
-        elif header.fin:
-            self._begin_anew()
+            self.used = 0  # the header is left for the next event, which ends the connection
+        else:
+            self._use(start)
+            if header.fin:
+                self._begin_anew()
         problem = Problem("line_too_long", f"that message is over {excess} and was dropped; split it")
         return problem if is_news else Signal.SKIPPED
 

@@ -69,6 +69,19 @@ async def test_a_client_that_stops_reading_is_cut_off(logs):
             assert (len(room.sessions), cut_off(logs)) == (1, {"deaf": "backlog"})
 
 
+async def test_a_client_that_is_cut_off_as_it_is_kicked_counts_as_cut_off(logs):
+    async with serving(Room, max_backlog=1000, metrics_port=0) as net:
+        await net.connect("ann")
+        room = net.server.rooms["r1"]
+        with await deaf_client(net):
+            deaf = room.sessions[1]
+            deaf.send("x" * 100_000)
+            await net.until_metric("jobserver_backlog_bytes", bool)
+            room.push(lambda: (deaf.send("x" * 2000), deaf.kick()))
+            await until(lambda: cut_off(logs))
+    assert cut_off(logs) == {"deaf": "backlog"}
+
+
 async def test_one_large_flush_is_no_backlog():
     async with serving(Room, max_backlog=1000, metrics_port=0) as net:
         ann = await net.connect("ann")

@@ -81,4 +81,6 @@ async def test_metrics_are_served_in_the_form_that_is_asked_for():
             assert (head.split()[1], body) == (b"200", b"")
         headers = "Accept: application/openmetrics-text; version=1.0.0\r\nAccept-Encoding: gzip"
         head, body = await asyncio.to_thread(ask, f"GET /metrics HTTP/1.0\r\n{headers}")
+        one = (await asyncio.to_thread(ask, "GET /metrics?name[]=jobserver_rooms HTTP/1.0"))[1]
+    assert [line for line in one.splitlines() if not line.startswith(b"#")] == [b"jobserver_rooms 1.0"]
     assert b"application/openmetrics-text" in head and b"jobserver_rooms 1.0" in gzip.decompress(body)

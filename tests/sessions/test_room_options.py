@@ -47,3 +47,12 @@ def test_a_dropped_player_keeps_a_seat_for_as_long_as_its_room_says(new_sim, roo
 def test_a_bad_option_is_refused_by_name(option, value):
     with Sim(type("Bad", (Room,), {option: value})) as sim, pytest.raises((TypeError, ValueError), match=option):
         sim.connect()
+
+
+def test_a_help_that_turns_out_to_be_no_text_is_an_error_and_no_player_reads_it():
+    with Sim(type("Bad", (Room,), {"help": property(lambda room: None)})) as sim:
+        ann = sim.connect()
+        ann.send("/help")
+        with pytest.raises(TypeError, match="help must be a str"):
+            sim.advance(1)
+        assert ann.read()[-1].endswith("/quit")

@@ -6,7 +6,7 @@ import pytest
 from websockets.asyncio.client import connect
 
 from jobserver import Room, Server
-from tests.framed import PacketClient, WebClient, upgrade_request
+from tests.framed import TEXT, PacketClient, WebClient, frame, upgrade_request
 from tests.internals import capture_writes, set_limits
 from tests.support import ServerProcess, both_loops, metric, serving, until, wait_until
 
@@ -190,3 +190,12 @@ def test_a_browsers_post_to_the_other_ports_reaches_no_room(server):
 def test_a_bad_setting_is_named(settings, complaint):
     with pytest.raises(ValueError, match=complaint):
         Server(**settings)
+
+
+async def test_a_header_that_claims_far_too_much_closes_the_connection_at_once():
+    async with serving(web_port=0) as net:
+        ann = await asyncio.to_thread(WebClient, net.server.web_port)
+        ann.socket.sendall(frame(TEXT, length=2**30))
+        await asyncio.to_thread(ann.rest)
+        ann.close()
+    assert (ann.close_code, ann.pings) == (1009, 0)

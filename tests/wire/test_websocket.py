@@ -1,4 +1,5 @@
 import json
+from copy import copy
 
 import pytest
 from hypothesis import given
@@ -21,6 +22,7 @@ def decode(*chunks):
                 events.append(f"!{event.code}" if isinstance(event, Problem) else event)
             if event is Signal.END or (isinstance(event, Problem) and event.fatal):
                 return [*events, int.from_bytes(decoder.farewell("quit")[2:4], "big")]
+            assert decoder.data or decoder.ended or copy(decoder).next() is None  # as a reader doesn't ask then
         assert decoder.waiting + len(decoder._message or b"") < 2**16 + 16
     pytest.fail("the decoder never ended")
 

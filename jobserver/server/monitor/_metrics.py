@@ -24,7 +24,7 @@ class Metrics(Collector):
     def __init__(self, context: ServerContext) -> None:
         self._context = context
         self.kinds = {kind: KindUsage(self._observe_flush) for kind in (*context.hub.kinds, names.LOBBY)}
-        self.registry = registry = CollectorRegistry()
+        self.registry = registry = CollectorRegistry(auto_describe=True)  # so that a scrape can ask by name
         registry.register(self)
         ProcessCollector(registry=registry)
         self._lateness, self._duration = (

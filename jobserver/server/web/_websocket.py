@@ -95,9 +95,9 @@ class WebOpening(Opening):
         self.transport.reply(response.serialize())
         self.close(cause)
 
-    def _end(self, cause: str) -> None:
+    def begin_closing(self, cause: str) -> None:
         self._cancel_deadline()
-        super()._end(cause)
+        super().begin_closing(cause)
 
     def _cancel_deadline(self) -> None:
         if self._deadline is not None:
