@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import Field, fields
 from functools import reduce
-from operator import or_
+from operator import attrgetter, or_
 from types import UnionType
 from typing import Any, NamedTuple, TypeAlias, get_args, get_origin
 
@@ -65,7 +65,7 @@ def _shapes(classes: dict[str, type[Any]]) -> dict[str, Shape]:
 _NOT_PLAIN = (records.Send, records.Broadcast, records.Push, records.Spawn, records.SpawnDone)
 PLAIN_INPUTS = {cls.tag: cls for cls in records.DEFINED if issubclass(cls, records.Input) and cls not in _NOT_PLAIN}
 _PLAIN_OUTPUTS = {cls.tag: cls for cls in records.DEFINED if issubclass(cls, records.GameOutput)}
-_FIELD_NAMES = {cls: [field.name for field in _recorded_fields(cls)] for cls in records.DEFINED}
+_TAG_AND_FIELDS = {cls: attrgetter("tag", *[field.name for field in _recorded_fields(cls)]) for cls in records.DEFINED}
 
 _MESSAGES: dict[str, Shape] = {
     "send": (int, str),  # seat, text
@@ -110,7 +110,7 @@ def class_name(cls: type) -> str:
 
 
 def plain_entry(record: records.Record) -> Entry:
-    return [record.tag, *[getattr(record, name) for name in _FIELD_NAMES[type(record)]]]
+    return list(_TAG_AND_FIELDS[type(record)](record)) if record.__match_args__ else [record.tag]
 
 
 def plain_record(entry: Entry) -> records.Input | None:

@@ -158,15 +158,15 @@ class Recorder(Observer):
         self._writer.add(self._file, turn, last=True)
         self._log("warning", "a recording has stopped", file=self._file.name, reason=tag, cause=cause)
 
-    # Records that are not plain. These raise `TypeError` for what can't be recorded.
+    # Entries. These raise `TypeError` for what can't be recorded.
 
     def _entry(self, record: records.Input) -> Entry | None:
         if self._own and self._own[0] is record:
             self._own.popleft()
             return ["own"]
+        if record.tag in PLAIN_INPUTS:
+            return plain_entry(record)
         match record:
-            case _ if record.tag in PLAIN_INPUTS:
-                return plain_entry(record)
             case records.Send() | records.Broadcast():
                 return message_entry(record)
             case records.Push(fn, args, result) if result is None or not result.cancelled():
