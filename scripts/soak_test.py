@@ -56,8 +56,8 @@ class Soak:
                 return f"/join arena:a{rng.randrange(5)}\nhit\npoison\nrage\npause\nresume\n/who\n/rooms\n".encode()
             case "deaf":
                 return join + rng.choice([b"/fill\n", (b"/ping " + b"x" * 4000 + b"\n") * 20])
-            case "flood":
-                return join + rng.choice([b"spam\n", b"\r\n", b"x", b"\xff\xfd\x06"]) * 100_000
+            case "flood":  # few lines, since all of them still run, at the room's rate, after the client has gone
+                return join + rng.choice([b"spam\n" * 40, b"\r\n" * 40, b"x" * 100_000, b"\xff\xfd\x06" * 100_000])
             case "noise":
                 return join + rng.randbytes(2000)
             case _:
