@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import os
 import random
 import socket
@@ -29,11 +30,14 @@ ALLOWED_BYTES = 1_000_000
 
 
 class Generous(Chat):
-    """Gives a client that doesn't read more than the kernel's buffers will hold."""
+    """Gives a client that doesn't read more than the kernel's buffers will hold, and collects on request."""
 
     def on_message(self, session: Session, text: str) -> None:
         if text == "/fill":
             session.send("x" * 6_000_000)
+        elif text == "/collect":
+            gc.collect()
+            session.send("collected")
         else:
             super().on_message(session, text)
 
@@ -98,6 +102,13 @@ class Soak:
         await asyncio.gather(*[keep_visiting() for _ in range(VISITORS_AT_ONCE)])
         return checked.result()
 
+    async def collect_garbage(self) -> None:
+        """A full collection comes by itself only after minutes. Until then, closed rooms would look like a leak."""
+        reader, writer = await asyncio.open_connection(HOST, self.server.port)
+        writer.write(b"/join soak\n/collect\n")
+        await asyncio.wait_for(reader.readuntil(b"collected"), 10)
+        writer.close()
+
     async def metrics(self) -> dict[str, float]:
         reader, writer = await asyncio.open_connection(HOST, self.metrics_port)
         writer.write(b"GET /metrics HTTP/1.0\r\n\r\n")
@@ -126,6 +137,7 @@ class Soak:
             if not report.ok:
                 raise click.ClickException(report.as_text())
             delivered += report.verdict.delivered
+            await self.collect_garbage()
             memory.append(self.server.memory())
             print(f"round {len(memory)}: p99 {report.percentile(0.99)} ms, {memory[-1] / 1e6:.1f} MB", flush=True)
         await self.check_all_is_let_go()
