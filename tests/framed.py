@@ -3,7 +3,7 @@
 import socket
 import struct
 
-from tests.support import PATIENCE
+from tests.support import TIMEOUT
 
 TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
 
@@ -26,7 +26,7 @@ class Framed:
     """A message is a line, or `(packet_id, payload)`. `count` is how many it has read since its token."""
 
     def __init__(self, port, *, first=b"", tls=None):
-        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE)
+        self.socket = socket.create_connection(("127.0.0.1", port), TIMEOUT)
         self.socket.sendall(first)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_hostname="127.0.0.1")

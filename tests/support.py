@@ -21,20 +21,20 @@ import pytest
 from jobserver import Server
 
 ROOT = Path(__file__).parent.parent
-PATIENCE = 20
+TIMEOUT = 20
 JOBSERVER = [sys.executable, "-m", "jobserver"]
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it asks Linux about its sockets")
 both_loops = pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 
 
 async def until(condition):
-    async with asyncio.timeout(PATIENCE):
+    async with asyncio.timeout(TIMEOUT):
         while not condition():
             await asyncio.sleep(0.005)
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
@@ -59,7 +59,7 @@ class Client:
         self.writer.write("".join(f"{line}\r\n" for line in lines).encode())
 
     async def raw_line(self):
-        return await asyncio.wait_for(self.reader.readline(), PATIENCE)
+        return await asyncio.wait_for(self.reader.readline(), TIMEOUT)
 
     async def line(self):
         line = await self.raw_line()
@@ -81,7 +81,7 @@ class Client:
         return lines
 
     async def rest(self):
-        return (await asyncio.wait_for(self.reader.read(), PATIENCE)).decode().splitlines()
+        return (await asyncio.wait_for(self.reader.read(), TIMEOUT)).decode().splitlines()
 
     def reset(self):
         self.writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -138,7 +138,7 @@ class Terminal:
         self.socket = socket.socket()
         if receive_buffer:
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
-        self.socket.settimeout(PATIENCE)
+        self.socket.settimeout(TIMEOUT)
         try:
             self.socket.connect(("127.0.0.1", port))
         except OSError:
@@ -239,7 +239,7 @@ def http_get(port, path, method="GET"):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", method=method)
-        with opener.open(request, timeout=PATIENCE) as response:
+        with opener.open(request, timeout=TIMEOUT) as response:
             return response.status, response.read().decode()
     except urllib.error.HTTPError as error:
         with error:

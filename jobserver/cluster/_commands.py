@@ -64,7 +64,7 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 _HEARTBEAT = f"""{_KEEP}
 local generation_key, quiet, last_id, node, inbox = unpack(KEYS)
-local lease, known, fresh, id_floor, badge = unpack(ARGV)
+local lease, known, fresh, id_floor, info = unpack(ARGV)
 local was_empty = redis.call('SET', generation_key, fresh, 'NX') and 1 or 0
 local generation = redis.call('GET', generation_key)
 local id = tonumber(redis.call('GET', last_id) or 0)
@@ -74,7 +74,7 @@ if known ~= '' and known ~= generation then
 end
 redis.call('SET', last_id, string.format('%d', id), 'KEEPTTL')
 local was_alive = redis.call('EXISTS', node)
-redis.call('SET', node, badge, 'PX', lease)
+redis.call('SET', node, info, 'PX', lease)
 keep(generation_key, 2 * lease) keep(last_id, 2 * lease) keep(inbox, lease)
 return {{generation, was_empty, was_alive, id, redis.call('EXISTS', quiet)}}
 """

@@ -36,7 +36,7 @@ from scripts.processes import HOST, Running, jobserver, running
 PAST, FUTURE = datetime(2020, 1, 1, tzinfo=UTC), datetime(2999, 1, 1, tzinfo=UTC)
 RELEASE = "cc4dbf8"  # 0.2.0
 PLAYERS = 20
-PATIENCE = 600
+TIMEOUT = 600
 
 Streams: TypeAlias = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -125,7 +125,7 @@ async def p99_of_players(port: int, meanwhile: Callable[[], Awaitable[object]]) 
     over = asyncio.Event()
     players = await asyncio.gather(*[join(port, f"player-{number}") for number in range(PLAYERS)])
     playing = asyncio.gather(*map(play, players))
-    await asyncio.wait_for(meanwhile(), PATIENCE)
+    await asyncio.wait_for(meanwhile(), TIMEOUT)
     over.set()
     await playing
     return sorted(round_trips)[len(round_trips) * 99 // 100] * 1e3

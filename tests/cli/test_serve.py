@@ -6,7 +6,7 @@ import sys
 import pexpect
 import pytest
 
-from tests.support import PATIENCE, ServerProcess, run
+from tests.support import TIMEOUT, ServerProcess, run
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_without_the_cluster_extra_the_flag_says_how_to_install_it():
 
 
 def test_on_a_terminal_the_log_is_for_people():
-    with pexpect.spawn(sys.executable, ["-m", "jobserver", "serve", "--port", "0"], timeout=PATIENCE) as process:
+    with pexpect.spawn(sys.executable, ["-m", "jobserver", "serve", "--port", "0"], timeout=TIMEOUT) as process:
         process.expect("Connect with")
         assert b"listening" in process.before and b'"event"' not in process.before
         process.sendintr()
@@ -86,7 +86,7 @@ def test_on_a_terminal_the_log_is_for_people():
 def test_real_telnet_types_korean_and_survives_ctrl_c():
     with ServerProcess() as server:
         bob = server.connect("bob")
-        with pexpect.spawn(f"telnet 127.0.0.1 {server.port}", encoding="utf-8", timeout=PATIENCE) as telnet:
+        with pexpect.spawn(f"telnet 127.0.0.1 {server.port}", encoding="utf-8", timeout=TIMEOUT) as telnet:
             telnet.expect("Welcome")
             telnet.sendline("/name ann")
             telnet.expect("You are now ann")

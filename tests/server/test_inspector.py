@@ -13,7 +13,7 @@ import pytest
 
 from jobserver import Room, SavedRoom, Server
 from tests.internals import charge_cpu, set_limits
-from tests.support import PATIENCE, http_get, serving
+from tests.support import TIMEOUT, http_get, serving
 
 
 async def look(net, **query):
@@ -112,7 +112,7 @@ async def test_a_room_shows_its_members_and_timers_and_no_state_arguments_or_cha
 class Stuck(Room):
     def look_at_itself(self, port):
         """It holds the loop until the inspector says so."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not (seen := json.loads(http_get(port, "/rooms.json?room=r1")[1]))["held"]:
             assert time.monotonic() < deadline
         return seen
@@ -148,7 +148,7 @@ async def test_no_share_is_over_the_whole():
 
 async def test_it_answers_only_at_localhost_or_an_address_and_only_with_its_flag():
     def status(server, path, *hosts):
-        with closing(HTTPConnection("127.0.0.1", server.metrics_port, PATIENCE)) as http:
+        with closing(HTTPConnection("127.0.0.1", server.metrics_port, TIMEOUT)) as http:
             http.putrequest("GET", path, skip_host=True)
             for host in hosts:
                 http.putheader("Host", host)

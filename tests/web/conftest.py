@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import PATIENCE, ServerProcess
+from tests.support import TIMEOUT, ServerProcess
 from tests.web.wifi import Wifi
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -14,7 +14,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not installed, and these tests need a real browser")
-    expect.set_options(timeout=PATIENCE * 1000)
+    expect.set_options(timeout=TIMEOUT * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=chromium,

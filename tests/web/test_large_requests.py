@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from tests.framed import WebClient
-from tests.support import PATIENCE, ServerProcess
+from tests.support import TIMEOUT, ServerProcess
 
 MIB = 1024 * 1024
 ALL_COOKIES = "; ".join(f"c{number:03}={'v' * 4092}" for number in range(180))  # as many as a browser keeps
@@ -26,7 +26,7 @@ def request(path, headers=""):
 
 
 def ask(port, data):
-    with socket.create_connection(("127.0.0.1", port), PATIENCE) as sock, sock.makefile("rb") as file:
+    with socket.create_connection(("127.0.0.1", port), TIMEOUT) as sock, sock.makefile("rb") as file:
         sock.sendall(data)
         head, _, body = file.read().partition(b"\r\n\r\n")
     return int(head.split()[1]), body

@@ -11,7 +11,7 @@ import pytest
 
 from jobserver.saved.store import Post, open_store
 from tests.stores import SQLiteFile, commit
-from tests.support import PATIENCE, ROOT, ServerProcess, wait_until
+from tests.support import ROOT, TIMEOUT, ServerProcess, wait_until
 
 
 def follow_the_manual(program, folder, postgres=None):
@@ -19,7 +19,7 @@ def follow_the_manual(program, folder, postgres=None):
     variables = dict(os.environ)
     if postgres:
         variables |= {"JOBSERVER_STORE": postgres.url, "PATH": f"{postgres.programs()}:{os.environ['PATH']}"}
-    subprocess.run(command, shell=True, check=True, cwd=folder, env=variables, capture_output=True, timeout=PATIENCE)
+    subprocess.run(command, shell=True, check=True, cwd=folder, env=variables, capture_output=True, timeout=TIMEOUT)
 
 
 @pytest.mark.skipif(not shutil.which("sqlite3"), reason="the sqlite3 program is not installed")

@@ -12,7 +12,7 @@ import pytest
 from jobserver.saved.store import Post, Request, StoreError, ThreadWorker, open_store
 from tests.bank import FLAGS
 from tests.stores import commit
-from tests.support import PATIENCE, ServerProcess, http_get, wait_until
+from tests.support import TIMEOUT, ServerProcess, http_get, wait_until
 
 OTHER_BACKENDS = (
     "SELECT pid FROM pg_stat_activity "
@@ -63,7 +63,7 @@ class Writer:
             self.worker.submit(Request(each))
 
     def results(self, count):
-        done = [self._results.get(timeout=PATIENCE) for _ in range(count)]
+        done = [self._results.get(timeout=TIMEOUT) for _ in range(count)]
         return {request.work.room: result for request, result in done}
 
     def close(self):

@@ -6,7 +6,7 @@ import pytest
 
 from jobserver.saved.store import Conflict, Post, Request, StoreError, ThreadWorker, open_store
 from tests.stores import commit
-from tests.support import PATIENCE, wait_until
+from tests.support import TIMEOUT, wait_until
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def work(store, *works):
     for request in requests:
         worker.submit(request)
     worker.start()
-    answers = dict(results.get(timeout=PATIENCE) for _ in requests)
+    answers = dict(results.get(timeout=TIMEOUT) for _ in requests)
     worker.close()
     wait_until(lambda: worker.closed)
     return [answers[request] for request in requests]
