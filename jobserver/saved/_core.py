@@ -354,7 +354,7 @@ class SavedCore(RoomCore):
 def _as_member(member: Member, absent_since: int | None) -> SavedMember:
     session = member.session
     data = travelling_copy(session.data)[0]
-    return SavedMember(member.seat, session.id, session.name, data, absent_since, member.session.user_id)
+    return SavedMember(member.seat, session.id, session.name, data, absent_since, session.user_id)
 
 
 def raise_error(task: Task[Any]) -> None:

@@ -13,7 +13,7 @@ from jobserver.server._limits import SERVER_FULL, Permit
 from jobserver.server._reader import Reader
 from jobserver.server._transport import Handler, Transport
 from jobserver.sessions import Receiver, Writer
-from jobserver.wire import Decoder, FramedFormat, Problem, Text
+from jobserver.wire import Decoder, FramedFormat, Problem
 
 
 class TransportLink(Reader, Handler):
@@ -71,7 +71,7 @@ class TransportLink(Reader, Handler):
 
     def inherit_place(self) -> None:
         if self.permit.on_standby and self._context.limits.is_full:  # the place that it has freed is on another node
-            self.reply(self.format.encode(Text(SERVER_FULL.line)))
+            self.reply_line(SERVER_FULL.line)
             self._hang_up(SERVER_FULL.code)
         else:
             self.permit.confirm()
@@ -79,7 +79,7 @@ class TransportLink(Reader, Handler):
     # The end
 
     def turn_away(self, cause: str, line: str) -> None:
-        self.reply(self.format.encode(Text(line)))
+        self.reply_line(line)
         self.close(cause)
 
     def shut_down(self, notice: str) -> None:
@@ -90,7 +90,7 @@ class TransportLink(Reader, Handler):
             return
         # Its session is on another node, and goes on.
         if not isinstance(self.format, FramedFormat):  # else the client might count it
-            self.reply(self.format.encode(Text(notice)))
+            self.reply_line(notice)
         self.cut("shutdown")
 
     def cut(self, cause: str) -> None:

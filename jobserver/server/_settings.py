@@ -23,8 +23,6 @@ from jobserver.wire import Decoder, LineDecoder, PacketDecoder, line_format
 KIB, MIB = 1024, 1024 * 1024
 LOOPS = ("uvloop", "asyncio")
 
-_SWITCHES = dict.fromkeys(["1", "true", "t", "yes", "y", "on"], True)
-
 
 class SettingError(ValueError):
     """Its text is "<name> <complaint>", so that the command line can put the flag in the name's place."""
@@ -175,6 +173,7 @@ def _checked(name: str, value: Any, kind: Any, low: float, high: float) -> Any:
     return value
 
 
+_SWITCHES = dict.fromkeys(["1", "true", "t", "yes", "y", "on"], True)
 _SWITCHES |= dict.fromkeys(["0", "false", "f", "no", "n", "off"], False)
 _READERS: dict[object, tuple[Callable[[str], object], str]] = {
     int: (int, "a whole number"),

@@ -278,7 +278,20 @@ class Hub(Environment):
         self.directory.offer_match(proxy.kind, _names.bare(proxy.name), taken)
 
     def spawn(self, runner: RoomRunner, record: records.Spawn) -> None:
-        _start_task(runner, record, self.tasks)
+        """Its task is in `tasks` until its room has heard of its end."""
+        awaitable = record.awaitable
+
+        def done(task: asyncio.Task[Any]) -> None:
+            if record.then is not None:
+                runner.post(records.SpawnDone(record, task))
+            elif not task.cancelled() and (error := task.exception()) is not None:
+                runner.jobs.report(error)
+            self.tasks.discard(task)
+
+        work = awaitable if asyncio.iscoroutine(awaitable) else _awaited(awaitable)
+        task = asyncio.create_task(work, context=record.context)
+        self.tasks.add(task)
+        task.add_done_callback(done)
 
     def report(self, error: BaseException, room: str, fn: object, session: Session | None, **names: Any) -> None:
         self.counters.job_errors += 1
@@ -316,23 +329,6 @@ def _check_date(room: OpenRoom) -> None:
 def _cause(error: BaseException) -> dict[str, Any]:
     # The type is the `reason`, so that a flood of one fault leaves the others in the log.
     return {"reason": type(error).__name__, "cause": f"{error}", "exc_info": error if error.__traceback__ else None}
-
-
-def _start_task(runner: RoomRunner, record: records.Spawn, tasks: set[asyncio.Task[Any]]) -> None:
-    """It is in `tasks` until its room has heard of its end."""
-    awaitable = record.awaitable
-
-    def done(task: asyncio.Task[Any]) -> None:
-        if record.then is not None:
-            runner.post(records.SpawnDone(record, task))
-        elif not task.cancelled() and (error := task.exception()) is not None:
-            runner.jobs.report(error)
-        tasks.discard(task)
-
-    work = awaitable if asyncio.iscoroutine(awaitable) else _awaited(awaitable)
-    task = asyncio.create_task(work, context=record.context)
-    tasks.add(task)
-    task.add_done_callback(done)
 
 
 def _resolve(outcome: records.Outcome) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Protocol
 
 from jobserver.rooms import TokenBucket
-from jobserver.wire import CUT_SHORT, Format, Heard, Message, Problem, Signal, line_format
+from jobserver.wire import CUT_SHORT, Format, Heard, Message, Problem, Signal, Text, line_format
 
 if TYPE_CHECKING:
     from jobserver.sessions._replay_buffer import ReplayBuffer
@@ -81,6 +81,9 @@ class Link:
 
     def reply(self, data: bytes) -> None:
         """Send something between flushes."""
+
+    def reply_line(self, text: str) -> None:
+        self.reply(self.format.encode(Text(text)))
 
     def use_format(self, format: Format) -> None: ...
 

@@ -90,7 +90,7 @@ class ResumableStream(Link, LocalHolder):
         self._token = hub.directory.token_prefix + secrets.token_urlsafe(24)
         hub.directory.tokens[self._token] = self
         hub.directory.token_formats[self.format] += 1
-        link.reply(self.format.encode(Text(f"* Resume {self._token}")))
+        link.reply_line(f"* Resume {self._token}")
         link.serve(self)
 
     # As a holder
@@ -147,7 +147,7 @@ class ResumableStream(Link, LocalHolder):
         if type(event) is not str and (drop := as_drop(event)):
             cause, farewell = drop
             if farewell:
-                self.reply(self.format.encode(Text(farewell)))
+                self.reply_line(farewell)
             self.link.cut(cause)
         elif event is not Signal.SKIPPED:
             self._received += 1

@@ -136,7 +136,7 @@ class WebDecoder(Decoder):
             if length > MAX_CONTROL:
                 raise ProtocolError("control frame too long")
         elif self._message is None or self._fragments >= MAX_FRAGMENTS or self._size + length > self._limit(opcode):
-            return self._refuse(_parse(bytes([data[at], data[at + 1] & 0x80]) + bytes(_MASK_SIZE)), start, length)
+            return self._refuse(_parse(bytes([data[at], data[at + 1] & _MASKED]) + bytes(_MASK_SIZE)), start, length)
         if start + length > len(data):
             return self._starved()
         self._use(start + length)
