@@ -1,11 +1,14 @@
 FROM python:3.13-slim AS build
+# For the timer. The compiler stays in this stage.
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev
 WORKDIR /source
-COPY pyproject.toml README.md ./
+COPY pyproject.toml setup.py README.md ./
 COPY docs/LICENSE docs/
 COPY scripts/constraints.txt scripts/
 COPY jobserver jobserver
 RUN python -m venv /opt/jobserver \
-    && /opt/jobserver/bin/pip install --no-cache-dir --constraint scripts/constraints.txt ".[cluster,postgres]"
+    && /opt/jobserver/bin/pip install --no-cache-dir --constraint scripts/constraints.txt ".[cluster,postgres]" \
+    && /opt/jobserver/bin/python -I -c "import jobserver.timer as t; assert t.COMPILED"
 
 FROM python:3.13-slim
 COPY --from=build /opt/jobserver /opt/jobserver

@@ -266,7 +266,7 @@ def behind_with_other_nodes(monkeypatch):
 
 
 def timer_task():
-    return JobTimer.instance()._flush_task
+    return JobTimer.instance()._flusher.task
 
 
 def redis_commands_source():

@@ -12,12 +12,12 @@ from tests.support import flags_and_defaults
 SURFACE = {
     jobserver.Timer: "after(delay, fn=None, *args, key=None); at(when, fn=None, *args, key=None); cancel(key); "
     "child(name=None); clear(); close(); cron(spec, fn, *args, tz, key=None); "
-    "every(interval, fn, *args, first=None, times=None, condition=None, missed='skip', key=None); jobs(); name; now; "
-    "pause(); paused; pending; push(fn, *args, after=0.0); remaining(key); resume(); scale; "
+    "every(interval, fn, *args, first=None, times=None, condition=None, missed='skip', key=None); job(key); jobs(); "
+    "name; now; pause(); paused; pending; push(fn, *args, after=0.0); remaining(key); resume(); scale; "
     "script(generator, *, key=None); sleep(delay); stats(); utcnow; wakes",
-    jobserver.JobTimer: "__init__(on_error=None); after(delay, fn=None, *args, key=None); close(); flush(); instance()",
+    jobserver.JobTimer: "__init__(on_error=None); close(); flush(); instance()",
     jobserver.ManualTimer: "__init__(on_error=None, *, start=None); advance(seconds); flush(); jump(seconds)",
-    jobserver.Job: "active; args; cancel(); fn; key; remaining; reschedule(delay); timer",
+    jobserver.Job: "active; args; cancel(); duration; fn; key; remaining; reschedule(delay); timer",
     jobserver.FrameLoop: "__init__(timer, fps=30, update=None, render=None); after_frames(n, fn, *args); fps; "
     "frame_time; lag; measured_fps; stats(); stop()",
     jobserver.Room: "__init__(name); broadcast(text, *, sender=None, skip=None); broadcast_packet(packet_id, payload); "

@@ -188,8 +188,7 @@ class Transactions(Jobs):
         is_backlog = self._core.is_catching_up or self._jobs_this_turn >= UNSHARED_TIMER_JOBS
         shared = is_saved and is_backlog and self.may_share
         if not (shared or self.settle()):
-            clock.file_again(job)
-            return
+            return  # the room was rewound, and the job is still pending
 
         def run() -> BaseException | None:
             errors.extend(clock.run(job))

@@ -26,7 +26,7 @@ from jobserver.server._settings import SettingError, Settings, load_settings, se
 from jobserver.server._shutdown import report_skipped, shut_down
 from jobserver.server._sockets import listen, tls_context
 from jobserver.sessions import Directory, Hub, OpenRooms, QuietLobby, calls, checked_kinds, saved_kinds
-from jobserver.timer import JobTimer
+from jobserver.timer import COMPILED, JobTimer
 
 if TYPE_CHECKING:
     from jobserver.cluster import ClusterDirectory
@@ -211,7 +211,8 @@ class Server:
             ports |= dict.fromkeys(web, _web_port(context, parts))
         for sock, port in ports.items():
             parts.push_async_callback(Listener(context, sock, tls, port).close)
-        _log.log("info", "listening", host=settings.host, **self._ports, tls=bool(tls), loop=running)
+        timer = "compiled" if COMPILED else "uncompiled"
+        _log.log("info", "listening", host=settings.host, **self._ports, tls=bool(tls), loop=running, timer=timer)
 
     def _listen(self, parts: AsyncExitStack, name: str, host: str, reuse_port: bool = False) -> list[socket.socket]:
         port = getattr(self._settings, name)

@@ -1,17 +1,16 @@
-"""The queue of a tree's `at` and `cron` jobs, by date.
+"""The dates that a tree's `at` and `cron` jobs wait for.
 
-It is apart from the timers' queues, so that a new scale, or a step of the system clock, moves one `Wake` and no job.
-When a job's moment comes, it goes to its timer's queue, where a pause can hold it.
+They are apart from the timers' queues, so that a new scale, or a step of the system clock, moves one entry and no job.
+When its date comes, a job falls due in its timer's queue, where a pause can hold it.
 """
 
 from __future__ import annotations
 
 from datetime import UTC, datetime, timedelta
-from heapq import heappop
 from typing import Any
 
-from jobserver.timer._branch import Wake
-from jobserver.timer._queue import CONTENT, TICK, BaseQueue, Queue, next_order
+from jobserver.timer.core._heap import Entry, Heap
+from jobserver.timer.core._queue import BaseQueue
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -25,34 +24,44 @@ def from_utc(utc: int) -> datetime:
     return EPOCH + utc * MICROSECOND
 
 
-class Calendar(Queue):
+class Appointment(Entry):
+    """A job's entry in the calendar."""
+
+    __slots__ = ("job",)
+    job: Any
+
+
+class Calendar(Entry):
+    """It waits in the base queue, for its first date."""
+
     def __init__(self, base: BaseQueue) -> None:
-        super().__init__(base)
-        self._wake = Wake(self._release_first)
+        super().__init__()
+        self._base, self._heap = base, Heap()
 
-    def file(self, job: Any) -> None:
-        job._entry = entry = [job._when, job._order, job, self, job._when]
-        self.live += 1
-        self.push(entry)
+    def add(self, job: Any) -> Appointment:
+        appointment = Appointment()
+        appointment.job = job
+        if self._heap.put(appointment, job._when, job._order):
+            self.refile()
+        return appointment
 
-    def arm(self) -> None:
-        first = self.first() if self.live else None
-        self.unarmed = first is None
-        if first is None:
-            self._wake.unset()
+    def remove(self, appointment: Appointment) -> None:
+        if self._heap.remove(appointment):
+            self.refile()
+
+    def first_job(self) -> Any:
+        first = self._heap.first()
+        return first and first.job
+
+    def refile(self) -> None:
+        """Its first date has changed, or the date has stepped."""
+        if (job := self.first_job()) is None:
+            self._base.remove_entry(self)
         else:
-            self._wake.set(self.base, self.base.time_to_check(first[TICK]))
+            self._base.put_entry(self, self._base.time_to_check(job._when), -1)  # first in a tie
 
-    def _release_first(self) -> None:
-        first = self.first()
-        if first is not None and first[TICK] <= self.base.utc() and (job := heappop(self.heap)[CONTENT]):
-            if self.base.on_change is not None:
-                self.base.on_change()
-            self.live -= 1
-            queue = job._timer._queue
-            gain, offset = queue.line()
-            job._due = min(self.base.time_of(job._when), self.base.now()) * gain + offset
-            if not gain:  # a pause makes all its dates due together, and they must stay in order
-                job._order = next_order()
-            queue.file_promptly(job)
-        self.arm()
+    def _run(self) -> None:
+        if (job := self.first_job())._when <= self._base.utc():
+            job._fall_due()
+        else:
+            self.refile()

@@ -6,24 +6,17 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from operator import attrgetter
 from threading import get_ident
-from typing import Protocol
 
 from jobserver.timer._calendar import Calendar, to_utc
-from jobserver.timer._driver import Driver, Run
-from jobserver.timer._queue import BaseQueue, whole
+from jobserver.timer._manual import run_job
 from jobserver.timer._script import Script
-from jobserver.timer._stepped import SteppedQueue
 from jobserver.timer._timer import Timer
+from jobserver.timer.core._driver import Driver, Run
+from jobserver.timer.core._heap import whole
+from jobserver.timer.core._queue import Queue
+from jobserver.timer.core._stepped import TrailingQueue
 
 SMALLEST_STEP = 1000  # microseconds; a smaller step of the system clock is not followed
-
-
-class Source(Protocol):
-    """The time that a clock trails."""
-
-    base: BaseQueue
-
-    def now(self) -> float: ...
 
 
 class SteppedClock:
@@ -43,13 +36,13 @@ class SteppedClock:
         on_long_job: Callable[[object, float], object],
     ) -> None:
         self.running = False
-        self._queue = queue = _TrailingQueue(self, to_utc(start or datetime.now(UTC)), on_sooner)
+        self._queue = queue = TrailingQueue(to_utc(start or datetime.now(UTC)), on_sooner, run_job)
         self._driver = _TrailingDriver(self._report)
         self._on_error = on_error
         queue.on_long_job = on_long_job
-        queue.on_change = self._on_change = on_change
+        queue.on_change = self._on_change = lambda job_or_timer: on_change()
         self._calendar = Calendar(queue)
-        self.timer = Timer(self._driver, queue, self._calendar)
+        self.timer = Timer(self._driver, Queue(queue), self._calendar)
 
         # The rest of the interface. Bound here, as a room makes these calls for every line.
         self.now = queue.now
@@ -64,12 +57,12 @@ class SteppedClock:
     def follow(self, source: Timer) -> float:
         """Start, and from now on belong to this thread. Returns the source's time."""
         self._driver.source, self._driver.thread = source, get_ident()
-        self._trail(source._queue)
+        self._trail(source)
         self._driver.collect()
         return self._queue.began
 
-    def _trail(self, source: Source) -> None:
-        self._queue.source, self._queue.began = source, source.now()
+    def _trail(self, source: Timer) -> None:
+        self._queue.source, self._queue.began = source._queue.now, source._queue.now()
         self.wake()
         if (start := self.date_step(self.present())) is not None:
             self.set_date(start)
@@ -79,10 +72,12 @@ class SteppedClock:
         self._on_error(error, run.fn, run.names())
 
     def wake(self) -> None:
-        self.running, self._queue.on_change = True, None
+        self.running = self._queue.running = True
+        self._queue.on_change = None
 
     def rest(self) -> None:
-        self.running, self._queue.on_change = False, self._on_change
+        self.running = self._queue.running = False
+        self._queue.on_change = self._on_change
 
     @property
     def time(self) -> float:
@@ -110,9 +105,9 @@ class SteppedClock:
 
     def date_step(self, present: float) -> int | None:
         """If the source's date has stepped, what to give to `set_date`. `present` is a recent reading."""
-        assert self._queue.source is not None
+        assert self._driver.source is not None
         # Between two readings of the time, so that being held up here doesn't look like a step.
-        utc, start = self._queue.source.base.utc(), self._queue.start
+        utc, start = self._driver.source._queue.base.utc(), self._queue.start
         if abs(utc - present - start) < SMALLEST_STEP:
             return None
         after = self.present()
@@ -120,7 +115,7 @@ class SteppedClock:
 
     def set_date(self, start: int) -> None:
         self._queue.start = start
-        self._calendar.arm()
+        self._calendar.refile()
 
     def end_scripts(self) -> None:
         """For a clock that will run no more: close the scripts' generators, and leave every job to be looked at."""
@@ -128,20 +123,6 @@ class SteppedClock:
         for script in sorted(scripts, key=attrgetter("_order")):
             if script.active:
                 script._close(script.fn, script._timer)
-
-
-class _TrailingQueue(SteppedQueue):
-    def __init__(self, clock: SteppedClock, start: int, on_sooner: Callable[[], object]) -> None:
-        super().__init__(start, on_sooner)
-        self._clock = clock
-        self.source: Source | None = None
-        self.began = 0.0
-
-    def now(self) -> float:
-        return self.time if self._clock.running else self.present()
-
-    def present(self) -> float:
-        return self.time if self.source is None else self.source.now() - self.began
 
 
 class _TrailingDriver(Driver):

@@ -13,6 +13,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
 
+from jobserver.timer._cron_spec import NICKNAMES, fields_of
+
 SECOND = timedelta(seconds=1)
 
 
@@ -63,13 +65,13 @@ def checked_schedule(spec: object, tz: object, now: datetime) -> tuple[Schedule,
     """The schedule and its first run."""
     if not isinstance(spec, str):
         raise TypeError(f"spec must be a str, as in '0 5 * * *', not {type(spec).__name__}")
-    schedule = Schedule(tuple(spec.upper().split()), _checked_zone(tz))
+    schedule = Schedule(fields_of(spec), _checked_zone(tz))
     try:
-        CronSim(spec, now)
+        CronSim(" ".join(schedule.fields), now)
     except CronSimError as error:
         raise ValueError(
             f"spec {spec!r} is not valid ({str(error).lower()}); "
-            "give minute, hour, day, month and weekday, as in '0 5 * * *'"
+            f"give minute, hour, day, month and weekday, as in '0 5 * * *', or one of {', '.join(NICKNAMES)}"
         ) from None
     if (first := schedule.after(now)) is None:
         raise ValueError(f"spec {spec!r} never matches a date")

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from math import floor, inf
 from typing import Any
 
-from jobserver.timer import _checks
-from jobserver.timer._checks import Seconds
-from jobserver.timer._job import Job, OwnedJob
-from jobserver.timer._queue import whole
 from jobserver.timer._timer import Timer
+from jobserver.timer.core import _checks, _job, _owner
+from jobserver.timer.core._checks import Seconds
+from jobserver.timer.core._heap import whole
+from jobserver.timer.core._job import Job
 
 MAX_FPS = 1 / _checks.MIN_INTERVAL
 MAX_SKIPPED_RENDERS = 5
@@ -42,7 +42,8 @@ class FrameLoop:
     ) -> None:
         if not isinstance(timer, Timer):
             raise TypeError(f"timer must be a Timer, not {type(timer).__name__}")
-        timer._check_usable()
+        _owner.check_usable(timer)
+        timer._check_unsaved()
         for name, fn in (("update", update), ("render", render)):
             if fn is not None:
                 _checks.function(name, fn)
@@ -54,7 +55,7 @@ class FrameLoop:
         self._recent: deque[float] = deque()  # when the last second's updates began
         self._waiting: dict[int, dict[_FrameCount, None]] = {}  # by the update they follow
         self._job = _Frame(self)
-        timer._start(self._job, update or render, (), None, self._period)
+        _job.start(timer, self._job, update or render, (), self._period)
         self._started = self._origin = self._job._due - self._period
 
     @property
@@ -68,7 +69,7 @@ class FrameLoop:
         self._fps = _checked_fps(fps)
         self._origin, self._frame = last_frame, 0
         if self._job.active:
-            self._job._move_to(last_frame + self._period)
+            self._job._wait_from(last_frame, last_frame + self._period)
 
     @property
     def frame_time(self) -> float:
@@ -90,12 +91,12 @@ class FrameLoop:
 
     def after_frames(self, n: int, fn: Callable[..., object], *args: Any) -> Job:
         """Call `fn(*args)` after the nth update from now. Dropped frames don't count."""
-        self._timer._check_usable()
+        _owner.check_usable(self._timer)
         _checks.count("n", n)
         _checks.function("fn", fn, self._timer._driver.runs_tasks)
         if not self._job.active:
             raise RuntimeError("this FrameLoop has stopped; make a new one")
-        return self._timer._start(_FrameCount(self, self._updates + n), fn, args, None, inf)
+        return _job.start(self._timer, _FrameCount(self, self._updates + n), fn, args, inf)
 
     def stats(self) -> FrameStats:
         return FrameStats(self._updates, self._renders, self._skipped, self._dropped)
@@ -129,8 +130,8 @@ class FrameLoop:
 
         # What follows this frame is filed first, so an update that raises loses none of it.
         for waiter in self._waiting.pop(self._updates, ()):
-            waiter._move_to(due)
-        job._move_to(self._origin + (self._frame + 1) * period)
+            _job.file_at(waiter, due)
+        job._wait_from(due, self._origin + (self._frame + 1) * period)
 
         if self._update is not None:
             job._call(self._update, (dropped + 1) / self._fps)
@@ -146,7 +147,7 @@ class FrameLoop:
             job._call(self._render)
 
 
-class _Frame(OwnedJob):
+class _Frame(Job):
     """The loop's place in the queue. Its function is the one that a log entry should name."""
 
     __slots__ = ("_frames",)
@@ -154,19 +155,23 @@ class _Frame(OwnedJob):
     def __init__(self, frames: FrameLoop) -> None:
         self._frames = frames
 
+    def _wait_from(self, began: float, due: float) -> None:
+        self._began = began
+        _job.file_at(self, due)
+
     def _run(self) -> None:
         self._frames._run_frame()
 
     def _call(self, fn: Callable[..., object], *args: Any) -> None:
         named, self._fn, self._args = self._fn, fn, args
         try:
-            super()._run()
+            _job.call(self)
         finally:
             if self.active:
                 self._fn, self._args = named, ()
 
 
-class _FrameCount(OwnedJob):
+class _FrameCount(Job):
     """Waits for an update, not for a time. Rescheduling makes it an ordinary job."""
 
     __slots__ = ("_frames", "_update")

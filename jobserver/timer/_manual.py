@@ -6,14 +6,21 @@ from datetime import UTC, datetime
 from math import inf
 from threading import get_ident
 
-from jobserver.timer import _checks
 from jobserver.timer._calendar import Calendar, to_utc
-from jobserver.timer._checks import Seconds
-from jobserver.timer._driver import Driver, Run
-from jobserver.timer._stepped import SteppedQueue
 from jobserver.timer._timer import ErrorHandler, Timer
+from jobserver.timer.core import _checks
+from jobserver.timer.core._checks import Seconds
+from jobserver.timer.core._driver import Driver, Run
+from jobserver.timer.core._job import Job
+from jobserver.timer.core._queue import Queue
+from jobserver.timer.core._stepped import SteppedQueue
 
 DEFAULT_START = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+def run_job(job: Job) -> None:
+    """Uncompiled, so that Ctrl+C and other threads get their turn even among endless jobs that are C functions."""
+    job._run()
 
 
 class ManualTimer(Timer):
@@ -32,17 +39,17 @@ class ManualTimer(Timer):
         if on_error is not None:
             _checks.function("on_error", on_error)
         start = DEFAULT_START if start is None else _checks.aware("start", start)
-        self._steps = SteppedQueue(to_utc(start), on_sooner=lambda: None)
+        self._steps = SteppedQueue(to_utc(start), on_first_changed=lambda: None, run_job=run_job)
         self._rounded_off = 0.0
-        super().__init__(Driver(handle), self._steps, Calendar(self._steps))
+        super().__init__(Driver(handle), Queue(self._steps), Calendar(self._steps))
 
     def flush(self) -> int:
         """Run what is due now, and count it."""
         self._check_outside_job("flush")
         self._take_over()
-        before = self._driver.fired
+        before = self._steps.fired
         self._steps.run_until(self._steps.time)
-        return self._driver.fired - before
+        return self._steps.fired - before
 
     def advance(self, seconds: Seconds) -> None:
         """Move time on, stopping at each due time to run its jobs."""

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from jobserver.timer._dated import Cron, Dated
 from jobserver.timer._frames import _Frame
-from jobserver.timer._job import Job
-from jobserver.timer._repeat import Repeat
 from jobserver.timer._script import Script
 from jobserver.timer._timer import Timer
+from jobserver.timer.core._job import Job
+from jobserver.timer.core._repeat import Repeat
 
 STEP = 500  # jobs or timers
 

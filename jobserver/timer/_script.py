@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
+from math import inf
 from typing import Any
 
-from jobserver.timer import _checks
-from jobserver.timer._driver import Run
-from jobserver.timer._job import OwnedJob
+from jobserver.timer.core import _checks
+from jobserver.timer.core._driver import Run
+from jobserver.timer.core._job import KeyedJob
 
 
-class Script(OwnedJob):
+class Script(KeyedJob):
     __slots__ = ()
 
     @property
@@ -40,7 +41,7 @@ class Script(OwnedJob):
                 return
             if not self.active:
                 generator.close()
-            elif self._entry is None:  # else it has rescheduled itself
+            elif self._began == inf:  # else it has rescheduled itself
                 self._move(wait)
 
         step.__wrapped__ = generator  # type: ignore[attr-defined]  # which is what logs name

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 
-from jobserver.timer._job import OwnedJob
+from jobserver.timer.core import _job
+from jobserver.timer.core._job import Job
 
 
-class Sleep(OwnedJob):
+class Sleep(Job):
     __slots__ = ("_over",)
 
     def __init__(self) -> None:
@@ -19,10 +20,10 @@ class Sleep(OwnedJob):
         return super().cancel()
 
     def _run(self) -> None:
-        self._idle()  # until the sleeper has woken, so that a `clear` in between still stops that
+        self._timer._queue.base.hold(self)  # until the sleeper has woken, so that a `clear` in between still stops that
         if not self._over.done():
             self._over.set_result(None)
-        super()._run()
+        _job.call(self)
 
     async def _wait_out(self) -> None:
         try:

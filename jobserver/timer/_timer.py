@@ -10,21 +10,22 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from math import inf
 from operator import attrgetter, methodcaller
-from threading import get_ident
 from typing import Any, TypeAlias, get_args
 from zoneinfo import ZoneInfo
 
-from jobserver.timer import _checks
 from jobserver.timer._calendar import from_utc, to_utc
-from jobserver.timer._checks import Seconds
 from jobserver.timer._cron import checked_schedule
 from jobserver.timer._dated import Cron, Dated
-from jobserver.timer._job import Job, OwnedJob, cooldown
 from jobserver.timer._node import Node
-from jobserver.timer._queue import next_order, whole
-from jobserver.timer._repeat import Missed, Repeat
 from jobserver.timer._script import Script
 from jobserver.timer._sleep import Sleep
+from jobserver.timer.core import _checks, _job, _owner
+from jobserver.timer.core._checks import Seconds
+from jobserver.timer.core._heap import whole
+from jobserver.timer.core._job import Job, cooldown
+from jobserver.timer.core._repeat import Missed, Repeat
+
+MISSED = get_args(Missed)
 
 ErrorHandler: TypeAlias = Callable[[BaseException, Job], object]
 
@@ -50,36 +51,7 @@ class Timer(Node):
     _paused = False
     _scale = 1.0
 
-    def after(
-        self, delay: Seconds, fn: Callable[..., object] | None = None, *args: Any, key: Hashable | None = None
-    ) -> Job:
-        """Call `fn(*args)` once, after `delay`. With no `fn` it is a cooldown: see `remaining`.
-
-        A job that already has this `key` is cancelled.
-        """
-        # Re-arming a key is what games do most. Its last job has passed most checks, so this is just `_start`.
-        old = self._keyed.get(key)
-        if (
-            type(old) is OwnedJob
-            and old._fn == fn
-            and (type(delay) is float or type(delay) is int)
-            and (wait := delay * 1e6) > 0.0
-            and get_ident() == self._driver.thread
-        ):
-            job = self._keyed[key] = OwnedJob()
-            job._timer = self
-            job._fn = fn
-            job._args = args
-            job._key = key
-            job._seat = 0
-            job._order = next_order()
-            self._queue.place(job, wait, old)
-            old._timer = old._args = old._fn = None
-            return job
-
-        self._check_usable()
-        wait = _checks.delay("delay", delay)
-        return self._start(OwnedJob(), self._checked(fn, args), args, key, wait)
+    after = _job.after  # the commonest call, so it is in the compiled core
 
     def every(
         self,
@@ -100,7 +72,7 @@ class Timer(Node):
 
         A repeat with the same `key` and interval keeps its beat, and takes the new function and options.
         """
-        self._check_usable()
+        _owner.check_usable(self)
         period = round(_checks.interval("interval", interval) * 1e6, 9)  # 0.07 s is 70 ms, exactly
         wait = period if first is None else _checks.delay("first", first)
         _checks.function("fn", fn, self._driver.runs_tasks)
@@ -108,7 +80,7 @@ class Timer(Node):
             _checks.count("times", times)
         if condition is not None:
             _checks.function("condition", condition)
-        if missed not in get_args(Missed):
+        if missed not in MISSED:
             raise ValueError(f"missed must be 'skip', 'burst' or 'delay', not {missed!r}")
 
         job = self._keyed.get(key)
@@ -116,17 +88,20 @@ class Timer(Node):
             job._configure(times, condition, missed)
             job._fn, job._args = fn, args
             return job
-        job = Repeat(period)
+        job = Repeat(key)
         job._configure(times, condition, missed)
-        return self._start(job, fn, args, key, wait)._begin()
+        job._interval, job._origin = period, _job.start(self, job, fn, args, wait)._due
+        return job
 
     def at(
         self, when: datetime, fn: Callable[..., object] | None = None, *args: Any, key: Hashable | None = None
     ) -> Job:
         """Like `after`, for when `utcnow` reaches `when`, an aware datetime, whatever the scale."""
-        self._check_usable()
+        _owner.check_usable(self)
         utc = to_utc(_checks.aware("when", when))
-        return self._start(Dated(utc), self._checked(fn, args), args, key, inf)._begin()
+        return _job.start(
+            self, Dated(key, utc, self._queue.base.utc()), _job.checked_function(self, fn, args), args, inf
+        )._begin()
 
     def cron(
         self,
@@ -141,7 +116,7 @@ class Timer(Node):
         What fell due in a pause or a stall runs once afterwards. A cron with the same `key`, spec and zone keeps its
         next run, and takes the new function.
         """
-        self._check_usable()
+        _owner.check_usable(self)
         now = self._queue.base.utc()
         schedule, first = checked_schedule(spec, tz, from_utc(now))
         _checks.function("fn", fn, self._driver.runs_tasks)
@@ -149,18 +124,19 @@ class Timer(Node):
         if isinstance(job, Cron) and job._schedule == schedule:
             job._fn, job._args = fn, args
             return job
-        return self._start(Cron(schedule, to_utc(first), now), fn, args, key, inf)._begin()
+        return _job.start(self, Cron(key, schedule, to_utc(first), now), fn, args, inf)._begin()
 
     def script(self, generator: Generator[Any, None, object], *, key: Hashable | None = None) -> Job:
         """Step a generator, waiting the seconds that it yields. Cancelling the job closes the generator."""
-        self._check_usable()
+        _owner.check_usable(self)
+        self._check_unsaved()
         if not inspect.isgenerator(generator):
             raise TypeError(
                 f"generator must be a generator, not {type(generator).__name__}; "
                 "call a plain def that yields seconds, as in timer.script(countdown())"
             )
-        job = Script()
-        return self._start(job, job._stepper(generator), (), key, 0.0)
+        job = Script(key)
+        return _job.start(self, job, job._stepper(generator), (), 0.0)
 
     async def sleep(self, delay: Seconds) -> None:
         """Wait `delay` of this timer's time, under a `JobTimer`. Raises `CancelledError` if it is cleared or closed."""
@@ -170,7 +146,7 @@ class Timer(Node):
         wait = _checks.delay("delay", delay)
         if self._closed:
             raise CancelledError
-        await self._start(Sleep(), cooldown, (), None, wait)._wait_out()
+        await _job.start(self, Sleep(), cooldown, (), wait)._wait_out()
 
     def push(self, fn: Callable[..., object], *args: Any, after: Seconds = 0.0) -> None:
         """Like `after`, from any thread. If the timer closes before the job arrives, the job is dropped."""
@@ -179,17 +155,22 @@ class Timer(Node):
         if self._driver.takes_push_directly():
             self.after(delay, fn, *args)
         else:
-            self._check_open()
+            _owner.check_open(self)
             self._driver.hand_over(lambda: self._closed or self.after(delay, fn, *args))
+
+    def job(self, key: Hashable) -> Job | None:
+        """The job with this key, if there is one."""
+        job: Job | None = self._keyed.get(key)
+        return job
 
     def cancel(self, key: Hashable) -> bool:
         """Cancel the job with this key. False if there is none."""
-        job: Job | None = self._keyed.get(key)
+        job = self.job(key)
         return job is not None and job.cancel()
 
     def remaining(self, key: Hashable) -> float:
         """Seconds until the job with this key runs. 0.0 if there is none."""
-        job: Job | None = self._keyed.get(key)
+        job = self.job(key)
         return 0.0 if job is None else job.remaining
 
     def jobs(self) -> list[Job]:
@@ -201,11 +182,11 @@ class Timer(Node):
 
         With a `name`, it is the same child each time, until that is closed.
         """
-        self._check_open()
+        _owner.check_open(self)
         if not (name is None or isinstance(name, str)):
             raise TypeError(f"name must be a str, not {type(name).__name__}")
         child: Timer | None = None if name is None else self._named_children.get(name)
-        return child or Timer(self._driver, self._queue, self._calendar)._attach(self, name)
+        return child or Timer(self._driver, self._queue, self._calendar, self)._attach(name)
 
     def pause(self) -> None:
         """Stop time here and below, until `resume`."""
@@ -219,13 +200,13 @@ class Timer(Node):
         """Cancel every job here and below. The timers stay usable."""
         self._check_owned("clear")
         self._driver.collect()
-        jobs = self._jobs_below()
+        jobs = sorted(self._jobs_below(), key=attrgetter("_order"))
         # Scripts go last: closing one runs its `finally`, which may raise or schedule.
         with ExitStack() as scripts:
-            for script in sorted((job for job in jobs if isinstance(job, Script)), key=attrgetter("_order")):
-                scripts.callback(script.cancel)
             for job in jobs:
-                if not isinstance(job, Script):
+                if isinstance(job, Script):
+                    scripts.callback(job.cancel)
+                else:
                     job.cancel()
 
     def close(self) -> None:
@@ -270,35 +251,21 @@ class Timer(Node):
     @property
     def pending(self) -> int:
         """Live jobs here and below."""
-        return sum(timer._own_count() for timer in self._family())
+        return sum(timer._pending for timer in self._family())
 
     def stats(self) -> TimerStats:
         family = self._family()
-        fired = self._driver.fired if self._parent is None else sum(timer._fired for timer in family)
+        fired = self._queue.base.fired if self._parent is None else sum(timer._fired for timer in family)
         return TimerStats(self.pending, fired, sum(timer._errors for timer in family))
 
     def _retime(self, paused: bool, scale: float) -> None:
         if (paused, scale) != (self._paused, self._scale):
             self._paused, self._scale = paused, scale
-            self._set_speed(0.0 if paused else scale)
+            self._note_change(self)
+            self._own_queue().set_speed(0.0 if paused else scale)
 
     def _jobs_below(self) -> list[Job]:
         return [job for timer in self._family() for job in timer._own_jobs()]
-
-    def _checked(self, fn: Callable[..., object] | None, args: tuple[Any, ...]) -> Callable[..., object] | None:
-        if fn is None and not args:
-            return cooldown
-        _checks.function("fn", fn, self._driver.runs_tasks)
-        return fn
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise RuntimeError("this timer is closed; to cancel a timer's jobs and go on using it, use clear()")
-
-    def _check_usable(self) -> None:
-        if self._closed or get_ident() != self._driver.thread:
-            self._driver.check_thread()
-            self._check_open()
 
     def _check_outside_job(self, call: str) -> None:
         if self._queue.base.flushing:
@@ -306,3 +273,6 @@ class Timer(Node):
 
     def _check_owned(self, action: str) -> None:
         """Refuses what would harm other users of a shared timer."""
+
+    def _check_unsaved(self) -> None:
+        """Refuses a job that can't be written down, if this timer is saved."""

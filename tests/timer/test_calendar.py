@@ -218,7 +218,7 @@ def test_a_cron_made_in_the_second_pass_of_an_hour_does_not_run_in_the_past():
         (lambda t: t.at(date(2030, 1, 1), print, key="k"), TypeError, "when"),
         (lambda t: t.at(START, None, "argument", key="k"), TypeError, "fn"),
         (lambda t: t.cron("0 25 * * *", print, tz="UTC", key="k"), ValueError, "spec.*bad hour"),
-        (lambda t: t.cron("@daily", print, tz="UTC", key="k"), ValueError, "spec.*number of fields"),
+        (lambda t: t.cron("daily", print, tz="UTC", key="k"), ValueError, "spec.*number of fields"),
         (lambda t: t.cron("", print, tz="UTC", key="k"), ValueError, "spec"),
         (lambda t: t.cron("0 0 30 2 *", print, tz="UTC", key="k"), ValueError, "spec.*day-of-month"),
         (lambda t: t.cron("0 0 */20 * 1#2", print, tz="UTC", key="k"), ValueError, "spec.*never matches"),
@@ -243,3 +243,64 @@ zoneinfo.reset_tzpath([])
 print(jobserver.ManualTimer().cron("0 10 * * *", print, tz="Asia/Seoul").remaining)
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "3600.0\n"
+
+
+def first_runs(spec):
+    runs = Runs()
+    runs.timer.cron(spec, runs, tz="Asia/Seoul")
+    while len(runs) < 12:
+        runs.timer.advance(runs.timer.jobs()[0].remaining)
+    return runs
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("@hourly", "0 * * * *"),
+        ("@daily", "0 0 * * *"),
+        (" @Midnight\n", "0 0 * * *"),
+        ("@weekly", "0 0 * * SUN"),
+        ("@monthly", "0 0 1 * *"),
+        ("@yearly", "0 0 1 JAN *"),
+        ("@ANNUALLY", "0 0 1 JAN *"),
+        ("0 0 9 ? * MON", "0 9 * * MON"),
+        ("0 9 15 * ?", "0 9 15 * *"),
+        ("0 9 * * SAT-SUN", "0 9 * * SAT,SUN"),
+        ("0 9 * * fri-mon,wed", "0 9 * * FRI,SAT,SUN,MON,WED"),
+        ("0 9 * * MON-SUN", "0 9 * * *"),
+        ("0 9 * * 7-2", "0 9 * * SUN,MON,TUE"),
+        ("0 9 * * 6-0", "0 9 * * SAT,SUN"),
+        ("0 22-2 * * *", "0 22,23,0,1,2 * * *"),
+        ("0 21-4/3 * * *", "0 21,0,3 * * *"),
+        ("58-1 9 * * *", "58,59,0,1 9 * * *"),
+        ("59-0 0 9 * * *", "59,0 0 9 * * *"),
+        ("0 9 30-1 * *", "0 9 30,31,1 * *"),
+        ("0 9 1 NOV-FEB *", "0 9 1 11,12,1,2 *"),
+        ("0, 30 9 * * MON , WED", "0,30 9 * * MON,WED"),
+        ("０　９　＊　＊　＊", "0 9 * * *"),
+    ],
+)
+def test_a_spec_may_be_written_as_people_write_it(written, meant):
+    assert first_runs(written) == first_runs(meant)
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ("@reboot", "one of @hourly"),
+        ("? 9 * * *", "bad minute"),
+        ("0 24-2 * * *", "bad hour"),
+        ("0 22-2/0 * * *", "bad hour"),
+        ("0 9 5-0 * *", "bad day-of-month"),
+        ("0 9 * FRI-MON *", "bad month"),
+        ("0 9 * * 8-1", "bad day-of-week"),
+        ("0 0 9 ? * MON 2030", "wrong number of fields"),
+    ],
+)
+def test_a_bad_spec_is_refused_with_the_cause(runs, spec, cause):
+    with pytest.raises(ValueError, match=cause):
+        runs.timer.cron(spec, runs, tz="UTC")
+
+
+def test_two_ways_to_write_a_spec_are_the_same_cron(runs):
+    assert runs.timer.cron("@daily", runs, tz="UTC", key="k") is runs.timer.cron("0 0 ? * *", runs, tz="UTC", key="k")

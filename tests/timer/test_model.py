@@ -20,7 +20,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from jobserver import JobTimer, ManualTimer
-from jobserver.timer import _branch, _node, _queue, _realtime, _slots
+from jobserver.timer import _move
+from jobserver.timer.core import _owner, _real
 
 index = st.integers(0, 7)
 delay = st.integers(0, 12).map(lambda quarters: Fraction(quarters, 4))
@@ -65,6 +66,7 @@ class Entry:
     interval: object = None
     left: int = 1
     real: object = None
+    began: Fraction = None  # None while its one run is under way
 
 
 class Timers(RuleBasedStateMachine):
@@ -103,6 +105,7 @@ class Timers(RuleBasedStateMachine):
         entry.left -= 1
         if entry.interval:
             entry.due, entry.order = entry.due + entry.interval, next(self.orders)
+        entry.began = entry.clock.now if entry.interval else None
         due = entry.due
         if entry.inside:
             inside = entry.inside
@@ -133,14 +136,15 @@ class Timers(RuleBasedStateMachine):
             entry = self.entries[number % len(self.entries)]
             entry.real.reschedule(self.seconds(arguments[0]))
             entry.due, entry.order = entry.clock.now + arguments[0], None
+            entry.began = entry.clock.now if entry.began is None else entry.began
 
     def schedule(self, clock, repeat, delay, key, inside, times=1):
         entry = Entry(clock, clock.now + delay, next(self.orders), key, inside, delay if repeat else None)
-        entry.left = times or inf
+        entry.left, entry.began = times or inf, clock.now
         for old in [other for other in self.entries if key and (other.clock, other.key) == (clock, key)]:
             self.entries.remove(old)
             if repeat and old.interval == delay:
-                entry.due, entry.order = old.due, old.order
+                entry.due, entry.order, entry.began = old.due, old.order, old.began
         self.entries.append(entry)
         if repeat:
             entry.real = clock.real.every(self.seconds(delay), self.ran, entry, times=times, key=key)
@@ -161,7 +165,9 @@ class Timers(RuleBasedStateMachine):
         for entry in self.entries:
             assert entry.real.active
             assert abs(entry.real.remaining / self.unit - (entry.due - entry.clock.now)) < 2e-6
+            assert abs(entry.real.duration / self.unit - (entry.due - entry.began)) < 2e-6
             if entry.key:
+                assert entry.clock.real.job(entry.key) is entry.real
                 assert entry.clock.real.remaining(entry.key) == entry.real.remaining
 
     @invariant()
@@ -177,20 +183,14 @@ class Timers(RuleBasedStateMachine):
             assert list(map(wait, jobs)) == sorted(map(wait, jobs))
 
 
-class FastPaths(Timers):
+class SmallLimits(Timers):
     """The top timer takes part, delays are floats, and what takes thousands of jobs happens with a few."""
 
     unit = 2**14  # so that every due time is exact, and on a whole millisecond
 
     def make_top(self):
         self.patches = ExitStack()
-        small = [
-            (_node, "SPLIT_AT", 2),
-            (_slots, "SPLIT_AT", 4),
-            (_slots, "TIDY_AT", 1),
-            (_slots.SlotQueue, "spare", 0),
-        ]
-        for where, name, value in [*small, (_queue, "SWEPT_PER_CALL", 1), (_branch, "MOVED_PER_TURN", 1)]:
+        for where, name, value in [(_owner, "SPLIT_AT", 2), (_move, "JOBS_PER_STEP", 1), (_real, "RECENT_SLOTS", 3)]:
             self.patches.enter_context(patch.object(where, name, value))
         self.root = self.make_root()
         return self.root
@@ -212,14 +212,13 @@ class FastPaths(Timers):
         self.patches.close()
 
 
-class RealClock(FastPaths):
+class RealClock(SmallLimits):
     def make_root(self):
         async def make():
             return JobTimer(on_error=lambda error, job: self.errors.append(error))
 
         self.monotonic, self.errors = Fraction(0), []
-        for module in (_realtime, _slots):
-            self.patches.enter_context(patch.object(module, "monotonic", lambda: self.seconds(self.monotonic)))
+        self.patches.enter_context(patch.object(_real, "monotonic", lambda: self.seconds(self.monotonic)))
         return self.patches.enter_context(asyncio.Runner()).run(make())
 
     def wall(self):
@@ -246,7 +245,7 @@ class RealClock(FastPaths):
         return ran
 
 
-TestTimers, TestFastPaths, TestRealClock = Timers.TestCase, FastPaths.TestCase, RealClock.TestCase
-TestTimers.settings = TestFastPaths.settings = TestRealClock.settings = settings(
+TestTimers, TestSmallLimits, TestRealClock = Timers.TestCase, SmallLimits.TestCase, RealClock.TestCase
+TestTimers.settings = TestSmallLimits.settings = TestRealClock.settings = settings(
     max_examples=150, stateful_step_count=60
 )

@@ -7,7 +7,7 @@ from jobserver.timer import _outline
 
 
 def test_a_large_tree_is_read_in_steps_while_it_changes():
-    top = ManualTimer()
+    top = ManualTimer().child()
     jobs = [top.after(5000 - number, key=number) for number in range(4 * _outline.STEP)]
     for number in range(10):
         top.child(f"c{number}")

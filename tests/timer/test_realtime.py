@@ -15,7 +15,7 @@ from datetime import timedelta
 import pytest
 
 from jobserver import JobTimer
-from jobserver.timer import _realtime
+from jobserver.timer import _flush_task, _realtime
 from tests.support import both_loops, until
 
 
@@ -71,7 +71,6 @@ async def test_repeats_are_never_early_and_keep_their_beat_through_a_stall():
 
 async def test_a_repeat_is_not_lost_when_its_neighbours_cancel_themselves():
     timer, ran = JobTimer(), []
-    timer._queue.spare = 0
     doomed = [timer.after(99, int) for _ in range(100)]
     timer.pause()  # so that both share their slots
     first = timer.every(0.01, lambda: [job.cancel() for job in (first, *doomed)])
@@ -80,7 +79,7 @@ async def test_a_repeat_is_not_lost_when_its_neighbours_cancel_themselves():
     await until(lambda: len(ran) > 2)
 
 
-async def test_the_short_cut_checks_what_the_long_way_does():
+async def test_delays_and_functions_are_checked():
     timer = JobTimer()
     timer.pause()
     timer.after(1, int)
@@ -105,14 +104,14 @@ async def test_a_postponed_job_waits_and_a_hastened_one_does_not():
 
 
 async def test_the_flush_task_sleeps_and_wakes_for_an_earlier_job(monkeypatch):
-    timer, flushes, ran = JobTimer(), [], []
-    flush = timer._flush
-    monkeypatch.setattr(timer, "_flush", lambda *args: (flushes.append(1), flush(*args)))
+    timer, wake_ups, ran = JobTimer(), [], []
+    end = _flush_task._end
+    monkeypatch.setattr(_flush_task, "_end", lambda sleep: (wake_ups.append(1), end(sleep)))
     timer.after(600, int)
     await asyncio.sleep(0.1)
-    assert len(flushes) == 1
+    assert wake_ups == []
     timer.after(0.001, ran.append, 1)
-    await until(lambda: ran)
+    await until(lambda: ran and wake_ups)
 
 
 @pytest.mark.parametrize("work", ["many", "many in a child", "chain"])
@@ -337,3 +336,46 @@ def test_the_timer_follows_its_loop_to_another_thread(loop):
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+async def test_jobs_run_in_the_flush_task_even_after_one_has_cancelled_it():
+    timer, tasks = JobTimer(), []
+
+    def job():
+        tasks.append(asyncio.current_task())
+        assert "flush_task" in tasks[-1].get_stack()[-1].f_code.co_filename
+        tasks[-1].cancel()
+
+    timer.every(0.001, job, times=2)
+    await until(lambda: len(tasks) == 2)
+    assert ([task.get_name() for task in set(tasks)], timer.stats().errors) == (["JobTimer"] * 2, 0)
+
+
+@both_loops
+def test_jobs_go_on_when_a_loop_that_one_has_stopped_is_run_again(loop):
+    async def start():
+        JobTimer.instance().after(0, sys.exit)
+        JobTimer.instance().after(0.01, done.set_result, "ran")
+
+    loop = __import__(loop).new_event_loop()
+    done = loop.create_future()
+    try:
+        with pytest.raises(SystemExit):
+            loop.run_until_complete(start())
+            loop.run_until_complete(done)
+        assert loop.run_until_complete(done) == "ran"
+    finally:
+        loop.close()
+
+
+async def test_jobs_of_one_millisecond_keep_their_order_whenever_they_were_scheduled(monkeypatch):
+    now, ran = 0.0, []
+    monkeypatch.setattr("jobserver.timer.core._real.monotonic", lambda: now)
+    timer = JobTimer()
+    idle = timer.after(1, int)
+    for now in (0.0, 0.5, 10.0, 50.0, 58.0, 59.0, 59.5, 59.9):
+        timer.after(60.0005 - now, ran.append, now)
+        idle.reschedule(60.0005 - now)
+        timer.flush()
+    now = 60.001
+    assert (timer.flush(), len(ran), ran) == (9, 8, sorted(ran))

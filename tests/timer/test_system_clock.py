@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from jobserver import JobTimer
-from jobserver.timer import _realtime, _slots
+from jobserver.timer.core import _real
 from tests.support import until
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -20,8 +20,7 @@ class Machine:
     def __init__(self, monkeypatch):
         self.monotonic, self.date, self.runs = 0.0, NOON.timestamp(), []
         monkeypatch.setattr(time, "time", lambda: self.date)
-        for module in (_realtime, _slots):
-            monkeypatch.setattr(module, "monotonic", lambda: self.monotonic)
+        monkeypatch.setattr(_real, "monotonic", lambda: self.monotonic)
         self.timer = JobTimer()
 
     def note(self):

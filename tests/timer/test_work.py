@@ -8,9 +8,11 @@ import tracemalloc
 import pytest
 
 from jobserver import JobTimer, ManualTimer
-from jobserver.timer import _node, _slots
+from jobserver.timer.core import COMPILED, _owner
 
 JOBS = 10_000
+
+counts_lines = pytest.mark.skipif(COMPILED, reason="compiled lines can't be counted: set JOBSERVER_NO_EXTENSIONS=1")
 
 
 class LineCount:
@@ -46,10 +48,10 @@ async def timer(request):
     return timer
 
 
+@counts_lines
 @pytest.mark.parametrize("spread", [0, 3600])
 async def test_no_call_does_a_whole_sweep(timer, spread, monkeypatch):
-    for module, name in ((_slots, "MAX_JOBS_IN_SLOT"), (_slots, "SPLIT_AT"), (_node, "SPLIT_AT")):
-        monkeypatch.setattr(module, name, 100)
+    monkeypatch.setattr(_owner, "SPLIT_AT", 100)
     count, rng = LineCount(), random.Random(1)
     jobs = [count(timer.after, 600 + rng.random() * spread, int, key=n % 2 * n or None) for n in range(JOBS)]
     for job in jobs[::2]:
@@ -61,7 +63,7 @@ async def test_no_call_does_a_whole_sweep(timer, spread, monkeypatch):
 
 
 def test_no_call_moves_a_whole_table_of_keys(monkeypatch):
-    monkeypatch.setattr(_node, "SPLIT_AT", 100)
+    monkeypatch.setattr(_owner, "SPLIT_AT", 100)
     timer, most = ManualTimer(), 0
     tracemalloc.start()
     try:
@@ -89,6 +91,7 @@ async def test_cancelled_jobs_give_their_memory_back_on_the_real_clock():
         tracemalloc.stop()
 
 
+@counts_lines
 def test_a_call_and_a_run_cost_the_same_at_any_depth():
     def lines(depth):
         timer = root = ManualTimer()
@@ -101,6 +104,7 @@ def test_a_call_and_a_run_cost_the_same_at_any_depth():
     assert lines(1) == lines(50)
 
 
+@counts_lines
 def test_a_second_pause_costs_the_same_for_any_number_of_children():
     def lines(children):
         match = (root := ManualTimer()).child()

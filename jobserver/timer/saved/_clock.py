@@ -6,13 +6,13 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from jobserver.timer._clock import Source, SteppedClock
+from jobserver.timer._clock import SteppedClock
 from jobserver.timer._dated import Dated
-from jobserver.timer._driver import Run
-from jobserver.timer._job import Job, OwnedJob, cooldown
-from jobserver.timer._queue import QUEUE, TICK, whole
-from jobserver.timer._repeat import Repeat
 from jobserver.timer._timer import Timer
+from jobserver.timer.core._driver import Run
+from jobserver.timer.core._heap import whole
+from jobserver.timer.core._job import Job, cooldown
+from jobserver.timer.core._repeat import Repeat
 from jobserver.timer.saved import _image
 from jobserver.timer.saved._image import Image, TimerSnapshot
 from jobserver.timer.saved._timer import Failure, Owner, SavedTimer
@@ -29,7 +29,7 @@ class SteadyTime:
 
     def __init__(self, source: Timer, longest_gap: float, counted: float = 0.0) -> None:
         """So much of each stall is `counted` all the same."""
-        self.base, self._queue, self._longest_gap = source._queue.base, source._queue, longest_gap
+        self._queue, self._longest_gap = source._queue, longest_gap
         self._seen, self._stalled, self._counted = self._queue.now(), 0.0, counted
 
     def now(self) -> float:
@@ -62,7 +62,7 @@ class SavedClock(SteppedClock):
             on_change()
 
         super().__init__(start, on_sooner, changed_while_resting, on_error, on_long_job)
-        self.timer = SavedTimer(self._driver, self._queue, self._calendar, owner, held=False)
+        self.timer = SavedTimer(self._driver, self.timer._queue, self._calendar, owner)
         self.steady: SteadyTime | None = None
         self.on_due: Callable[[Job], object] = self.run
         self._queue.run_job = self._take_due
@@ -71,7 +71,8 @@ class SavedClock(SteppedClock):
         self._errors: list[JobError] = []
 
     def wake(self) -> None:
-        self.running, self._queue.on_change = True, self._forget_snapshot
+        super().wake()
+        self._queue.on_change = lambda job_or_timer: self._forget_snapshot()
 
     # Writing, reading and putting back
 
@@ -103,7 +104,7 @@ class SavedClock(SteppedClock):
 
     def rewind(self, time: float, start: int, runs: int) -> None:
         """Go back to an earlier `time`, `start` and `runs`, and end the flush that is under way."""
-        self._queue.time, self._driver.fired = time, runs
+        self._queue.time, self._queue.fired = time, runs
         self.set_date(start)
         self.stop(finish_moment=False)
 
@@ -148,20 +149,14 @@ class SavedClock(SteppedClock):
             self._running = None
         return self._errors
 
-    def file_again(self, job: Job) -> None:
-        """It was given to `on_due`, and has not run."""
-        if job.active and job._entry is None:
-            job._timer._queue.file(job)
-
     def repeats(self, job: Job) -> bool:
-        return isinstance(job, OwnedJob) and job._repeats
+        return job._repeats
 
     def skip_run(self, job: Any) -> None:
         """Move a repeat that is due to its next beat, as if it had run."""
         fn, arguments, job._fn, job._args = job._fn, job._args, cooldown, ()
         if condition := isinstance(job, Repeat) and job._condition:
             job._condition = None
-        job._entry[QUEUE].unfile(job)
         job._run()
         if job.active:
             job._fn, job._args = fn, arguments
@@ -207,15 +202,15 @@ class SavedClock(SteppedClock):
 
     @property
     def runs(self) -> int:
-        return self._driver.fired
+        return self._queue.fired
 
     def step_date_towards(self, start: int) -> None:
         """Like `set_date`, but no further than the next `at` or `cron` job. Time stands still."""
-        if (first := self._calendar.first()) is not None:
-            start = min(start, max(self.start + first[TICK] - self.date, self.start))
+        if (first := self._calendar.first_job()) is not None:
+            start = min(start, max(self.start + first._when - self.date, self.start))
         self.set_date(start)
 
-    def _trail(self, source: Source) -> None:
-        self._queue.source = source = self.steady or source
-        began = source.now() - self.time  # as if it had not been away; a date in the past can't take it back further
-        self._queue.began = began if self.steady else min(began, source.base.time_of(self.start))
+    def _trail(self, source: Timer) -> None:
+        now = self._queue.source = (self.steady or source._queue).now
+        began = now() - self.time  # as if it had not been away; a date in the past can't take it back further
+        self._queue.began = began if self.steady else min(began, source._queue.base.time_of(self.start))

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from jobserver.timer._calendar import from_utc, to_utc
 from jobserver.timer._dated import Cron, Dated
-from jobserver.timer._job import OwnedJob
+from jobserver.timer.core._job import Job
 from jobserver.timer.saved._image import TimerSnapshot, restore_job, set_call
 from jobserver.timer.saved._timer import SavedTimer
 
@@ -15,7 +14,7 @@ _CALL_FIELDS = "method", "args", "left", "condition", "missed"
 
 class _Waiting(NamedTuple):
     timer: SavedTimer
-    job: OwnedJob
+    job: Job
     fields: dict[str, Any] | None  # None for a job that was only rescheduled
     delay: float
 
@@ -24,7 +23,7 @@ class DeferredJobs:
     def __init__(self, before: TimerSnapshot, after: TimerSnapshot) -> None:
         """Undoes what was scheduled between the two, so that the old schedules hold. A cancel or a pause stays."""
         self._jobs: list[_Waiting] = []
-        self._calls: list[tuple[OwnedJob, dict[str, Any]]] = []  # of repeats that keep their beat
+        self._calls: list[tuple[Job, dict[str, Any]]] = []  # of repeats that keep their beat
         self._scales: list[tuple[SavedTimer, float]] = []
         self._unsaved_crons = [
             job
@@ -67,7 +66,7 @@ class DeferredJobs:
         keyed = {(id(before.timers[fields["timer"]]), fields["key"]): job for job, fields in old.items()}
         for job, fields in zip(after.jobs, after.image["jobs"], strict=True):
             timer = job._timer
-            earlier = job if job in old else None if job._key is None else keyed.get((id(timer), job._key))
+            earlier = job if job in old else None if job.key is None else keyed.get((id(timer), job.key))
             if earlier is None or not _same_schedule(old[earlier], fields, job._wait() <= 0):
                 self._jobs.append(_Waiting(timer, job, None if earlier is job else fields, max(job._wait(), 0.0)))
                 job.cancel()
@@ -90,6 +89,5 @@ def _same_schedule(old: dict[str, Any], new: dict[str, Any], is_due: bool) -> bo
 
 
 def _skip_to_the_present(job: Cron) -> None:
-    job._latest = max(job._latest, job._timer._queue.base.utc())
-    following = job._schedule.after(from_utc(job._latest))
-    job.cancel() if following is None else job._set(to_utc(following))
+    if not job._file_next_run():
+        job.cancel()

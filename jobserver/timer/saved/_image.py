@@ -13,9 +13,9 @@ from zoneinfo import ZoneInfo
 
 from jobserver.timer._cron import Schedule, zone_named
 from jobserver.timer._dated import Cron, Dated
-from jobserver.timer._job import OwnedJob, cooldown
-from jobserver.timer._queue import QUEUE
-from jobserver.timer._repeat import Repeat
+from jobserver.timer.core import _job
+from jobserver.timer.core._job import Job, KeyedJob, cooldown
+from jobserver.timer.core._repeat import Repeat
 from jobserver.timer.saved._timer import KINDS, Arguments, Failure, SavedTimer
 
 Image: TypeAlias = dict[str, Any]
@@ -29,7 +29,7 @@ class TimerSnapshot(NamedTuple):
 
     image: Image
     timers: list[SavedTimer]
-    jobs: list[OwnedJob]
+    jobs: list[Job]
 
 
 # Writing
@@ -51,27 +51,27 @@ def snapshot_of(top: SavedTimer, start: int) -> TimerSnapshot:
 
 
 def _timer_fields(timer: SavedTimer, parent: int | None) -> dict[str, Any]:
-    branch = timer._own_branch()
     return {
         "parent": parent,
         "name": timer._child_name,
         "born": timer._born,
         "paused": timer._paused,
         "scale": timer._scale,
-        "offset": (branch and branch._offset) or None,
+        "offset": (timer._has_own_queue and timer._queue.offset) or None,
         "wakes": timer._wakes,
     }
 
 
-def _job_fields(job: OwnedJob, timer: int) -> dict[str, Any]:
+def _job_fields(job: Job, timer: int) -> dict[str, Any]:
     name_of = job._timer._owner.name_of
     fields = {
         "timer": timer,
         "kind": KINDS[type(job)],
         "method": None if job._fn is cooldown else name_of(job._fn),
         "args": job._args.stored,
-        "key": job._key,
-        "due": None if job._entry and job._entry[QUEUE] is job._timer._calendar else job._due,
+        "key": job.key,
+        "due": None if isinstance(job, Dated) and job._appointment is not None else job._due,
+        "began": job._began_on if isinstance(job, Dated) else job._began,
     }
     if isinstance(job, Repeat):
         fields |= {"origin": job._origin, "interval": job._interval, "left": job._left, "missed": job._missed}
@@ -97,10 +97,9 @@ def restore_timers(top: SavedTimer, image: Image) -> list[SavedTimer]:
         timer: Any = top if fields["parent"] is None else family[fields["parent"]].child(fields["name"])
         timer._born, timer._wakes = fields["born"], fields.get("wakes", timer._wakes)
         timer._retime(fields["paused"], fields["scale"])
-        if fields["offset"] is not None or timer._own_branch():
-            timer._set_speed(0.0 if timer._paused else timer._scale)
-            timer._queue._offset, timer._queue._since = fields["offset"] or 0.0, -inf
-            timer._queue.finish_gathering()
+        if fields["offset"] is not None or timer._has_own_queue:
+            timer._own_queue().set_clock(0.0 if timer._paused else timer._scale, fields["offset"] or 0.0, -inf)
+            timer._note_change(timer)
         family.append(timer)
     return family
 
@@ -111,28 +110,32 @@ def restore_jobs(family: list[SavedTimer], image: Image) -> None:
     for fields in image["jobs"]:
         if (cls := classes.get(fields["kind"])) is None:
             raise ValueError(f"the save has a job of the unknown kind {fields['kind']!r}")
-        restore_job(family[fields["timer"]], object.__new__(cls), fields)
+        restore_job(family[fields["timer"]], cls.__new__(cls), fields)
 
 
-def restore_job(timer: SavedTimer, job: OwnedJob, fields: dict[str, Any]) -> None:
+def restore_job(timer: SavedTimer, job: Job, fields: dict[str, Any]) -> None:
     """Start a job that is new or has ended."""
+    if isinstance(job, KeyedJob):
+        job._key = fields["key"]
     if isinstance(job, Repeat):
         job._interval, job._origin = fields["interval"], fields["origin"]
     if isinstance(job, Dated):
-        job._when = fields["when"]
+        Dated.__init__(job, fields["key"], fields["when"], fields.get("began", timer._queue.base.utc()))
     if isinstance(job, Cron):
         job._schedule, job._latest = Schedule(tuple(fields["spec"].split()), _zone(fields["zone"])), fields["latest"]
-    set_call(timer._start(job, cooldown, (), fields["key"], inf), fields)
+    set_call(_job.start(timer, job, cooldown, (), inf), fields)
     if fields["due"] is None:
-        job._entry[QUEUE].unfile(job)
-        timer._calendar.file(job)
+        assert isinstance(job, Dated)
+        job._appointment = timer._calendar.add(job)
     else:
-        job._move_to(fields["due"])
+        _job.file_at(job, fields["due"])
+    if not isinstance(job, Dated):  # a save from before `began` leaves its wait beginning now
+        job._began = fields.get("began", job._began)
     if "failure" in fields:
         timer._failures[job] = Failure(job._order, fields["failure"])
 
 
-def set_call(job: OwnedJob, fields: dict[str, Any]) -> None:
+def set_call(job: Job, fields: dict[str, Any]) -> None:
     """Give a job its method, arguments and options. A method that the owner lacks is left as its name."""
     owner = job._timer._owner
 
@@ -142,7 +145,7 @@ def set_call(job: OwnedJob, fields: dict[str, Any]) -> None:
     job._fn, job._args = find(fields["method"]) or cooldown, Arguments(owner, fields["method"], fields["args"])
     if isinstance(job, Repeat):
         job._configure(fields["left"], find(fields["condition"]), fields["missed"])
-    job._timer._note_change()
+    job._timer._note_change(job)
 
 
 def _zone(stored: str | timedelta) -> ZoneInfo | timezone:
@@ -166,7 +169,7 @@ def put_back(snapshot: TimerSnapshot) -> None:
         if timer._closed:
             timer._closed, timer._unsaved = False, None
         if timer._parent is not None:
-            timer._attach(timer._parent, timer._child_name)
+            timer._attach(timer._child_name)
     restore_timers(timers[0], image)
     for job, fields in zip(jobs, image["jobs"], strict=True):
         restore_job(timers[fields["timer"]], job, fields)

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from datetime import datetime, timezone
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 from zoneinfo import ZoneInfo
 
-from jobserver.timer import _checks
 from jobserver.timer._calendar import Calendar
-from jobserver.timer._checks import Seconds
 from jobserver.timer._cron import zone_named
 from jobserver.timer._dated import Cron, Dated
-from jobserver.timer._driver import Driver
-from jobserver.timer._job import Job, OwnedJob
-from jobserver.timer._node import J
-from jobserver.timer._queue import Queue
-from jobserver.timer._repeat import Missed, Repeat
 from jobserver.timer._timer import Timer
+from jobserver.timer.core import _checks, _owner
+from jobserver.timer.core._checks import Seconds
+from jobserver.timer.core._driver import Driver
+from jobserver.timer.core._job import Job, KeyedJob
+from jobserver.timer.core._queue import Queue
+from jobserver.timer.core._repeat import Missed, Repeat
 
-KINDS: dict[type, str] = {OwnedJob: "after", Repeat: "every", Dated: "at", Cron: "cron"}
+KINDS: dict[type[Job], str] = {Job: "after", KeyedJob: "after", Repeat: "every", Dated: "at", Cron: "cron"}
 
 
 class Owner(Protocol):
@@ -56,9 +57,12 @@ class Failure(NamedTuple):
 class SavedTimer(Timer):
     """Its named children are saved too. Its unnamed ones are ordinary timers, below one that can hold them all."""
 
-    def __init__(self, driver: Driver, queue: Queue, calendar: Calendar, owner: Owner, held: bool) -> None:
-        super().__init__(driver, queue, calendar)
-        self._owner, self._held, self._wakes = owner, held, True
+    def __init__(
+        self, driver: Driver, queue: Queue, calendar: Calendar, owner: Owner, parent: SavedTimer | None = None
+    ) -> None:
+        super().__init__(driver, queue, calendar, parent)
+        self._owner, self._wakes = owner, True
+        self._held: bool = parent is not None and parent._held
         self._unsaved: Timer | None = None
         self._failures: dict[Job, Failure] = {}  # of the jobs that wait to be tried again
 
@@ -71,7 +75,7 @@ class SavedTimer(Timer):
         if not isinstance(wakes, bool):
             raise TypeError(f"wakes must be True or False, not {wakes!r}")
         self._wakes = wakes
-        self._note_change()
+        self._note_change(self)
 
     def after(
         self, delay: Seconds, fn: Callable[..., object] | None = None, *args: Any, key: Hashable | None = None
@@ -117,49 +121,42 @@ class SavedTimer(Timer):
     def push(self, fn: Callable[..., object], *args: Any, after: Seconds = 0.0) -> None:
         super().push(fn, *self._vetted(fn, args), after=after)
 
-    def cancel(self, key: Hashable) -> bool:
-        return super().cancel(self._as_stored(key))
-
-    def remaining(self, key: Hashable) -> float:
-        return super().remaining(self._as_stored(key))
+    def job(self, key: Hashable) -> Job | None:
+        with suppress(TypeError):  # then no job has it
+            key = self._owner.store_key(key)
+        return super().job(key)
 
     def child(self, name: str | None = None) -> Timer:
-        self._check_open()
+        _owner.check_open(self)
         if name is None:
             if self._unsaved is None:
                 self._unsaved = super().child()
                 self._hold(self._held)
             return self._unsaved.child()
         if isinstance(name, str) and name not in self._named_children:
-            SavedTimer(self._driver, self._queue, self._calendar, self._owner, self._held)._attach(self, name)
-            self._note_change()
+            SavedTimer(self._driver, self._queue, self._calendar, self._owner, self)._attach(name)
+            self._note_change(self)
         return super().child(name)
 
     def close(self) -> None:
-        self._note_change()
+        self._note_change(self)
         super().close()
 
-    def _start(self, job: J, fn: Any, args: Any, key: Hashable | None, delay: float) -> J:
-        if type(job) not in KINDS:
-            raise _unsaveable("A script or a FrameLoop was started")
-        return super()._start(job, fn, args, key, delay)
+    def _check_unsaved(self) -> None:
+        raise _unsaveable("A script or a FrameLoop was started")
 
     def _given(self, job: Job, arguments: Arguments) -> Job:
         job._args = arguments
-        self._note_change()
+        self._note_change(job)
         return job
 
     def _or_its_equal(self, repeat: Job) -> Job:
-        if repeat._key is None and self._owner.reuses_repeats:
-            for pending in self._unkeyed.values():
-                if pending is not repeat and _schedule_of(pending) == _schedule_of(repeat):
+        if repeat.key is None and self._owner.reuses_repeats:
+            for pending in sorted(self._own_jobs(), key=attrgetter("_order")):
+                if pending is not repeat and pending.key is None and _schedule_of(pending) == _schedule_of(repeat):
                     repeat.cancel()
                     return pending  # type: ignore[no-any-return]
         return repeat
-
-    def _note_change(self) -> None:
-        if (on_change := self._queue.base.on_change) is not None:
-            on_change()
 
     def _failure_of(self, job: Job) -> Any:
         failure = self._failures.get(job)
@@ -199,12 +196,6 @@ class SavedTimer(Timer):
             return self._owner.store_key(key)
         except TypeError as error:
             raise _unsaveable(f"{error}") from None
-
-    def _as_stored(self, key: Hashable) -> Hashable:
-        try:
-            return self._owner.store_key(key)
-        except TypeError:
-            return key
 
 
 def _schedule_of(job: Job) -> tuple[object, ...]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from asyncio import Task
 from collections import deque
 from collections.abc import Callable
 from math import inf
 from threading import get_ident
 from typing import Any, NamedTuple
 
-from jobserver.timer import _checks
+from jobserver.timer.core import _checks
 
 SLICE_SECONDS = 0.01  # how long work may keep the event loop waiting
 
@@ -30,12 +29,10 @@ class Run(NamedTuple):
 
 
 class Driver:
-    runs_tasks = False
-
-    def __init__(self, on_error: Callable[[BaseException, Run], object]) -> None:
+    def __init__(self, on_error: Callable[[BaseException, Run], object], runs_tasks: bool = False) -> None:
+        self.runs_tasks = runs_tasks
         self.thread = get_ident()
         self.inbox: deque[Callable[[], object]] = deque()
-        self.fired = 0
         self._on_error = on_error
 
     def on_own_thread(self) -> bool:
@@ -59,10 +56,13 @@ class Driver:
             for _ in range(int(min(len(self.inbox), most))):
                 self.inbox.popleft()()
 
-    def adopt(self, result: object, run: Run) -> Task[Any] | None:
-        """Deal with what a job returned. Gives the task that it became, if the job is async."""
+    def adopt(self, result: object, run: Run) -> None:
+        """Deal with what a job returned."""
         _checks.plain_result("fn", result)
-        return None
+
+    def holds_back(self, job: Any) -> bool:
+        """Whether an unfinished async run is in the way of a job that is due."""
+        return False
 
     def report(self, error: BaseException, run: Run) -> None:
         if isinstance(error, FATAL):

@@ -32,8 +32,8 @@ def seconds(name: str, value: object) -> float:
 
 def delay(name: str, value: Any) -> float:
     """In microseconds."""
-    if (type(value) is float or type(value) is int) and value > 0:
-        return value * 1e6
+    if isinstance(value, (float, int)) and (span := float(value)) > 0.0:
+        return span * 1e6
     return max(seconds(name, value), 0.0) * 1e6
 
 

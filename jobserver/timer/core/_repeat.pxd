@@ -1,0 +1,8 @@
+from jobserver.timer.core cimport _job
+from jobserver.timer.core._job cimport KeyedJob
+
+cdef class Repeat(KeyedJob):
+    cdef public double _interval, _origin
+    cdef public object _left, _condition, _missed
+    cdef _file_next_beat(self)
+    cdef double _next_beat(self, double beats_passed) except? -1
