@@ -14,7 +14,7 @@ from jobserver.wire import pack
 if TYPE_CHECKING:
     from jobserver.saved._room import SavedRoom
 
-OTHER_BYTES = 64  # what a save has besides
+OTHER_BYTES = 96  # what a save has besides
 
 
 class _Part(NamedTuple):
@@ -30,11 +30,11 @@ class Checkpoint:
     """Only the parts that have changed are checked and packed anew."""
 
     def __init__(self, room: SavedRoom[Any], clock: SavedClock, seats: dict[int, Member]) -> None:
-        self._room, self._clock, self._seats = room, clock, seats
+        self._room, self._timers, self._seats = room, clock.checkpoint, seats
         self.codec = state_codec(type(room))
         self.max_bytes = 0
         self.seconds = 0.0  # that it last took to advance
-        self._state = self._timers = self._data = _NOTHING
+        self._state = self._data = _NOTHING
         self.may_be_stale = True  # code outside the room's jobs has had its turn, and may have changed `state`
 
     @property
@@ -49,19 +49,22 @@ class Checkpoint:
     def start_from(self, stored_state: dict[Any, Any]) -> None:
         """Take the size of a save that has been loaded. A new field or job must not lock a room that is full."""
         size = len(pack(stored_state)) + self.max_bytes // 16
-        self._state, self._timers = _NOTHING._replace(size=size), self._read_timers()
+        self._state = _NOTHING._replace(size=size)
+        self._timers.accept(self._timers.read(_packed_size))
 
     def advance(self) -> None:
         """Accept what a job has done. If that can't be saved, this raises, and the checkpoint stays where it was."""
         began = monotonic()
-        state, timers, data = self._read_state(), self._read_timers(), self._read_data()
+        state, timers, data = self._read_state(), self._timers.read(_packed_size), self._read_data()
         self.seconds = monotonic() - began
         self._check_size(state.size + timers.size + data.size + OTHER_BYTES)
-        self._state, self._timers, self._data = state, timers, data
+        self._state, self._data = state, data
+        self._timers.accept(timers)
 
     def refresh(self) -> BaseException | None:
         """Accept what has happened outside the jobs."""
-        self._timers, self._data = self._read_timers(), self._read_data()
+        self._timers.accept(self._timers.read(_packed_size))
+        self._data = self._read_data()
         return self.refresh_state()
 
     def refresh_state(self) -> BaseException | None:
@@ -75,7 +78,7 @@ class Checkpoint:
 
     def put_back(self) -> None:
         self._put_state_back()
-        self._clock.put_back(self._timers.snapshot)
+        self._timers.put_back()
         self._data.snapshot.put_back()
         for member, data in zip(self._seats.values(), self._data.snapshot.roots, strict=True):
             member.session.data = data
@@ -99,10 +102,6 @@ class Checkpoint:
         packed = self.codec.pack(snapshot)
         return _Part(snapshot, packed, len(packed))
 
-    def _read_timers(self) -> _Part:
-        snapshot = self._clock.snapshot()
-        return self._timers if snapshot is self._timers.snapshot else _Part(snapshot, size=len(pack(snapshot.image)))
-
     def _read_data(self) -> _Part:
         data = [member.session.data for member in self._seats.values()]
         if (snapshot := self._data.snapshot.renewed(data)) is self._data.snapshot:
@@ -110,3 +109,7 @@ class Checkpoint:
         # Entries that aren't plain are not saved, and an empty dict is not the game's doing.
         packed = attempt(pack, data)[0] or pack([travelling_copy(each)[0] for each in data])
         return _Part(snapshot, size=len(packed) - len(data) - 1)
+
+
+def _packed_size(value: object) -> int:
+    return len(pack(value))

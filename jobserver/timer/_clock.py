@@ -40,7 +40,7 @@ class SteppedClock:
         self._driver = _TrailingDriver(self._report)
         self._on_error = on_error
         queue.on_long_job = on_long_job
-        queue.on_change = self._on_change = lambda job_or_timer: on_change()
+        queue.on_change, self._on_change = self._changed_while_resting, on_change
         self._calendar = Calendar(queue)
         self.timer = Timer(self._driver, Queue(queue), self._calendar)
 
@@ -77,7 +77,10 @@ class SteppedClock:
 
     def rest(self) -> None:
         self.running = self._queue.running = False
-        self._queue.on_change = self._on_change
+        self._queue.on_change = self._changed_while_resting
+
+    def _changed_while_resting(self, job_or_timer: object) -> None:
+        self._on_change()
 
     @property
     def time(self) -> float:

@@ -203,8 +203,8 @@ def _key_of(job: Job) -> Hashable | None:
 
 def _end(job: Job) -> None:
     timer = job._timer
+    job._timer = None
     timer._queue.base.note_change(job)
     timer._queue.base.remove(job)
-    job._timer = None
     timer._remove_job(job, _key_of(job))
     job._fn = job._args = None  # last, as that may run any `__del__`

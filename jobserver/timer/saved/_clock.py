@@ -14,6 +14,7 @@ from jobserver.timer.core._heap import whole
 from jobserver.timer.core._job import Job, cooldown
 from jobserver.timer.core._repeat import Repeat
 from jobserver.timer.saved import _image
+from jobserver.timer.saved._checkpoint import TimerCheckpoint
 from jobserver.timer.saved._image import Image, TimerSnapshot
 from jobserver.timer.saved._timer import Failure, Owner, SavedTimer
 
@@ -57,12 +58,9 @@ class SavedClock(SteppedClock):
         on_error: Callable[[BaseException, object, dict[str, object]], object],
         on_long_job: Callable[[object, float], object],
     ) -> None:
-        def changed_while_resting() -> None:
-            self._forget_snapshot()
-            on_change()
-
-        super().__init__(start, on_sooner, changed_while_resting, on_error, on_long_job)
+        super().__init__(start, on_sooner, on_change, on_error, on_long_job)
         self.timer = SavedTimer(self._driver, self.timer._queue, self._calendar, owner)
+        self.checkpoint = TimerCheckpoint(self.timer)
         self.steady: SteadyTime | None = None
         self.on_due: Callable[[Job], object] = self.run
         self._queue.run_job = self._take_due
@@ -72,21 +70,21 @@ class SavedClock(SteppedClock):
 
     def wake(self) -> None:
         super().wake()
-        self._queue.on_change = lambda job_or_timer: self._forget_snapshot()
+        self._queue.on_change = self._note_change
 
-    # Writing, reading and putting back
+    # Writing and reading
 
     def resume(self, time: float, image: Image) -> None:
         """The timers come before the owner, as it may make children of them."""
         self._queue.time, self._queue.start = time, image["start"]
         self.wake()
         self.hold_unsaved(True)
-        _image.restore_timers(self.timer, image)
+        _image.restore_timers(self.timer, image["timers"])
         self.rest()
 
     def restore(self, image: Image) -> None:
         """The timers once more, as the owner may have paused or scaled them, and now their jobs."""
-        _image.restore_jobs(_image.restore_timers(self.timer, image), image)
+        _image.restore_jobs(_image.restore_timers(self.timer, image["timers"]), image)
 
     def check_jobs(self) -> None:
         _image.check_jobs(self.timer)
@@ -97,11 +95,6 @@ class SavedClock(SteppedClock):
             self._snapshot = _image.snapshot_of(self.timer, self.start)
         return self._snapshot
 
-    def put_back(self, snapshot: TimerSnapshot) -> None:
-        if snapshot is not self._snapshot:
-            _image.put_back(snapshot)
-            self._snapshot = snapshot
-
     def rewind(self, time: float, start: int, runs: int) -> None:
         """Go back to an earlier `time`, `start` and `runs`, and end the flush that is under way."""
         self._queue.time, self._queue.fired = time, runs
@@ -109,7 +102,7 @@ class SavedClock(SteppedClock):
         self.stop(finish_moment=False)
 
     def set_date(self, start: int) -> None:
-        self._forget_snapshot()
+        self._snapshot = None
         super().set_date(start)
 
     def wake_date(self, image: Image) -> int | None:
@@ -122,8 +115,13 @@ class SavedClock(SteppedClock):
         ]
         return min(dates, default=None)
 
-    def _forget_snapshot(self) -> None:
-        self._snapshot = None
+    def _note_change(self, job_or_timer: object) -> None:
+        if self.checkpoint.note(job_or_timer):
+            self._snapshot = None
+
+    def _changed_while_resting(self, job_or_timer: object) -> None:
+        self._note_change(job_or_timer)
+        super()._changed_while_resting(job_or_timer)
 
     # Due jobs
 
@@ -140,8 +138,6 @@ class SavedClock(SteppedClock):
 
     def run(self, job: Any) -> list[JobError]:
         """Gives what it has raised."""
-        if self.is_saved(job):
-            self._snapshot = None
         self._running, self._errors = job, []
         try:
             job._run()

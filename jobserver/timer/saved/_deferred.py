@@ -49,7 +49,7 @@ class DeferredJobs:
                 if job.active:
                     job._move(delay)
             elif not timer._closed:
-                restore_job(timer, job, fields)
+                restore_job(timer, job, {name: value for name, value in fields.items() if name != "began"})
                 if isinstance(job, Cron):
                     _skip_to_the_present(job)
                 elif not isinstance(job, Dated):

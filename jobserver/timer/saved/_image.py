@@ -44,10 +44,15 @@ def snapshot_of(top: SavedTimer, start: int) -> TimerSnapshot:
     jobs = sorted((job for timer in family for job in timer._own_jobs()), key=lambda job: job._order)
     image = {
         "start": start,
-        "timers": [_timer_fields(timer, numbers.get(id(timer._parent))) for timer in family],
-        "jobs": [_job_fields(job, numbers[id(job._timer)]) for job in jobs],
+        "timers": timers_fields(family),
+        "jobs": [job_fields(job, numbers[id(job._timer)]) for job in jobs],
     }
     return TimerSnapshot(image, family, jobs)
+
+
+def timers_fields(family: list[SavedTimer]) -> list[dict[str, Any]]:
+    numbers = {id(timer): number for number, timer in enumerate(family)}
+    return [_timer_fields(timer, numbers.get(id(timer._parent))) for timer in family]
 
 
 def _timer_fields(timer: SavedTimer, parent: int | None) -> dict[str, Any]:
@@ -62,7 +67,7 @@ def _timer_fields(timer: SavedTimer, parent: int | None) -> dict[str, Any]:
     }
 
 
-def _job_fields(job: Job, timer: int) -> dict[str, Any]:
+def job_fields(job: Job, timer: int) -> dict[str, Any]:
     name_of = job._timer._owner.name_of
     fields = {
         "timer": timer,
@@ -90,10 +95,10 @@ def _job_fields(job: Job, timer: int) -> dict[str, Any]:
 # Reading
 
 
-def restore_timers(top: SavedTimer, image: Image) -> list[SavedTimer]:
+def restore_timers(top: SavedTimer, stored: list[dict[str, Any]]) -> list[SavedTimer]:
     """It may be done twice."""
     family: list[Any] = []
-    for fields in image["timers"]:
+    for fields in stored:
         timer: Any = top if fields["parent"] is None else family[fields["parent"]].child(fields["name"])
         timer._born, timer._wakes = fields["born"], fields.get("wakes", timer._wakes)
         timer._retime(fields["paused"], fields["scale"])
@@ -113,24 +118,24 @@ def restore_jobs(family: list[SavedTimer], image: Image) -> None:
         restore_job(family[fields["timer"]], cls.__new__(cls), fields)
 
 
-def restore_job(timer: SavedTimer, job: Job, fields: dict[str, Any]) -> None:
-    """Start a job that is new or has ended."""
+def restore_job(timer: SavedTimer, job: Job, fields: dict[str, Any], order: int | None = None) -> None:
+    """Start a job that is new or has ended. Without an `order`, it is last in a tie."""
     if isinstance(job, KeyedJob):
         job._key = fields["key"]
     if isinstance(job, Repeat):
         job._interval, job._origin = fields["interval"], fields["origin"]
     if isinstance(job, Dated):
-        Dated.__init__(job, fields["key"], fields["when"], fields.get("began", timer._queue.base.utc()))
+        job._when, job._appointment = fields["when"], None
     if isinstance(job, Cron):
         job._schedule, job._latest = Schedule(tuple(fields["spec"].split()), _zone(fields["zone"])), fields["latest"]
     set_call(_job.start(timer, job, cooldown, (), inf), fields)
-    if fields["due"] is None:
-        assert isinstance(job, Dated)
-        job._appointment = timer._calendar.add(job)
-    else:
-        _job.file_at(job, fields["due"])
-    if not isinstance(job, Dated):  # a save from before `began` leaves its wait beginning now
-        job._began = fields.get("began", job._began)
+    timer._queue.put(job, inf if fields["due"] is None else fields["due"], order or job._order, 0.0)
+    if isinstance(job, Dated):
+        job._began_on = fields["began"] if "began" in fields else job._utc()
+        if fields["due"] is None:
+            job._appointment = timer._calendar.add(job)
+    elif "began" in fields:  # else its wait begins now
+        job._began = fields["began"]
     if "failure" in fields:
         timer._failures[job] = Failure(job._order, fields["failure"])
 
@@ -153,26 +158,6 @@ def _zone(stored: str | timedelta) -> ZoneInfo | timezone:
     if isinstance(stored, timedelta):
         return timezone(stored)
     return zone_named(stored) or timezone(timedelta(), f"{_UNKNOWN_ZONE}{stored!r}")
-
-
-def put_back(snapshot: TimerSnapshot) -> None:
-    """Make the tree as it was, out of the same timers and jobs, as a game may be holding them."""
-    image, timers, jobs = snapshot
-    known = {id(timer) for timer in timers}
-    for timer in timers[0]._saved_family():
-        if id(timer) not in known:
-            timer.close()
-        for job in timer._own_jobs():
-            job.cancel()
-    for timer in timers:
-        timer._failures, timer._named_children = {}, {}
-        if timer._closed:
-            timer._closed, timer._unsaved = False, None
-        if timer._parent is not None:
-            timer._attach(timer._child_name)
-    restore_timers(timers[0], image)
-    for job, fields in zip(jobs, image["jobs"], strict=True):
-        restore_job(timers[fields["timer"]], job, fields)
 
 
 def check_jobs(top: SavedTimer) -> None:
