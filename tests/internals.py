@@ -13,6 +13,7 @@ from jobserver import JobTimer
 from jobserver.rooms import TokenBucket
 from jobserver.saved import Refused, unseal
 from jobserver.saved._format import seal
+from jobserver.timer import COMPILED  # noqa: F401
 from jobserver.wire import pack
 
 # The fixed limits that would take a test too long to reach.

@@ -32,9 +32,7 @@ PAGE = Path("docs/benchmarks.md")
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--runs", type=click.IntRange(1), default=5, show_default=True, help="Turns for each side.")
-@click.option(
-    "--targets", is_flag=True, help="In game, timer, server and web, only the comparisons that have a target."
-)
+@click.option("--targets", is_flag=True, help="In timer, server and web, only the comparisons that have a target.")
 @click.option("--docs", is_flag=True, help=f"Put the figures and charts in {PAGE}.")
 @click.option("--tiny", is_flag=True, help="One very small run, to see that it all works. Its figures mean nothing.")
 def main(parts: tuple[str, ...], runs: int, targets: bool, docs: bool, tiny: bool) -> None:

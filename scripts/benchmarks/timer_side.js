@@ -1,4 +1,4 @@
-// The work of timer_side.py, done with Node's own timers: node timer_side.js WORK JOBS SECONDS
+// The work of timer_side.py and game_side.py, done with Node's own timers: node timer_side.js WORK JOBS SECONDS
 const [work, jobs, seconds] = process.argv.slice(2).map((word, index) => (index ? Number(word) : word));
 const delays = (low, high) => Array.from({ length: jobs }, () => Math.ceil(1000 * (low + Math.random() * (high - low))));
 const breathe = () => new Promise((done) => setTimeout(done, 1));
@@ -45,6 +45,23 @@ const works = {
     const [count, done] = countdown(runs);
     delays(0, 0.25).forEach((first) => setTimeout(() => (count(), setInterval(count, 250)), first));
     return cost(runs, () => done);
+  },
+  async game() {
+    const waits = delays(0.2, 0.8);
+    const sleep = (span) => new Promise((done) => setTimeout(done, 1000 * span));
+    let actions = 0;
+    const after = (keys, key, wait, fn) => {
+      clearTimeout(keys.get(key));
+      keys.set(key, setTimeout(fn, wait, keys));
+    };
+    const act = (keys) => {
+      after(keys, "act", waits[actions++ % jobs], act);
+      after(keys, "buff", 5000, nothing);
+    };
+    waits.forEach((wait) => after(new Map(), "act", wait - 200, act));
+    await sleep(Math.min(seconds, 1));
+    const before = actions;
+    return (await cost(1, () => sleep(seconds))) / Math.max(actions - before, 1);
   },
 };
 

@@ -272,8 +272,9 @@ async def frames(side: CallLater, jobs: int, seconds: float) -> Figures:
 
 WORK = {work.__name__: work for work in (fire, memory, cancel, postpone, repeat, lateness, pause, longest_call, frames)}
 SIDES = {
-    "jobserver": Jobserver,
-    "jobserver on asyncio": Jobserver,
+    "compiled": Jobserver,
+    "uncompiled": Jobserver,
+    "compiled on asyncio": Jobserver,
     "uvloop": CallLater,
     "asyncio": CallLater,
     "Twisted": Twisted,

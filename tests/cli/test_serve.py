@@ -6,6 +6,7 @@ import sys
 import pexpect
 import pytest
 
+from tests.internals import COMPILED
 from tests.support import TIMEOUT, ServerProcess, run
 
 
@@ -55,6 +56,7 @@ def test_it_says_how_to_connect_reads_variables_and_logs_json_but_no_chat():
         ann.ask("hello", "hello")
         ann.ask("x" * 21, "line_too_long")
         assert server.logs()[-1]["event"] == "listening"
+        assert server.logs()[-1]["timer"] == ("compiled" if COMPILED else "uncompiled")
         assert server.logs()[-1]["loop"] == "uvloop"
 
 

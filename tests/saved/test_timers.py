@@ -1,5 +1,6 @@
 """Saved jobs: what may be one, and how they catch up."""
 
+import cProfile
 from datetime import timedelta
 from functools import partial
 from importlib import resources
@@ -10,7 +11,7 @@ import pytest
 from jobserver import CallError, FrameLoop
 from jobserver.testing import Sim
 from tests.internals import accept_any_zone, clock_of, set_limits, step_date
-from tests.saved.kit import DAY, HOUR, START, Stage, stage
+from tests.saved.kit import DAY, HOUR, START, Stage, errors_of, stage
 
 MODES = pytest.mark.parametrize("mode", ["wake", "catch_up"])
 
@@ -288,3 +289,62 @@ def test_a_stored_cron_whose_zone_is_unknown_can_be_replaced_in_a_migration(monk
         assert "a cron has the unknown zone 'local'" in f"{caught.value.__cause__}"
         sim.restart(rooms=stage(version=2, on_migrate=daily)[0])
         assert len(sim.call_room("s:1", "notes")) == 1
+
+
+BARS = "{job.key: (job.remaining, job.duration) for job in timer.jobs()}"
+WAITS = """
+timer.after(100, key='after'); timer.every(50, room.note, 1, key='every')
+timer.at(START.replace(minute=2), key='at'); timer.cron('@hourly', room.note, 2, tz='UTC', key='cron')
+"""
+
+
+def test_durations_survive_a_restart_and_a_failed_job(new_sim):
+    kinds, _ = stage()
+    with new_sim(kinds, start=START) as sim:
+        sim.call_room("s:1", "run", WAITS)
+        sim.restart(down=10)
+        failing = "for job in timer.jobs(): job.reschedule(1)\ntimer.after(5, key='after'); raise CallError('no')"
+        assert errors_of(sim.call_room, "s:1", "run", failing)
+        bars = sim.call_room("s:1", "read", BARS)
+        durations = {key: duration for key, (_, duration) in bars.items()}
+        assert durations == {"after": 100, "every": 50, "at": 120, "cron": HOUR}
+
+
+def test_a_wait_that_on_load_starts_does_not_include_the_time_asleep():
+    old, _ = stage()
+    new, _ = stage(on_load=lambda room: room.run("timer.after(100, key='a'); timer.at(START.replace(day=3), key='b')"))
+    with Sim(old, start=START) as sim:
+        sim.call_room("s:1", "notes")
+        sim.restart(down=DAY, rooms=new)
+        assert sim.call_room("s:1", "read", BARS) == {"a": (100, 100), "b": (DAY, DAY)}
+
+
+def test_a_job_is_found_by_its_key_as_that_is_stored():
+    with Sim(stage()[0]) as sim:
+        sim.call_room("s:1", "run", "timer.after(9, key=('turn', 1))")
+        sim.restart()
+        assert sim.call_room("s:1", "read", "timer.job(('turn', 1)).duration, timer.job(object())") == (9, None)
+
+
+def test_a_job_that_is_put_back_keeps_its_turn_in_a_tie():
+    with Sim(stage()[0]) as sim:
+        sim.call_room("s:1", "run", "for key in 'abc': timer.after(9, room.note, key, key=key)")
+        assert errors_of(
+            sim.call_room, "s:1", "run", "timer.cancel('b'); timer.after(1, key='a'); raise CallError('no')"
+        )
+        sim.advance(10)
+        assert [what for what, *_ in sim.call_room("s:1", "notes")] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("code", ["timer.after(1, key='k')", "timer.cancel(0); raise CallError('no')"])
+def test_a_job_does_not_pay_for_the_pending_jobs_that_it_leaves_alone(code):
+    def calls_for_each_job(pending):
+        with Sim(stage()[0]) as sim:
+            sim.call_room("s:1", "run", f"for n in range({pending}): timer.after(DAY, key=n)")
+            sim.call_room("s:1", "run", f"for _ in range(100): timer.child().after(1, room.run, {code!r})")
+            with cProfile.Profile() as profile:
+                while errors_of(sim.advance, 2):
+                    pass
+            return sum(entry.callcount for entry in profile.getstats()) / 100
+
+    assert calls_for_each_job(1000) < calls_for_each_job(1) + 1000
