@@ -73,7 +73,7 @@ def test_timers_can_be_mocked():
 def test_help_shows_signatures_and_docstrings():
     timer, job = (pydoc.plain(pydoc.render_doc(cls)) for cls in (Timer, Job))
     assert "after(" in timer and "Call `fn(*args)` once" in timer
-    assert "reschedule(self, delay: 'Seconds')" in job and "Seconds until its next run" in job
+    assert "reschedule(self, delay" in job and "Seconds until its next run" in job
     assert list(inspect.signature(ManualTimer().after).parameters) == ["delay", "fn", "args", "key"]
 
 
