@@ -58,7 +58,7 @@ class Calendar(Entry):
         if (job := self.first_job()) is None:
             self._base.remove_entry(self)
         else:
-            self._base.put_entry(self, self._base.time_to_check(job._when), -1)  # first in a tie
+            self._base.put_entry(self, self._base.time_to_check(job._when), 0)  # in a tie, ahead of every job
 
     def _run(self) -> None:
         if (job := self.first_job())._when <= self._base.utc():

@@ -51,7 +51,7 @@ class Dated(KeyedJob):
 
     def _move(self, delay: float) -> None:
         now = self._utc()
-        self._began_on = now if self._began == inf else min(self._began_on, now)
+        self._began_on = min(self._began_on, now) if self._is_waiting else now
         self._set(now + round(delay) if delay < inf else inf)
 
     def _utc(self) -> int:
@@ -61,7 +61,7 @@ class Dated(KeyedJob):
         return self._when - self._utc()
 
     def _whole_wait(self) -> float:
-        return 0.0 if self._began == inf else self._when - self._began_on
+        return self._when - self._began_on if self._is_waiting else 0.0
 
     def _next_due(self) -> float:
         gain, offset = self._timer._queue.line()

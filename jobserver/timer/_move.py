@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
+from math import inf
 
 from jobserver.timer.core._heap import Entry
 from jobserver.timer.core._job import Job
@@ -16,8 +17,7 @@ class Move(Entry):
     def __init__(self, jobs: Iterator[Job], base: BaseQueue) -> None:
         super().__init__()
         self._jobs, self._base = jobs, base
-        # Ahead of everything that waits, so that none of these jobs runs from the old queue.
-        base.put_entry(self, min(base.now(), base.next_due()), -2)
+        base.put_entry(self, -inf, 0)  # ahead of everything, so that none of these jobs runs from the old queue
 
     def _run(self) -> None:
         jobs = list(islice(self._jobs, JOBS_PER_STEP))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from math import inf
 from typing import Any
 
 from jobserver.timer.core import _checks
@@ -41,7 +40,7 @@ class Script(KeyedJob):
                 return
             if not self.active:
                 generator.close()
-            elif self._began == inf:  # else it has rescheduled itself
+            elif not self._is_waiting:  # else it has rescheduled itself
                 self._move(wait)
 
         step.__wrapped__ = generator  # type: ignore[attr-defined]  # which is what logs name

@@ -9,7 +9,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
 from contextvars import Context
-from math import inf
 from threading import get_ident
 from typing import Any
 
@@ -79,14 +78,14 @@ class LoopDriver(Driver):
         self.tasks.add(task)
         unfinished.setdefault(key, {})[task] = job._repeats
         task.add_done_callback(finished)
-        if job.active and job._began == inf:
+        if job.active and not job._is_waiting:
             _hold_until(task, job, job.cancel)
 
     def holds_back(self, job: Job) -> bool:
         """A repeat then skips this beat, and another job waits."""
         for task, repeats in job._timer._unfinished.get(_overlap_key(job), {}).items():
             if (repeats or job._repeats) and not task.done() and job._fn is not cooldown:
-                if job._began == inf:
+                if not job._is_waiting:
                     _hold_until(task, job, lambda: job._move(0.0))
                 return True
         return False

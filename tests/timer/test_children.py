@@ -164,3 +164,29 @@ def test_rounding_never_shows_in_a_child(root, scale, born_after):
     for step in range(1, 100):
         root.advance(1 / 30)
         assert len(ran) == step
+
+
+@pytest.mark.parametrize("jobs", [1, 2000])
+def test_a_first_pause_holds_overdue_jobs_whatever_happens_above(jobs):
+    root, ran = ManualTimer(), []
+    match = root.child()
+    player = match.child()
+    for n in range(jobs):
+        player.after(1, ran.append, n)
+    root.jump(2)
+    match.pause()
+    root.flush()
+    player.pause()
+    match.resume()
+    root.advance(1)
+    assert ran == []
+    player.resume()
+    assert (root.flush(), ran) == (jobs, list(range(jobs)))
+
+
+def test_a_first_scale_does_not_bring_a_job_into_the_flush_that_scheduled_it():
+    root, ran = ManualTimer(), []
+    child = root.child()
+    root.after(0, lambda: (child.after(0, ran.append, 1), setattr(child, "scale", 2)))
+    assert (root.flush(), ran) == (1, [])
+    assert (root.flush(), ran) == (1, [1])

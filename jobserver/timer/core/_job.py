@@ -1,7 +1,7 @@
 """A scheduled call, and the steps of its life, which are the same for jobs of every kind.
 
-A job is active from its start until it has finished or was cancelled. All that time it is in its timer's queue, even
-while it runs. It then lets go of its function, its arguments and its timer, and it stays that way.
+A job is active from its start until it has finished or was cancelled. It stays in its queue while it runs. When it
+ends, it lets go of its function, its arguments and its timer.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ class Job(Link):
     # `start` fills it in. It runs once; the subclasses say what comes next.
     __slots__ = ("_args", "_began", "_fn", "_timer")
     _args: Any
-    _began: float  # when its present wait did, in its timer's time; `inf` from the start of its one run
+    _began: float  # when its present wait did, in its timer's time; `inf` if it has none
     _fn: Any
     _timer: Any
     _repeats = False
@@ -81,6 +81,11 @@ class Job(Link):
             raise RuntimeError("this job has finished or was cancelled; schedule a new one")
         self._move(_checks.delay("delay", delay))
 
+    @property
+    def _is_waiting(self) -> bool:
+        """False from the start of its one run, unless it is rescheduled."""
+        return self._began < inf
+
     def _move(self, delay: float) -> None:
         file(self, delay)
 
@@ -91,7 +96,7 @@ class Job(Link):
         try:
             call(self)
         finally:
-            if self._began == inf and self._next is not None:  # else it has ended, was moved, or waits for its task
+            if self._began == inf and self._next is not None:  # else it waits again, for a time or for its task
                 self.cancel()
 
     def _next_due(self) -> float:
@@ -164,11 +169,11 @@ def file(job: Job, delay: float) -> None:
     """Have a job run after a delay. What a job schedules waits for the next flush, even with no delay."""
     queue = job._timer._queue
     now = queue.now()
-    if job._began > now or delay < 1.0 or not queue.postpone(job, now + delay):
+    if job._began == inf or delay < 1.0 or not queue.postpone(job, now + delay):
         file_at(job, now + delay, delay)
     if delay < 1.0 and queue.base.flushing:
         queue.base.park(job)
-    job._began = min(job._began, now)
+    job._began = min(job._began, now)  # a wait that is under way goes on
 
 
 def file_at(job: Job, due: float, delay: float = 0.0) -> None:

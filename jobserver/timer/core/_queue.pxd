@@ -19,6 +19,7 @@ cdef class Queue(Entry):
     cdef readonly BaseQueue base
     cdef readonly double speed, offset
     cdef Heap heap
+    cdef bint is_exact
     cdef double since, grain
     @cython.locals(queue=Queue)
     cpdef double now(self) except? -1

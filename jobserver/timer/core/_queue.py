@@ -6,9 +6,9 @@ moves one entry, however many jobs wait. At the top is the tree's *base queue*, 
 Queues nest to any depth: nothing here is recursive.
 
 Jobs that are due in the same *grain* of time share one entry in the heap, a *slot*. So where many wait, most are filed
-and taken in constant time. The grain of a `JobTimer`'s own queue is 1 ms, and of every other 1 µs.
+and taken in constant time. The grain of a `JobTimer`'s own queue is 1 ms, and every other is *exact*: 1 µs.
 
-A slot may come up early, never late. A job that is not yet due then is filed anew.
+Unless its queue is exact, a slot may come up early. A job that is not yet due then is filed anew.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ class Slot(Entry):
     __slots__ = ("may_interleave", "queue")
 
     def __init__(self, queue: Queue, may_interleave: bool) -> None:
-        """If its jobs `may_interleave` with those of another entry, it always takes the order of its first job."""
+        """If another entry's jobs may come between its own, it takes each first job's place in a tie, in turn."""
         self.queue, self.may_interleave = queue, may_interleave
         self._previous, self._next, self._index = self, self, -1
 
@@ -38,7 +38,7 @@ class Slot(Entry):
 
 
 class Queue(Entry):
-    __slots__ = ("base", "grain", "heap", "offset", "parent", "since", "speed")
+    __slots__ = ("base", "grain", "heap", "is_exact", "offset", "parent", "since", "speed")
 
     def __init__(self, parent: Queue | None, grain: float = 1.0) -> None:
         """It starts at its parent's time."""
@@ -46,7 +46,7 @@ class Queue(Entry):
         self.parent: Any = parent
         self.base: BaseQueue = self if parent is None else parent.base  # type: ignore[assignment]
         self.heap = Heap()
-        self.grain = grain
+        self.grain, self.is_exact = grain, grain == 1.0
         self.speed, self.offset = 1.0, 0.0  # its time is its parent's, times the one, plus the other
         self.since = -inf  # the parent's time when those last changed
 
@@ -105,13 +105,13 @@ class Queue(Entry):
         if slot is not None and slot.queue is self and slot._due == slot_due and slot._previous._order < order:
             slot.append(job)
         else:
-            is_refiled = order != self.base._orders
-            slot = self.base.recent_slots[place] = Slot(self, self.grain == 1.0 or is_refiled)
+            is_refiled = order != self.base._orders  # then newer jobs may be in another slot already
+            slot = self.base.recent_slots[place] = Slot(self, self.is_exact or is_refiled)
             slot.append(job)
             self.put_entry(slot, slot_due, order)
 
     def _slot_due(self, due: float, delay: float) -> float:
-        if self.grain == 1.0:
+        if self.is_exact:
             return _heap.whole(due)
         if delay < 1.0:
             return due
@@ -123,9 +123,9 @@ class Queue(Entry):
     def postpone(self, job: Link, due: float) -> bool:
         """Idle timeouts are put off again and again, so such a job stays where it is until its slot comes up.
 
-        False if it has to be moved now: with a fine grain, its turn in a tie matters.
+        False if it has to be moved now: in an exact queue, its turn in a tie matters.
         """
-        if self.grain == 1.0 or job._next is None or due < job._due:
+        if self.is_exact or job._next is None or due < job._due:
             return False
         job._due = due
         return True
@@ -165,7 +165,7 @@ class Queue(Entry):
         if first is None:
             return self.parent.heap.remove(self)  # type: ignore[no-any-return]
         due = first._due
-        if self.grain == 1.0 and first._next is not None:
+        if self.is_exact and first._next is not None:
             due = first._next._due  # a slot's first job has it unrounded
         # A paused queue stays in its parent, which keeps its jobs alive.
         due = (due - self.offset) / self.speed if self.speed else inf
@@ -232,7 +232,7 @@ class BaseQueue(Queue):
             queue = entry
         if (job := entry._next) is None:
             return entry
-        if queue.grain > 1.0 and job._due > entry._due:
+        if not queue.is_exact and job._due > entry._due:
             queue.put(job, job._due, job._order, job._due - entry._due)
             return None
         return job

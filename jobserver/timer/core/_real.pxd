@@ -6,7 +6,7 @@ cdef double inf, LONGEST_SLEEP
 
 cdef class RealQueue(BaseQueue):
     cdef public double planned_for
-    cdef double _began
+    cdef double _epoch
     @cython.locals(seconds=double)
     cpdef double now(self) except? -1
     cdef first_changed(self)

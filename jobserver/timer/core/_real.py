@@ -20,11 +20,11 @@ class RealQueue(BaseQueue):
         """`on_sooner()` says that a job is due before `planned_for`."""
         super().__init__(on_sooner, RECENT_SLOTS)
         self.planned_for = inf  # the due time that the next flush is planned for
-        self._began: float = monotonic()
+        self._epoch: float = monotonic()
 
     def now(self) -> float:
         seconds = monotonic()
-        return (seconds - self._began) * 1e6
+        return (seconds - self._epoch) * 1e6
 
     def utc(self) -> int:
         return int(time.time() * 1e6)

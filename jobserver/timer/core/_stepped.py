@@ -93,7 +93,7 @@ class SteppedQueue(BaseQueue):
         while self._has_due_job():
             if self.next_due() > self.time - 1.0:  # on time, a job sees its exact time, so rounding never adds up
                 self.time = self.next_due()
-            if isinstance(entry := self.next_job(), Job):
+            if isinstance(entry := self.next_job(), Job):  # never None, as all queues here are exact
                 job = entry
                 self._fn = job._fn
                 self.run_job(job)

@@ -81,7 +81,7 @@ class TimerCheckpoint:
         if self._timers_have_changed:
             self._put_timers_back()
         for job in list(self._changed_jobs):
-            job.cancel()
+            job.cancel()  # upon which `note` forgets those that are new
         for job in list(self._changed_jobs):
             kept = self._jobs[job]
             _image.restore_job(kept.timer, job, kept.fields, kept.order)
