@@ -62,7 +62,7 @@ class JobLimit:
     def _estimate(self, next_input: float) -> None:
         """Judges the jobs that are still to run by how far the last ones have come."""
         now, due = self._clock.time, self._core.next_due()
-        is_behind = now - due > self._longest_wait
+        is_behind = self._longest_wait < now - due < inf  # what is due at -inf is the timers' own work
         if is_behind and self._last_estimate is not None:
             last_due, jobs = self._last_estimate
             if now - due > MAX_OVERDUE_YEARS * _YEAR:
