@@ -90,7 +90,8 @@ class Timer(Node):
             return job
         job = Repeat(key)
         job._configure(times, condition, missed)
-        job._interval, job._origin = period, _job.start(self, job, fn, args, wait)._due
+        job._interval = period
+        job._origin = _job.start(self, job, fn, args, wait)._due
         return job
 
     def at(

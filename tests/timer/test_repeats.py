@@ -88,3 +88,18 @@ def test_a_repeat_can_refresh_itself_in_its_last_run(beats):
     beats.timer.every(1, last, times=1, key="k")
     beats.timer.advance(9)
     assert beats == [2]
+
+
+def test_a_new_repeat_is_whole_when_the_script_that_it_replaces_ends():
+    timer, seen = ManualTimer(), []
+
+    def script():
+        try:
+            yield 10
+        finally:
+            seen.append(timer.every(2, int, key="k"))
+
+    timer.script(script(), key="k")
+    timer.flush()
+    job = timer.every(2, int, key="k")
+    assert (seen, timer.jobs()) == ([job], [job])
