@@ -60,14 +60,7 @@ def test_no_package_touches_anothers_private_attributes():
 # These test a data structure, an interface, or a stored or sent form directly.
 OF_THE_INSIDES = (
     *("wire/", "timer/test_model.py", "timer/test_outline.py", "timer/test_realtime.py", "timer/test_system_clock.py"),
-    *(
-        "timer/test_work.py",
-        "timer/test_build.py",
-        "saved/store/",
-        "rooms/test_record_forms.py",
-        "bot/test_ledger.py",
-        "test_tasks.py",
-    ),
+    *("timer/test_work.py", "saved/store/", "rooms/test_record_forms.py", "bot/test_ledger.py", "test_tasks.py"),
     *("sessions/test_outbox.py", "sessions/test_replay_buffer.py", "sessions/test_timeouts.py"),
     *("server/test_address_rate.py", "server/test_reader.py", "server/test_usage.py", "web/test_request_head.py"),
     *("cluster/test_scripts.py", "server/test_transport.py", "recording/test_folder.py", "timer/test_build.py"),

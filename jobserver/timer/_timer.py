@@ -100,9 +100,8 @@ class Timer(Node):
         """Like `after`, for when `utcnow` reaches `when`, an aware datetime, whatever the scale."""
         _owner.check_usable(self)
         utc = to_utc(_checks.aware("when", when))
-        return _job.start(
-            self, Dated(key, utc, self._queue.base.utc()), _job.checked_function(self, fn, args), args, inf
-        )._begin()
+        job = Dated(key, utc, self._queue.base.utc())
+        return _job.start(self, job, _job.checked_function(self, fn, args), args, inf)._begin()
 
     def cron(
         self,

@@ -91,8 +91,9 @@ class SteppedQueue(BaseQueue):
         """True if the deadline has stopped it."""
         self._fn_began = monotonic()
         while self._has_due_job():
-            if self.next_due() > self.time - 1.0:  # on time, a job sees its exact time, so rounding never adds up
-                self.time = self.next_due()
+            due = self.next_due()
+            if due > self.time - 1.0:  # on time, a job sees its exact time, so rounding never adds up
+                self.time = due
             if isinstance(entry := self.next_job(), Job):  # never None, as all queues here are exact
                 job = entry
                 self._fn = job._fn

@@ -40,7 +40,7 @@ def snapshot_of(top: SavedTimer, start: int) -> TimerSnapshot:
     for timer in family:
         if timer._failures:
             timer._failures = {job: each for job, each in timer._failures.items() if timer._failure_of(job)}
-    numbers = {id(timer): number for number, timer in enumerate(family)}
+    numbers = _numbers(family)
     jobs = sorted((job for timer in family for job in timer._own_jobs()), key=lambda job: job._order)
     image = {
         "start": start,
@@ -51,8 +51,12 @@ def snapshot_of(top: SavedTimer, start: int) -> TimerSnapshot:
 
 
 def timers_fields(family: list[SavedTimer]) -> list[dict[str, Any]]:
-    numbers = {id(timer): number for number, timer in enumerate(family)}
+    numbers = _numbers(family)
     return [_timer_fields(timer, numbers.get(id(timer._parent))) for timer in family]
+
+
+def _numbers(family: list[SavedTimer]) -> dict[int, int]:
+    return {id(timer): number for number, timer in enumerate(family)}
 
 
 def _timer_fields(timer: SavedTimer, parent: int | None) -> dict[str, Any]:
