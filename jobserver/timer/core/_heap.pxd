@@ -9,6 +9,7 @@ cdef class Link:
 
 cdef class Entry(Link):
     cdef Py_ssize_t _index
+    cdef double _whole_due
 
 cdef bint _precedes(Entry entry, Entry other) except -1
 
@@ -20,8 +21,7 @@ cdef class Heap:
     cpdef bint put(self, Entry entry, double due, long long order) except -1
     @cython.locals(index=Py_ssize_t)
     cpdef bint remove(self, Entry entry) except -1
-    @cython.locals(child=Py_ssize_t, parent=Py_ssize_t)
+    @cython.locals(child=Entry, parent=Entry)
     cdef _fill(self, Py_ssize_t gap, Entry entry)
-    @cython.locals(child=Py_ssize_t, first=Py_ssize_t)
-    cdef Py_ssize_t _first_child(self, Py_ssize_t index) except -1
-    cdef _set(self, Py_ssize_t index, Entry entry)
+    @cython.locals(child=Py_ssize_t, count=Py_ssize_t, first=Entry)
+    cdef Entry _first_child(self, Py_ssize_t index)

@@ -29,7 +29,8 @@ class Link:
 
 
 class Entry(Link):
-    __slots__ = ("_index",)
+    __slots__ = ("_index", "_whole_due")
+    _whole_due: float
 
     def __init__(self) -> None:
         self._previous = self._next = None
@@ -37,9 +38,8 @@ class Entry(Link):
 
 
 def _precedes(entry: Entry, other: Entry) -> bool:
-    gap = other._due - entry._due
-    if abs(gap) > 2.0 or whole(entry._due) != whole(other._due):
-        return gap > 0.0
+    if entry._whole_due != other._whole_due:
+        return entry._whole_due < other._whole_due
     return entry._order < other._order
 
 
@@ -54,8 +54,8 @@ class Heap:
 
     def put(self, entry: Entry, due: float, order: int) -> bool:
         """Add an entry, or move it. True if it is the first, or was."""
-        entry._due, entry._order, index = due, order, entry._index
-        if index < 0:
+        entry._due, entry._whole_due, entry._order = due, whole(due), order
+        if (index := entry._index) < 0:
             index = len(self.entries)
             self.entries.append(entry)
         self._fill(index, entry)
@@ -71,22 +71,17 @@ class Heap:
     def _fill(self, gap: int, entry: Entry) -> None:
         """Move a gap up or down to where the entry belongs, and put it there."""
         entries = self.entries
-        while gap > 0 and _precedes(entry, entries[(parent := (gap - 1) // 4)]):
-            self._set(gap, entries[parent])
-            gap = parent
-        while (child := self._first_child(gap)) > 0 and _precedes(entries[child], entry):
-            self._set(gap, entries[child])
-            gap = child
-        self._set(gap, entry)
+        while gap > 0 and _precedes(entry, parent := entries[(gap - 1) // 4]):
+            entries[gap], parent._index, gap = parent, gap, parent._index
+        while 4 * gap + 1 < len(entries) and _precedes(child := self._first_child(gap), entry):
+            entries[gap], child._index, gap = child, gap, child._index
+        entries[gap], entry._index = entry, gap
 
-    def _first_child(self, index: int) -> int:
-        """The one that precedes the others, or 0 if there is none."""
-        entries, first = self.entries, 0
-        for child in range(4 * index + 1, min(4 * index + 5, len(entries))):
-            if first == 0 or _precedes(entries[child], entries[first]):
-                first = child
+    def _first_child(self, index: int) -> Any:
+        """The one that precedes the others."""
+        entries = self.entries
+        first, count = entries[4 * index + 1], len(entries)
+        for child in range(4 * index + 2, 4 * index + 5):
+            if child < count and _precedes(entries[child], first):
+                first = entries[child]
         return first
-
-    def _set(self, index: int, entry: Entry) -> None:
-        self.entries[index] = entry
-        entry._index = index

@@ -173,7 +173,8 @@ def file(job: Job, delay: float) -> None:
         file_at(job, now + delay, delay)
     if delay < 1.0 and queue.base.flushing:
         queue.base.park(job)
-    job._began = min(job._began, now)  # a wait that is under way goes on
+    if now < job._began:  # else a wait that is under way goes on
+        job._began = now
 
 
 def file_at(job: Job, due: float, delay: float = 0.0) -> None:

@@ -12,6 +12,7 @@ cdef class BaseQueue
 cdef class Slot(Entry):
     cdef Queue queue
     cdef bint may_interleave
+    cdef int place
     cdef append(self, Link job)
 
 cdef class Queue(Entry):
@@ -54,7 +55,6 @@ cdef class BaseQueue(Queue):
     @cython.locals(queue=Queue, entry=Entry, job=Link)
     cdef next_job(self)
     cdef remove(self, Link job)
-    @cython.locals(place=Py_ssize_t)
     cdef _first_job_left(self, Slot slot)
     cpdef hold(self, Link job)
     cdef park(self, Link job)

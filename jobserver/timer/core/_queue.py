@@ -24,11 +24,12 @@ from jobserver.timer.core._heap import Entry, Heap, Link
 class Slot(Entry):
     """A ring of jobs, in their order. It is due when its grain ends."""
 
-    __slots__ = ("may_interleave", "queue")
+    __slots__ = ("may_interleave", "place", "queue")
 
-    def __init__(self, queue: Queue, may_interleave: bool) -> None:
+    def __init__(self, queue: Queue, place: int, may_interleave: bool) -> None:
         """If another entry's jobs may come between its own, it takes each first job's place in a tie, in turn."""
         self.queue, self.may_interleave = queue, may_interleave
+        self.place = place  # among the recent slots
         self._previous, self._next, self._index = self, self, -1
 
     def append(self, job: Link) -> None:
@@ -83,7 +84,7 @@ class Queue(Entry):
 
     def _time_at(self, parents_time: float) -> float:
         # A room runs jobs from before a change that was made outside a job. Time must not go back for those.
-        return max(parents_time, self.since) * self.speed + self.offset
+        return (parents_time if parents_time > self.since else self.since) * self.speed + self.offset
 
     def _path(self) -> list[Queue]:
         """This queue and its parents, without the base queue."""
@@ -106,7 +107,7 @@ class Queue(Entry):
             slot.append(job)
         else:
             is_refiled = order != self.base._orders  # then newer jobs may be in another slot already
-            slot = self.base.recent_slots[place] = Slot(self, self.is_exact or is_refiled)
+            slot = self.base.recent_slots[place] = Slot(self, place, self.is_exact or is_refiled)
             slot.append(job)
             self.put_entry(slot, slot_due, order)
 
@@ -218,7 +219,7 @@ class BaseQueue(Queue):
         return self._orders
 
     def place_of(self, due: float) -> int:
-        milliseconds = int(min(abs(due) / 1e3, 1e18))
+        milliseconds = int(due / 1e3) if -1e18 < due < 1e18 else 0
         return milliseconds % len(self.recent_slots)
 
     def next_due(self) -> float:
@@ -252,8 +253,8 @@ class BaseQueue(Queue):
     def _first_job_left(self, slot: Slot) -> None:
         if slot._next is slot:
             slot._previous = slot._next = None
-            if self.recent_slots[(place := self.place_of(slot._due))] is slot:
-                self.recent_slots[place] = None
+            if self.recent_slots[slot.place] is slot:
+                self.recent_slots[slot.place] = None
             slot.queue.remove_entry(slot)
         elif slot.may_interleave:
             slot.queue.put_entry(slot, slot._due, slot._next._order)
