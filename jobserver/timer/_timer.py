@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from math import inf
 from operator import attrgetter, methodcaller
-from typing import Any, TypeAlias, get_args
+from typing import Any, TypeAlias
 from zoneinfo import ZoneInfo
 
 from jobserver.timer._calendar import from_utc, to_utc
@@ -19,13 +19,10 @@ from jobserver.timer._dated import Cron, Dated
 from jobserver.timer._node import Node
 from jobserver.timer._script import Script
 from jobserver.timer._sleep import Sleep
-from jobserver.timer.core import _checks, _job, _owner
+from jobserver.timer.core import _checks, _job, _owner, _repeat
 from jobserver.timer.core._checks import Seconds
 from jobserver.timer.core._heap import whole
 from jobserver.timer.core._job import Job, cooldown
-from jobserver.timer.core._repeat import Missed, Repeat
-
-MISSED = get_args(Missed)
 
 ErrorHandler: TypeAlias = Callable[[BaseException, Job], object]
 
@@ -51,48 +48,9 @@ class Timer(Node):
     _paused = False
     _scale = 1.0
 
-    after = _job.after  # the commonest call, so it is in the compiled core
-
-    def every(
-        self,
-        interval: Seconds,
-        fn: Callable[..., object],
-        *args: Any,
-        first: Seconds | None = None,
-        times: int | None = None,
-        condition: Callable[[], object] | None = None,
-        missed: Missed = "skip",
-        key: Hashable | None = None,
-    ) -> Job:
-        """Call `fn(*args)` after `first` (by default `interval`), then every `interval`, without drift.
-
-        It ends after `times` runs, or when `condition()` is false before a run. When a stall has passed a
-        whole beat, "skip" runs once and keeps the beat, "burst" makes every missed run, and "delay" runs once
-        and starts the beat anew.
-
-        A repeat with the same `key` and interval keeps its beat, and takes the new function and options.
-        """
-        _owner.check_usable(self)
-        period = round(_checks.interval("interval", interval) * 1e6, 9)  # 0.07 s is 70 ms, exactly
-        wait = period if first is None else _checks.delay("first", first)
-        _checks.function("fn", fn, self._driver.runs_tasks)
-        if times is not None:
-            _checks.count("times", times)
-        if condition is not None:
-            _checks.function("condition", condition)
-        if missed not in MISSED:
-            raise ValueError(f"missed must be 'skip', 'burst' or 'delay', not {missed!r}")
-
-        job = self._keyed.get(key)
-        if isinstance(job, Repeat) and abs(job._interval - period) < 0.5:
-            job._configure(times, condition, missed)
-            job._fn, job._args = fn, args
-            return job
-        job = Repeat(key)
-        job._configure(times, condition, missed)
-        job._interval = period
-        job._origin = _job.start(self, job, fn, args, wait)._due
-        return job
+    # The commonest calls are in the compiled core.
+    after = _job.after
+    every = _repeat.every
 
     def at(
         self, when: datetime, fn: Callable[..., object] | None = None, *args: Any, key: Hashable | None = None

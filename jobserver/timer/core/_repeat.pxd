@@ -1,5 +1,6 @@
-from jobserver.timer.core cimport _job
+from jobserver.timer.core cimport _checks, _job, _owner
 from jobserver.timer.core._job cimport KeyedJob
+from jobserver.timer.core._owner cimport JobOwner
 
 cdef class Repeat(KeyedJob):
     cdef public double _interval, _origin

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Hashable
+from typing import Any, Literal, TypeAlias, get_args
 
-from jobserver.timer.core import _checks, _job
+from jobserver.timer.core import _checks, _job, _owner
+from jobserver.timer.core._checks import Seconds
 from jobserver.timer.core._driver import Run
-from jobserver.timer.core._job import KeyedJob
+from jobserver.timer.core._job import Job, KeyedJob
+from jobserver.timer.core._owner import JobOwner
 
 Missed: TypeAlias = Literal["skip", "burst", "delay"]
+MISSED = get_args(Missed)
 
 
 class Repeat(KeyedJob):
@@ -65,3 +68,45 @@ class Repeat(KeyedJob):
             timer._driver.report(error, Run(self, condition, timer))
             return False
         return self.active
+
+
+def every(
+    self: JobOwner,
+    interval: Seconds,
+    fn: Callable[..., object],
+    *args: Any,
+    first: Seconds | None = None,
+    times: int | None = None,
+    condition: Callable[[], object] | None = None,
+    missed: Missed = "skip",
+    key: Hashable | None = None,
+) -> Job:
+    """Call `fn(*args)` after `first` (by default `interval`), then every `interval`, without drift.
+
+    It ends after `times` runs, or when `condition()` is false before a run. When a stall has passed a
+    whole beat, "skip" runs once and keeps the beat, "burst" makes every missed run, and "delay" runs once
+    and starts the beat anew.
+
+    A repeat with the same `key` and interval keeps its beat, and takes the new function and options.
+    """
+    _owner.check_usable(self)
+    period = round(_checks.interval("interval", interval) * 1e6, 9)  # 0.07 s is 70 ms, exactly
+    wait = period if first is None else _checks.delay("first", first)
+    _checks.function("fn", fn, self._driver.runs_tasks)
+    if times is not None:
+        _checks.count("times", times)
+    if condition is not None:
+        _checks.function("condition", condition)
+    if missed not in MISSED:
+        raise ValueError(f"missed must be 'skip', 'burst' or 'delay', not {missed!r}")
+
+    job = self._keyed.get(key)
+    if isinstance(job, Repeat) and abs(job._interval - period) < 0.5:
+        job._configure(times, condition, missed)
+        job._fn, job._args = fn, args
+        return job
+    job = Repeat(key)
+    job._configure(times, condition, missed)
+    job._interval = period
+    job._origin = _job.start(self, job, fn, args, wait)._due
+    return job
