@@ -142,6 +142,16 @@ def test_many_jobs_that_are_overdue_at_once_are_not_taken_for_a_burst(low_limits
     assert ran == list(range(1000))
 
 
+def test_timers_that_are_paused_for_the_first_time_are_not_taken_for_a_burst(low_limits, after_a_join):
+    def pause_children(timer):
+        for child in [timer.child() for _ in range(10)]:
+            child.after(60)
+            child.pause()
+
+    game = starting(lambda timer: timer.every(0.01, pause_children, timer, times=90))
+    assert replay(after_a_join((1, "flush")), game).room.timer.pending == 900
+
+
 @pytest.mark.parametrize("flush_interval", [None, 3600])
 def test_a_room_that_was_open_for_months_replays_whole(low_limits, tmp_path, flush_interval):
     cls = starting(lambda timer: (timer.every(DAY, nothing), timer.every(1, nothing, times=500)))
