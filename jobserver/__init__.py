@@ -1,6 +1,6 @@
 """An asyncio job timer and room server for games."""
 
-from jobserver.rooms import CallError, Room, Session
+from jobserver.rooms import CallError, Room, Session, action, private_view, shared_view
 from jobserver.saved import SavedRoom
 from jobserver.server import Server
 from jobserver.sessions import User
@@ -18,4 +18,7 @@ __all__ = [
     "Session",
     "Timer",
     "User",
+    "action",
+    "private_view",
+    "shared_view",
 ]

@@ -101,8 +101,8 @@ def is_at_rest(sim):
 
 
 def unread_writes(client):
-    """The bytes of each write to a `Sim`'s client, since its last read."""
-    return client._link.received
+    """The bytes of the lines in each write to a `Sim`'s line client, since its last read."""
+    return [b"".join(piece.payload for piece in write) for write in client._link._received]
 
 
 def on_write(client, callback):

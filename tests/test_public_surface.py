@@ -6,7 +6,7 @@ import sys
 from typing import get_type_hints
 
 import jobserver
-from jobserver import testing
+from jobserver import client, testing
 from tests.support import flags_and_defaults
 
 SURFACE = {
@@ -22,7 +22,7 @@ SURFACE = {
     "frame_time; lag; measured_fps; stats(); stop()",
     jobserver.Room: "__init__(name); broadcast(text, *, sender=None, skip=None); broadcast_packet(packet_id, payload); "
     "call(fn, *args); call_room(target, method, *args, create=True, request_id=None); close(reason=''); "
-    "empty_timeout; flush_interval; "
+    "emit(name, data=None, *, skip=None); empty_timeout; flush_interval; "
     "help; max_rate; max_sessions; name; on_admit(session); on_close(); on_connection_lost(session); "
     "on_connection_restored(session, fresh); on_flush(); on_join(session); on_leave(session, reason); "
     "on_message(session, text); on_name_changed(session, old_name); on_packet(session, packet_id, payload); "
@@ -33,8 +33,8 @@ SURFACE = {
     "post(target, method, *args, create=True); run_task(fn, *args); spawn(awaitable, then=None); version; while_asleep",
     jobserver.User: "__init__(id, name, data=<factory>)",
     jobserver.CallError: "__init__(code, text='')",
-    jobserver.Session: "address; afford(text); connected; data; id; kick(reason=''); move(target); name; send(text); "
-    "send_packet(packet_id, payload); user_id",
+    jobserver.Session: "address; afford(text); connected; data; emit(name, data=None); id; kick(reason=''); "
+    "move(target); name; send(text); send_packet(packet_id, payload); user_id",
     jobserver.Server: "__init__(rooms=None, **settings); "
     "call_room(target, method, *args, create=True, request_id=None); metrics_port; packet_port; port; "
     "post(target, method, *args, create=True, request_id=None); rooms; saved_rooms(kind); serve_forever(); web_port",
@@ -44,8 +44,12 @@ SURFACE = {
     "connect(name=None, room='r1', *, user_id=None, data=None, packets=False); "
     "now; post(target, method, *args, create=True, request_id=None); "
     "restart(down=0, rooms=None); rooms; saved_rooms(kind); settle()",
-    testing.SimClient: "close(); closed; disconnect(); read(); read_packets(); reconnect(); "
-    "send(text); send_packet(packet_id, payload)",
+    testing.SimClient: "call(name, /, **arguments); close(); closed; disconnect(); me; notify(name, /, **arguments); "
+    "read(); read_events(); read_packets(); reconnect(); room; send(text); send_packet(packet_id, payload); view",
+    client.Client: "__init__(url, credential=None, *, ssl=None); call(name, /, **arguments); closed; events(); "
+    "join(target); leave(); lines(); match(kind=None); me; notify(name, /, **arguments); now; packets(); room; "
+    "send(text); send_packet(packet_id, payload); view; view_time; wait_for(test)",
+    client.Countdown: "duration; paused; remaining",
 }
 
 
@@ -61,7 +65,7 @@ def described(cls, name):
 def test_names_and_signatures():
     assert jobserver.__all__ == [
         *("CallError", "FrameLoop", "Job", "JobTimer", "ManualTimer", "Room", "SavedRoom", "Server", "Session"),
-        *("Timer", "User"),
+        *("Timer", "User", "action", "private_view", "shared_view"),
     ]
     for cls, expected in SURFACE.items():
         names = [name for name in sorted(vars(cls)) if name[0] != "_" or (name == "__init__" and name in expected)]

@@ -73,7 +73,13 @@ OUR_ATTRIBUTES = {node.attr for tree in SOURCES.values() for node in ast.walk(tr
 def uses_of_the_insides(tree):
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and node.module in SOURCES:
-            if node.module not in ("jobserver", "jobserver.games", "jobserver.testing", "jobserver.wire"):
+            if node.module not in (
+                "jobserver",
+                "jobserver.client",
+                "jobserver.games",
+                "jobserver.testing",
+                "jobserver.wire",
+            ):
                 yield node.module
         elif isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr) and node.attr in OUR_ATTRIBUTES:
             if ast.unparse(node.value) != "self" and node.attr not in ("_replace", "_asdict"):

@@ -1,63 +1,62 @@
-import pytest
-from shooter import FIRE, HIT, HIT_PAYLOAD, STEER, STEER_PAYLOAD, WORLD, Shooter, read_world
+import math
 
+import pytest
+from shooter import Shooter
+
+from jobserver import CallError
 from jobserver.testing import Sim
 
-EAST, NORTH_EAST = bytes([0]), bytes([224])
+EAST, NORTH_EAST = 0, -math.pi / 4
 
 
 @pytest.fixture
 def duel():
-    """Ann, with Bob 300 to the east of her."""
+    """Ann, with Bob 300 to the east of her. Their ships are "1" and "2"."""
     with Sim(Shooter) as sim:
-        ann, bob = sim.connect("ann", packets=True), sim.connect("bob", packets=True)
-        for ship, position in zip(sim.rooms["r1"].ships.values(), (100 + 500j, 400 + 500j), strict=True):
+        ann, bob = sim.connect("ann"), sim.connect("bob")
+        for ship, position in zip(sim.rooms["r1"].fleet.values(), (100 + 500j, 400 + 500j), strict=True):
             ship.position = position
         yield sim, ann, bob
 
 
-def worlds(client):
-    return [read_world(payload) for packet_id, payload in client.read_packets() if packet_id == WORLD]
-
-
 def test_the_world_comes_twenty_times_a_second_and_no_client_sets_its_own_speed(duel):
     sim, ann, bob = duel
-    ann.send_packet(STEER, STEER_PAYLOAD.pack(0, 127))
-    sim.advance(1)
-    assert [ships[1][:2] for ships, _ in worlds(bob)] == [(100, 500 + 10 * frame) for frame in range(1, 21)]
+    ann.notify("steer", x=0, y=1)
+    for frame in range(1, 21):
+        sim.advance(0.05)
+        assert bob.view["ships"]["1"]["at"] == [100, 500 + 10 * frame]
+    with pytest.raises(CallError, match="bad_arguments: y"):
+        ann.call("steer", x=0, y=127)
 
 
-def test_a_gun_reloads_from_when_its_packet_came_between_two_frames(duel):
+def test_a_gun_reloads_from_when_its_call_came_between_two_frames(duel):
     sim, ann, _ = duel
     for wait in (0.01, 0.499, 0.001):  # the second is a millisecond early
         sim.advance(wait)
-        ann.send_packet(FIRE, NORTH_EAST)
+        ann.notify("fire", angle=NORTH_EAST)
     sim.advance(0.04)
-    _, bullets = worlds(ann)[-1]
-    assert len(bullets) == 2
-    assert next(iter(sim.rooms["r1"].ships.values())).timer.remaining("reload") == 0.46
+    assert (len(ann.view["bullets"]), ann.view["waits"]["reload"].remaining) == (2, 0.46)
 
 
 def test_three_hits_score_and_the_victim_is_back_three_seconds_later(duel):
     sim, ann, bob = duel
     for _ in range(3):
-        ann.send_packet(FIRE, EAST)
+        ann.notify("fire", angle=EAST)
         sim.advance(0.5)
-    hits = [HIT_PAYLOAD.unpack(payload) for packet_id, payload in ann.read_packets() if packet_id == HIT]
-    assert hits == [(1, 2, 2), (1, 2, 1), (1, 2, 0)]
+    assert bob.read_events() == [("hit", {"by": 1, "ship": 2})] * 3
     sim.advance(2.95)
-    ships, _ = worlds(bob)[-1]
-    assert (ships[1][2:], ships[2][2:]) == ((3, 1), (0, 0))
+    assert [(ship["health"], ship["score"]) for ship in bob.view["ships"].values()] == [(3, 1), (0, 0)]
     sim.advance(0.05)
-    assert worlds(bob)[-1][0][2][2] == 3
+    assert bob.view["ships"]["2"]["health"] == 3
 
 
-def test_a_dropped_ship_stands_still_and_a_bad_packet_is_answered(duel):
+def test_a_dropped_ship_stands_still_and_old_key_presses_stay_lost(duel):
     sim, ann, bob = duel
-    ann.send_packet(STEER, STEER_PAYLOAD.pack(1, 0))
+    ann.notify("steer", x=1, y=0)
     sim.advance(0.5)
     ann.disconnect()
-    bob.send_packet(FIRE, b"")
+    ann.notify("steer", x=0, y=1)
     sim.advance(0.5)
-    assert worlds(bob)[-1][0][1][:2] == (200, 500)
-    assert bob.read() == ["! bad_packet: there is no packet 11 of 0 bytes in this game"]
+    ann.reconnect()
+    sim.advance(0.5)
+    assert bob.view["ships"]["1"]["at"] == [200, 500]

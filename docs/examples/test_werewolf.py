@@ -32,23 +32,26 @@ def table(sim):
     clients = {name: log_in(sim, name, "lobby") for name in NAMES}
     for client in clients.values():
         client.send("/match")
-    told = {name: say(sim, client, "look") for name, client in clients.items()}
-    assert [sum(f"the {role}." in text for text in told.values()) for role in ("wolf", "seer")] == [1, 1]
-    return dict(sorted(clients.items(), key=lambda each: ("wolf" not in told[each[0]], "seer" not in told[each[0]])))
+    sim.advance(1)
+    roles = {name: client.view["me"]["role"] for name, client in clients.items()}
+    assert sorted(roles.values()) == ["seer", "villager", "villager", "villager", "wolf"]
+    return dict(sorted(clients.items(), key=lambda each: ["wolf", "seer", "villager"].index(roles[each[0]])))
 
 
 def test_the_night_is_secret_and_the_village_can_win(sim, table):
     wolf, seer, prey, *others = table
-    assert f"{wolf} is a wolf" in say(sim, table[seer], f"see {wolf}")
-    assert "chosen" in say(sim, table[seer], f"see {prey}")
-    say(sim, table[wolf], f"kill {prey}")
-    assert table[prey].read() == []
+    view, _ = table[prey].view, table[prey].read()
+    assert table[seer].call("see", name=wolf) == f"{wolf} is a wolf."
+    with pytest.raises(CallError, match="chosen"):
+        table[seer].call("see", name=prey)
+    table[wolf].call("kill", name=prey)
+    assert (table[prey].view, table[prey].read()) == (view, [])
     sim.advance(40)
-    assert f"{prey} is found dead" in say(sim, table[prey], f"vote {wolf}")
+    assert (table[prey].view["me"]["alive"], prey in table[wolf].view["alive"]) == (False, False)
     for name in (seer, *others):
-        say(sim, table[name], f"vote {wolf}")
-    assert "The village wins" in say(sim, table[wolf], f"vote {seer}")
-    (room,) = set(sim.rooms) - {"lobby"}
+        table[name].call("vote", name=wolf)
+    assert "The village wins" in say(sim, table[wolf], f"/vote {seer}")
+    room = table[wolf].room
     sim.advance(21)
     with pytest.raises(CallError, match="no_room"):
         sim.call_room(room, "anything", create=False)
@@ -56,19 +59,20 @@ def test_the_night_is_secret_and_the_village_can_win(sim, table):
 
 def test_a_game_carries_on_through_a_deploy(sim, table):
     wolf, seer, prey, *_ = table
-    say(sim, table[seer], f"see {wolf}"), say(sim, table[wolf], f"kill {prey}")
+    table[seer].call("see", name=wolf), table[wolf].call("kill", name=prey)
     sim.restart(down=600)
     back = {name: log_in(sim, name) for name in table}
-    told = say(sim, back[seer], "look")
-    assert "was restored" in told and "It is night" in told and f"{wolf} is a wolf" in told
-    sim.advance(35)
+    sim.advance(1)
+    view = back[seer].view
+    assert (view["phase"], view["me"]["visions"]) == ("night", [f"{wolf} is a wolf."])
+    sim.advance(view["clock"].remaining + 0.25)
     assert f"* {prey} is found dead." in back[wolf].read()
 
 
 def test_namesakes_keep_their_names_whoever_is_back_first(sim):
     for number in range(3):
         client = sim.connect("sam", "werewolf:t", user_id=f"{number}")
-    say(sim, client, "start")
+    client.call("start")
     sim.restart()
     assert "<sam_3> me again" in say(sim, sim.connect("sam", user_id="2"), "me again")
 
@@ -77,19 +81,22 @@ def test_a_player_in_a_tunnel_misses_nothing(sim, table):
     wolf, _, prey, *_ = table
     sim.advance(20)
     table[prey].disconnect()
-    say(sim, table[wolf], f"kill {prey}")
+    table[wolf].call("kill", name=prey)
+    assert prey not in table[wolf].view["present"]
     sim.advance(20)
     table[prey].reconnect()
+    sim.advance(0.25)
     assert f"* {prey} is found dead." in table[prey].read()
+    assert table[prey].view["phase"] == "day"
 
 
 def test_an_invite_code_lets_friends_in_and_quick_match_brings_no_strangers(sim):
     host, *friends, stranger = (log_in(sim, name, "lobby") for name in NAMES[:4])
-    code = say(sim, host, "host").split()[-1]
+    code = host.call("host").split()[-1]
     assert "no_room" in say(sim, stranger, "/join 0123456789")
     assert code not in say(sim, stranger, "/rooms\n/match")
-    assert "too_few" in say(sim, host, "start")
+    assert "not_now" in say(sim, host, "/start")
     for friend in friends:
         say(sim, friend, f"/join {code}")
-    assert "It is day" in say(sim, host, "start")
+    assert "It is day" in say(sim, host, "/start")
     assert "has begun" in say(sim, stranger, f"/join {code}")

@@ -13,6 +13,8 @@ from dataclasses import replace
 from jobserver.rooms import RoomRunner, records
 from jobserver.sessions import UNREACHABLE, Hub, RoomProxy
 
+_WRITTEN_LATER = records.Broadcast, records.Send, records.Answer, records.SharedViews
+
 
 class RemoteRoom:
     """Stands for a room on another node, behind this node's proxy of it."""
@@ -114,7 +116,7 @@ class RemoteMembers:
 
     def _is_theirs(self, record: records.Output) -> bool:
         match record:
-            case records.Broadcast():
+            case records.Broadcast() | records.SharedViews():
                 theirs = bool(self._seats)
             case records.Write():
                 theirs, self._unwritten = self._unwritten, False
@@ -128,7 +130,7 @@ class RemoteMembers:
                 theirs = record.seat in self._seats
             case _:
                 return False
-        self._unwritten |= theirs and isinstance(record, records.Broadcast | records.Send)
+        self._unwritten |= theirs and isinstance(record, _WRITTEN_LATER)
         return theirs
 
     def _close(self) -> None:

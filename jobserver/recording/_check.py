@@ -93,6 +93,8 @@ class Check:
 def _first_other_byte(recorded: Entry, replayed: Entry) -> list[str]:
     """As two long packets look alike."""
     old, new = recorded[-1], replayed[-1]
+    if not recorded[0].endswith("_packet"):
+        return []
     if not (isinstance(old, bytes) and isinstance(new, bytes) and old != new):
         return []
     at = next(at for at in count() if old[at : at + 1] != new[at : at + 1])

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import traceback
 import unicodedata
 from collections.abc import Callable, Sequence
 from math import ceil
+from typing import Any
 
 from jobserver.recording._format import Entry, is_message, message_record, plain_record
 from jobserver.rooms import records
 from jobserver.saved import PostBody, unpack_post
-from jobserver.wire import Text
+from jobserver.wire import JSON_ID, Packet, Text, read_value
 
 _JOINERS = "\u200c\u200d"
 
@@ -62,12 +64,14 @@ def timestamp(seconds: float) -> str:
     return f"{ceil(round(seconds * 1e3, 3)) / 1e3:.3f}"
 
 
-def received(entry: Entry) -> list[str] | list[tuple[int, bytes]]:
-    """The lines or the packet in an output entry, as a client gets them."""
+def received(entry: Entry) -> list[str] | list[tuple[int, bytes]] | list[tuple[str, Any]]:
+    """The lines, the packet or the event in an output entry, as a client gets them."""
     if not is_message(entry):
         return []
     message = message_record(entry).message
-    return _lines(message) if isinstance(message, Text) else [(message.id, message.payload)]
+    if isinstance(message, Text):
+        return _lines(message)
+    return [_event(message)] if message.id == JSON_ID else [(message.id, message.payload)]
 
 
 def tell_input(entry: Entry, seats: SeatNames) -> str | None:
@@ -77,6 +81,8 @@ def tell_input(entry: Entry, seats: SeatNames) -> str | None:
             return f"{seats.name(seat)}: {text}"
         case ["packet", seat, packet_id, payload]:
             return f"{seats.name(seat)}: {_packet(packet_id, payload)}"
+        case ["action", seat, _, name, arguments]:
+            return f"{seats.name(seat)} calls {name} with {_text(arguments)}"
         case _ if isinstance(command := plain_record(entry), records.Command):
             return f"{seats.name(command.seat)}: {command.as_typed()}"
         case ["admit", _, _, _, name, data, user_id, *_]:
@@ -130,6 +136,12 @@ def tell_output(entry: Entry, seats: SeatNames) -> str:
             return f"{seats.name(seat)} is sent to {target}"
         case ["evicted", seat, reason, data]:
             return f"{seats.name(seat)} is put out ({reason})" + f" with {data}" * bool(data)
+        case ["answer", seat, _, message]:
+            return f"to {seats.name(seat)}: {_text(message)}"
+        case ["own_views", seat, views, are_whole]:
+            return f"to {seats.name(seat)}: {'views' if are_whole else 'patch'} {{{_text(views)}}}"
+        case ["shared_views", views]:
+            return f"to all: patch {{{_text(views)}}}"
         case ["data", data]:
             return f"session.data is {data}"
         case ["refusal", code, text]:
@@ -157,7 +169,18 @@ def _tell_message(record: records.Send | records.Broadcast, seats: SeatNames) ->
     else:
         receivers = "all" if record.skip is None else f"all but {seats.name(record.skip)}"
     message = record.message
+    if isinstance(message, Packet) and message.id == JSON_ID:
+        return f"to {receivers}: {_text(message.payload)}"
     return f"to {receivers}: " + ("\n".join(_lines(message)) if isinstance(message, Text) else _packet(*message))
+
+
+def _event(packet: Packet) -> tuple[str, Any]:
+    event = json.loads(packet.payload)
+    return event["name"], read_value(event["data"], dict)
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")
 
 
 def _lines(text: Text) -> list[str]:

@@ -20,7 +20,7 @@ from jobserver.wire import Packet, Text, plain_copy
 Entry: TypeAlias = list[Any]
 Shape: TypeAlias = tuple[Any, ...]  # the types of an entry's fields
 
-_ROOMS_OWN = ("broadcast", "broadcast_packet", "close", "delete", "start_matching", "stop_matching")
+_ROOMS_OWN = ("broadcast", "broadcast_packet", "close", "delete", "emit", "start_matching", "stop_matching")
 
 
 class Heading(NamedTuple):
@@ -146,6 +146,8 @@ def output_entry(record: records.Output) -> Entry | None:
     match record:
         case records.Broadcast() | records.Send():
             return message_entry(record)
+        case records.SharedViews(views=b""):
+            pass
         case records.GameOutput():
             return plain_entry(record)
         case records.Spawn():

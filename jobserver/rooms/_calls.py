@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partialmethod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jobserver.rooms._interface import LIBRARY
 from jobserver.rooms._jobs import Jobs
 from jobserver.rooms._session import checked_text
 from jobserver.wire import plain_copy
@@ -15,14 +16,10 @@ if TYPE_CHECKING:
     from jobserver.rooms._environment import Environment
 
 MAX_REQUEST_ID_BYTES = 128
-_LIBRARY = ("jobserver.rooms.", "jobserver.saved.")
 
 
 class CallError(Exception):
-    """Why a `call_room` failed. A called method may raise one, and its caller gets the same `code` and `text`.
-
-    The server's own codes are "failed", "no_room", "unavailable", "bad_arguments" and "id_reused".
-    """
+    """Why a call failed. An action or a called method may raise one, and its caller gets the same `code` and `text`."""
 
     def __init__(self, code: str, text: str = "") -> None:
         super().__init__(checked_text("code", code), checked_text("text", text))
@@ -97,7 +94,7 @@ def member_method(cls: type, name: str) -> Any:
 
 def public_method(cls: type, name: str) -> Any:
     """Like `member_method`, for one that is public, is no hook, and is defined by one of the game's own classes."""
-    ours = [base.__module__.startswith(_LIBRARY) for base in cls.__mro__ if name in vars(base)]
+    ours = [base.__module__.startswith(LIBRARY) for base in cls.__mro__ if name in vars(base)]
     is_hook = name.startswith("on_") and any(ours)
     return None if not ours or ours[0] or name[:1] == "_" or is_hook else member_method(cls, name)
 

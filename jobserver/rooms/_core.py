@@ -12,20 +12,24 @@ from enum import Enum, auto
 from functools import partial, wraps
 from itertools import islice
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from jobserver.rooms import _calls, _data
+from jobserver.rooms import _actions, _calls, _data
 from jobserver.rooms import _records as records
+from jobserver.rooms._interface import Interface
 from jobserver.rooms._jobs import FAILED, Jobs, attempt
 from jobserver.rooms._options import empty_micros, help_text, member_limits
 from jobserver.rooms._records import INTERNAL_ERROR, ROOM_GONE, Data, LeaveReason
 from jobserver.rooms._session import LEAVING, MEMBER, REMOVED, RESERVED, Member, Session
 from jobserver.rooms._token_bucket import TokenBucket
+from jobserver.rooms._views import Views
 from jobserver.timer import EndlessChain, checks
 from jobserver.wire import Problem, Text
 
 if TYPE_CHECKING:
     from jobserver.rooms._room import Room
+
+T = TypeVar("T")
 
 MAX_LISTED = 100
 _HANDLERS = {cls: sys.intern(f"_apply_{cls.kind}") for cls in records.DEFINED}  # interned, for `getattr`'s cache
@@ -74,6 +78,9 @@ class RoomCore:
         self.room, self.jobs, self.clock, self._post = room, jobs, jobs.clock, post
         self.state = NEW
         self.is_lobby = self.every_beat = False
+        self.takes_lines = True
+        self.interface: Interface = room._room_interface
+        self.views = Views(self, self.interface) if self.interface.has_views else None
         self.matching = MatchOffer()
         self._admitting = False
         self._close_at: float | None = None  # while it is empty
@@ -83,9 +90,9 @@ class RoomCore:
         self.unwritten = False  # something has been sent since the last `Write`
         self.before_shut: Callable[[], None] = _nothing  # the last moment at which it is whole
 
-    def open(self, *, is_lobby: bool, every_beat: bool) -> None:
-        """`every_beat` is whether the game has an `on_flush`."""
-        self.is_lobby, self.every_beat = is_lobby, every_beat
+    def open(self, *, is_lobby: bool, every_beat: bool, takes_lines: bool) -> None:
+        """The last two are whether the game has an `on_flush`, and an `on_message`."""
+        self.is_lobby, self.every_beat, self.takes_lines = is_lobby, every_beat, takes_lines
         if is_lobby:
             self._change("visited")
 
@@ -101,6 +108,11 @@ class RoomCore:
     def is_deserted(self) -> bool:
         """Whether it keeps seats only for players who have no connection."""
         return not any(member.session._connected for member in self.seats.values()) and self._seats_taken() > 0
+
+    @property
+    def has_news(self) -> bool:
+        """Whether its members need a flush."""
+        return self.unwritten or (self.views is not None and self.views.are_due and not self.ended)
 
     def next_due(self) -> float:
         """When it next has something to do without a record."""
@@ -193,7 +205,14 @@ class RoomCore:
     def _apply_line(self, record: records.Line, member: Member) -> None:
         if member.bucket is not None:
             member.bucket.spend(self.clock.time / 1e6, 1, len(record.text))
+        if (self.interface.actions or self.views) and _actions.run_line(self, record.text, member):
+            return
         self.jobs.run(self.room.on_message, (member.session, record.text), member.session)
+
+    def _apply_action_call(self, record: records.ActionCall, member: Member) -> None:
+        if member.bucket is not None:
+            member.bucket.spend(self.clock.time / 1e6, 1, len(record.arguments))
+        _actions.run_call(self, record, member)
 
     def _apply_game_packet(self, record: records.GamePacket, member: Member) -> None:
         if member.bucket is not None:
@@ -206,7 +225,7 @@ class RoomCore:
 
     def _apply_help(self, record: records.Help, member: Member) -> None:
         own_help, error = attempt(help_text, self.room)
-        for line in f"{record.commands}\n{own_help or ''}".splitlines():
+        for line in "\n".join([record.commands, *_actions.help_lines(self.interface), own_help or ""]).splitlines():
             member.session.send(f"* {line}")
         if error is not None:
             self.jobs.report(error)
@@ -229,6 +248,10 @@ class RoomCore:
     def _apply_returned(self, record: records.Returned, member: Member) -> None:
         member.session._connected, member.session._address = True, record.address
         self._announce(self.room.on_connection_restored, member, record.fresh)
+
+    def _apply_subscribe(self, record: records.Subscribe, member: Member) -> None:
+        if self.views is not None:
+            self.views.subscribe(member)
 
     def _announce(self, hook: Callable[..., object], member: Member, *args: object) -> None:
         if member.presence is MEMBER and not self.ended:
@@ -295,7 +318,7 @@ class RoomCore:
         # A second copy, so that the method can't change the record that it was called by.
         return _calls.run_method(self.jobs, method, _calls.copy_arguments(record.args))
 
-    def _apply_admit(self, record: records.Admit) -> tuple[float, float | None] | Problem:
+    def _apply_admit(self, record: records.Admit) -> records.MemberTerms | Problem:
         if self.ended:
             return ROOM_GONE
         limit = self.room.max_sessions
@@ -311,7 +334,7 @@ class RoomCore:
         self._admitting = False
         if verdict is None and not self.ended:
             self.seats[member.seat], self._close_at = member, None
-            return limits
+            return *limits, self.views is not None
         member.end()
         return (
             INTERNAL_ERROR if verdict is FAILED else ROOM_GONE if verdict is None else Problem("refused", f"{verdict}")
@@ -365,6 +388,8 @@ class RoomCore:
     def _depart(self, member: Member, reason: LeaveReason) -> Data | None:
         """Free a seat. Gives the data that travels on, unless it never entered."""
         session, data = member.session, None
+        if self.views is not None:
+            self.views.answer_now(member.seat)
         self._remove_member(member)
         if member.presence is REMOVED:
             member.presence = LEAVING
@@ -398,6 +423,12 @@ class RoomCore:
             self.jobs.run(self.room.on_flush, ())
         if self.matching.applies and not self.ended:
             self.output += self.matching.news(self._seats_taken(), 0 if self.is_deserted else self.room.max_sessions)
+        if is_flush and self.views is not None:
+            self.views.end_flush()
+
+    def read_only(self, compute_views: Callable[..., T], *args: object) -> T:
+        """Views must change nothing. Only a saved room can tell if they do."""
+        return compute_views(*args)
 
     def _notice_if_empty(self) -> None:
         if self.seats or self.is_lobby or self._close_at is not None:

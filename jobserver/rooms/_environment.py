@@ -20,6 +20,7 @@ class Environment(ABC):
     timer: Timer
     scheduler: Scheduler
     flush_interval: float
+    checks_views = False  # whether a view that changes a saved state is looked for, which takes a while
     stopping = False  # rooms then flush at once for whoever waits, and no longer for timers
 
     @abstractmethod

@@ -42,6 +42,10 @@ class FlushSchedule:
             return inf
         return self._offset + (floor((time + 0.5 - self._offset) / self.interval) + 1) * self.interval
 
+    def align(self, time: float) -> None:
+        """Shift the schedule, so that this time is on it."""
+        self._offset = time % self.interval
+
     def book(self, at: float, now: float) -> None:
         """Bring the next flush forward to this time."""
         if at < self.flush_at:

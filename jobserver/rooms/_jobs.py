@@ -64,6 +64,7 @@ class Jobs:
     ) -> tuple[object, BaseException | None]:
         """Call the game's code, for its result or its error. `convert` is given the result, and may raise too."""
         value, error, started = None, None, monotonic()
+        self.clock.note_job()
         try:
             value = fn(*args)
         except FATAL:
@@ -77,6 +78,8 @@ class Jobs:
             if convert is not None and error is None:
                 return attempt(convert, value)
         return value, error
+
+    run_inside = call  # for game code that is not to be a job of its own, as a saved room undoes those
 
     def interrupt(self, action: Callable[[], object]) -> None:
         """Do this as soon as the running job returns, ahead of follow-ups and of timers."""

@@ -19,10 +19,11 @@ from typing import Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
 
 from jobserver.wire import Message, Problem
 
-VERSION = 6
+VERSION = 7
 """Nodes work together only if this is the same. Raise it when you add or change a record that crosses nodes."""
 
 Data: TypeAlias = dict[Any, Any]
+MemberTerms: TypeAlias = tuple[float, float | None, bool]  # `max_rate`, `resume_timeout`, and whether it has views
 
 INTERNAL_ERROR = Problem("internal_error", "the room failed at that; the server's log has the cause")
 ROOM_GONE = Problem("room_gone", "")  # never shown: nothing was done, and the asker looks the room up again
@@ -166,7 +167,7 @@ class Act(Input):
 
 @record
 class Admit(Question):
-    """Asks for a seat, and is answered with the room's `max_rate` and `resume_timeout`. `Leave` gives it up."""
+    """Asks for a seat, and is answered with the room's `MemberTerms`. `Leave` gives it up."""
 
     question: int
     seat: int
@@ -265,6 +266,18 @@ class GamePacket(GameInput):
 
 
 @record
+class ActionCall(GameInput):
+    """It gets exactly one `Answer`, unless it has no number."""
+
+    tag = "action"
+
+    seat: int
+    call: int | None
+    name: str
+    arguments: bytes  # a JSON object
+
+
+@record
 class Who(Command):
     seat: int
 
@@ -318,6 +331,13 @@ class Returned(News):
     seat: int
     address: str
     fresh: bool
+
+
+@record
+class Subscribe(News):
+    """Its client is to get all the views, and then their changes, until it leaves or drops."""
+
+    seat: int
 
 
 # What the game does
@@ -490,6 +510,31 @@ class Evicted(ForSeat, GameOutput):
     seat: int
     reason: str
     data: Data | None
+
+
+@record
+class Answer(ForSeat, GameOutput):
+    seat: int
+    call: int
+    message: bytes
+
+
+@record
+class OwnViews(ForSeat, GameOutput):
+    """The patches of one member's private views, or else all its views. The next `SharedViews` sends it off."""
+
+    seat: int
+    views: bytes  # the inside of a JSON object
+    are_whole: bool
+
+
+@record
+class SharedViews(ForClients, GameOutput):
+    """The patches of the shared views. `time` is the last job's, and `now` the room's as this leaves it."""
+
+    views: bytes
+    time: float = field(default=0.0, metadata={"recorded": False})
+    now: float = field(default=0.0, metadata={"recorded": False})
 
 
 @record

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import random
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextvars import copy_context
 from functools import cached_property
@@ -15,6 +15,8 @@ from jobserver.rooms import _records as records
 from jobserver.rooms._calls import CallError, Request, checked_request
 from jobserver.rooms._core import closed_error
 from jobserver.rooms._environment import Environment
+from jobserver.rooms._events import event_packet
+from jobserver.rooms._interface import Interface
 from jobserver.rooms._options import check_class, check_room, class_of
 from jobserver.rooms._runner import OPENING, RoomOpening, RoomRunner
 from jobserver.rooms._session import Session, checked_text
@@ -36,7 +38,7 @@ class Room:
     max_sessions: int | None = None
 
     max_rate: float = 120
-    """Lines and packets a second that it takes from one client; 0 is no limit. `--max-rate` overrides it."""
+    """Lines, packets and calls a second that it takes from one client; 0 is no limit. `--max-rate` overrides it."""
 
     resume_timeout: Seconds | None = None
     """How long it keeps a dropped player's seat. Defaults to the server's setting."""
@@ -54,9 +56,11 @@ class Room:
     """Added to `/help`."""
 
     _room_runner_type: type[RoomRunner] = RoomRunner
+    _room_interface = Interface(object)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        cls._room_interface = Interface(cls)
         check_class(cls, Room)
 
     def __init__(self, name: str) -> None:
@@ -90,7 +94,7 @@ class Room:
         """It is a member now."""
 
     def on_message(self, session: Session, text: str) -> None:
-        """It sent a line that is not a built-in command."""
+        """It sent a line that is neither a built-in command nor an action."""
 
     def on_packet(self, session: Session, packet_id: int, payload: bytes) -> None:
         """It sent one of the game's own packets."""
@@ -117,19 +121,22 @@ class Room:
         """Send a line to every member but `skip`, with the next flush. With a `sender` it is `<name> text`."""
         if not isinstance(text, str):
             checked_text("text", text)
-        if not (skip is None or isinstance(skip, Session)):
-            raise TypeError(f"skip must be a Session, not {type(skip).__name__}")
         if isinstance(sender, Session):
             message = Text(text, sender._id, sender._name)
         elif sender is None:
             message = Text(text)
         else:
             raise TypeError(f"sender must be a Session, not {type(sender).__name__}")
-        self._room_runner.core.act(records.Broadcast(message, skip._member.seat if skip and skip._member else None))
+        self._room_runner.core.act(records.Broadcast(message, None if skip is None else _seat_of(skip)))
 
     def broadcast_packet(self, packet_id: int, payload: bytes) -> None:
         """Send a packet to every member on the packet or web port, with the next flush."""
         self._room_runner.core.act(records.Broadcast(game_packet(packet_id, payload), None))
+
+    def emit(self, name: str, data: object = None, *, skip: Session | None = None) -> None:
+        """Send an event to every member but `skip`, with the next flush. Line clients get none."""
+        seat = None if skip is None else _seat_of(skip)
+        self._room_runner.core.act(records.Broadcast(event_packet(name, data, self._room_runner.clock.timer), seat))
 
     def stop_matching(self) -> None:
         """Have `/match` send nobody else here, as when the game begins. `/join` still works."""
@@ -191,6 +198,12 @@ class Room:
 RoomFactory: TypeAlias = Callable[[str], Room]
 
 
+def _seat_of(skip: Session) -> int | None:
+    if not isinstance(skip, Session):
+        raise TypeError(f"skip must be a Session, not {type(skip).__name__}")
+    return skip._member.seat if skip._member else None
+
+
 async def _call_room(runner: RoomRunner, request: Request) -> Any:
     if not runner.has_opened:
         raise CallError("unavailable", "the calling room belongs to no Server or Sim")
@@ -222,6 +235,7 @@ def open_room(factory: RoomFactory, name: str, env: Environment, *, is_lobby: bo
     if origin is None and saved_class(type(room)):
         raise TypeError(f"{type(room).__name__} is saved, so give the class or a functools.partial of it")
     check_room(room, factory)
+    room._room_interface.prepare()
     runner = room._room_runner
     if runner.has_opened:
         raise ValueError("a room factory must make a new Room each time")
@@ -229,9 +243,20 @@ def open_room(factory: RoomFactory, name: str, env: Environment, *, is_lobby: bo
         room.flush_interval = env.flush_interval
     interval = checks.interval("flush_interval", room.flush_interval)
     runner.jobs.room_name, runner.jobs.full_name = name, full_name
-    runner.core.open(is_lobby=is_lobby, every_beat=getattr(room.on_flush, "__func__", None) is not Room.on_flush)
+    runner.core.open(is_lobby=is_lobby, every_beat=_defines(room, "on_flush"), takes_lines=_defines(room, "on_message"))
     runner.open(env, interval)
     return runner
+
+
+def prepare_kinds(factories: Iterable[object]) -> None:
+    """So that an annotation which can't be used stops the server's start, and not a player's join."""
+    for cls in map(class_of, factories):
+        if cls is not None and issubclass(cls, Room):
+            cls._room_interface.prepare()
+
+
+def _defines(room: Room, hook: str) -> bool:
+    return getattr(getattr(room, hook), "__func__", None) is not getattr(Room, hook)
 
 
 class _Members(Sequence[Session]):

@@ -28,6 +28,7 @@ from jobserver.rooms._environment import Environment, Meter
 from jobserver.rooms._flush_schedule import FlushSchedule, OverrunDetector
 from jobserver.rooms._jobs import Jobs
 from jobserver.rooms._records import Input, Output, Queueing
+from jobserver.rooms._views import stamp
 from jobserver.timer import FATAL, SteppedClock
 
 if TYPE_CHECKING:
@@ -159,7 +160,10 @@ class RoomRunner:
             self.post(record)
 
     def _timer_changed(self) -> None:
-        """From outside the room's jobs. The clock itself says if that needs a flush."""
+        """From outside the room's jobs. The clock itself says if its jobs need a flush."""
+        if self.core.views is not None:
+            self.core.views.note_change()
+            self._want_flush()
         if self.jobs.observer is not None:
             self.jobs.observer.note_gap("one of its timers was changed from outside its jobs")
 
@@ -187,6 +191,8 @@ class RoomRunner:
             return
         now, schedule = self.clock.present(), self._schedule
         since = now if since is None else since
+        if (frame := self.clock.next_frame(schedule.interval)) is not None:  # so that a frame leaves as it has run
+            schedule.align(frame)
         if self.core.state is CLOSED or (self.env.stopping and not self._wants_flush):
             schedule.clear()
         elif self.env.stopping:
@@ -277,7 +283,7 @@ class RoomRunner:
 
     def _end_turn(self, began: float) -> None:
         self._busy = False
-        self._wants_flush |= self.core.unwritten
+        self._wants_flush |= self.core.has_news
         self._overrun.end_turn()
         self._wants_turn |= self._overrun.behind and not self.env.stopping
         self._book(began)  # after a turn that overran, the next flush is late, and is seen to be
@@ -298,6 +304,8 @@ class RoomRunner:
         return output
 
     def _deliver(self, output: list[Output]) -> Iterator[None]:
+        if self.core.views is not None:
+            stamp(output, self.clock.present())
         for subscriber in self.subscribers.copy() if output else ():
             yield from subscriber(output)
 

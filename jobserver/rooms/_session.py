@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import _data
+from jobserver.rooms._events import event_packet
 from jobserver.rooms._records import Admit, Charge, Data, Kick, Move, Send
 from jobserver.rooms._token_bucket import TokenBucket
 from jobserver.wire import Text, game_packet
@@ -111,6 +112,11 @@ class Session:
         packet = game_packet(packet_id, payload)
         if member := self._member:
             member.core.act(Send(member.seat, packet))
+
+    def emit(self, name: str, data: object = None) -> None:
+        """Send an event with the room's next flush. Line clients don't get it."""
+        if member := self._member:
+            member.core.act(Send(member.seat, event_packet(name, data, member.core.clock.timer)))
 
     def kick(self, reason: str = "") -> None:
         """Deliver its pending output and the reason, then disconnect it. `on_leave` follows the running job."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from jobserver.rooms import (
     MEMBER,
@@ -30,6 +30,7 @@ from jobserver.saved._format import SavedMember
 from jobserver.saved._kinds import SavedKinds
 from jobserver.saved._mailbox import Mailbox
 from jobserver.saved._requests import result_row
+from jobserver.saved._snapshot import Snapshot
 from jobserver.saved._transactions import Transactions
 from jobserver.saved._values import arguments_of, state_type_of, to_plain
 from jobserver.saved.store import Row
@@ -38,6 +39,8 @@ from jobserver.wire import Problem
 
 if TYPE_CHECKING:
     from jobserver.saved._room import SavedRoom
+
+T = TypeVar("T")
 
 MAX_OVERDUE_RUNS = 100_000
 SPAWN_WAIT_MICROS = 30e6
@@ -126,6 +129,15 @@ class SavedCore(RoomCore):
     def _end_turn(self, *, is_flush: bool) -> None:
         super()._end_turn(is_flush=is_flush)
         self.jobs.end_turn()
+
+    def read_only(self, compute_views: Callable[..., T], *args: object) -> T:
+        if self.jobs.env is None or not self.jobs.env.checks_views:
+            return compute_views(*args)
+        before = Snapshot.of([self.room.state])
+        result = compute_views(*args)
+        if before.renewed([self.room.state]) is not before:
+            self.jobs.report(RuntimeError("a view has changed the room's state, as reading a defaultdict's key can"))
+        return result
 
     # What a job does
 
@@ -266,7 +278,7 @@ class SavedCore(RoomCore):
             self._want()
         return answer
 
-    def _apply_admit(self, record: records.Admit) -> tuple[float, float | None] | Problem:
+    def _apply_admit(self, record: records.Admit) -> records.MemberTerms | Problem:
         answer = super()._apply_admit(record)
         if answer != records.ROOM_GONE:
             self._absent.forget_drop(record.user_id)
@@ -335,6 +347,8 @@ class SavedCore(RoomCore):
         if not (self._suspended or (self._was_held and not (self._wanted or self.jobs.have_run))):
             super()._finish(notice)
             return
+        if self.views is not None:
+            self.views.answer_now()
         evictions = [records.Evicted(seat, records.LOST, None) for seat in self.seats]
         for member in self.seats.values():
             member.end()

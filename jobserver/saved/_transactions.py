@@ -44,7 +44,6 @@ class _Start(NamedTuple):
 
 class Transactions(Jobs):
     clock: SavedClock
-    run_inside = Jobs.call  # for game code that is part of a transaction already
 
     def attach(self, core: SavedCore, checkpoint: Checkpoint) -> None:
         self._core, self.checkpoint = core, checkpoint

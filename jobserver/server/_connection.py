@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from jobserver.server._sockets import unacknowledged
+from jobserver.server._sockets import MAX_UNSENT, limit_unsent, unacknowledged
 from jobserver.server._transport import Transport
 from jobserver.sessions import Deadline, ReplayBuffers
 from jobserver.timer import Job
@@ -32,7 +32,7 @@ def _nowhere(data: bytes) -> None:
 class Connection(Transport, asyncio.BaseProtocol):
     __slots__ = (
         *("_closing", "_context", "_discarded", "_input_ended", "_is_lost", "_on_open", "_replied"),
-        *("_send", "_socket", "_tls"),
+        *("_send", "_slack", "_socket", "_tls"),
     )
 
     def __init__(self, context: ServerContext) -> None:
@@ -43,6 +43,7 @@ class Connection(Transport, asyncio.BaseProtocol):
         # While the peer keeps up, `write` is the socket's own method, so a flush's write costs no check.
         self.write = self._send = _nowhere
         self._replied: int | None = None  # bytes since it fell behind
+        self._slack = 0  # how much more it may be written while it is behind, before that is thinned out
         self._discarded: int | None = None  # bytes since `discard_input`
         self._closing: tuple[Deadline, Job] | None = None
         self._input_ended = self._is_lost = False
@@ -77,6 +78,7 @@ class Connection(Transport, asyncio.BaseProtocol):
 
     def pause_writing(self) -> None:
         self._replied = 0
+        self._slack = max(self.unsent(), MAX_UNSENT)  # so that large views aren't sent anew for one late patch
         if self._tls:
             self._tls.paused = True
         if self._send is not _nowhere:
@@ -123,6 +125,10 @@ class Connection(Transport, asyncio.BaseProtocol):
         except RuntimeError:
             pass  # uvloop, for a TLS connection that was reset a moment ago
 
+    def keep_queue_short(self) -> None:
+        if self._is_open:
+            limit_unsent(self._socket.get_extra_info("socket"))
+
     def unsent(self) -> int:
         return int(self._socket.get_write_buffer_size()) + (len(self._tls.waiting) if self._tls else 0)
 
@@ -130,7 +136,8 @@ class Connection(Transport, asyncio.BaseProtocol):
         if self.unsent() > self._context.backlogs.max_each:
             self.abort("backlog")
         else:
-            self._send(data)
+            self._slack -= len(data)
+            self._send(data if self._slack >= 0 else self.handler.thinned_out(data))
             self._context.backlogs.update(self)
 
     # Closing

@@ -13,6 +13,7 @@ from jobserver.server._reader import ReadBudget
 from jobserver.server._settings import Settings
 from jobserver.server._transport import Handler, Transport
 from jobserver.sessions import Hub, Receiver
+from jobserver.timer import Job
 
 READ_SIZE = 4096
 
@@ -28,6 +29,8 @@ class ServerContext:
     read_budget: ReadBudget = field(default_factory=ReadBudget)
     # By transport, until its last input has run.
     handlers: dict[Transport, Handler] = field(default_factory=dict)
+    closely_watched: dict[Handler, None] = field(default_factory=dict)  # for silence, on the web port
+    close_watch: Job | None = None  # while there are any
     disconnects: Counter[str] = field(default_factory=Counter)
     throttled: Counter[str] = field(default_factory=Counter)  # sessions, by the setting that they first ran into
     read_buffer: memoryview = field(default_factory=lambda: memoryview(bytearray(READ_SIZE)))

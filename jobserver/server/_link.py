@@ -13,7 +13,7 @@ from jobserver.server._limits import SERVER_FULL, Permit
 from jobserver.server._reader import Reader
 from jobserver.server._transport import Handler, Transport
 from jobserver.sessions import Receiver, Writer
-from jobserver.wire import Decoder, FramedFormat, Problem
+from jobserver.wire import ROOM_ID, STALE, Decoder, Format, FramedFormat, Problem
 
 
 class TransportLink(Reader, Handler):
@@ -38,6 +38,18 @@ class TransportLink(Reader, Handler):
 
     def reply(self, data: bytes) -> None:
         self.transport.reply(data)
+
+    def use_format(self, format: Format) -> None:
+        super().use_format(format)
+        if format.has_json:
+            self.transport.keep_queue_short()
+
+    def thinned_out(self, data: bytes) -> bytes:
+        """Patches give way to a short note, at which the client asks for the views as they are by then."""
+        if not isinstance(self.format, FramedFormat):
+            return data
+        ids, rest = self.format.split_views(data)
+        return self.format.encode(STALE) + rest if ids and ROOM_ID not in ids else data
 
     # Input
 

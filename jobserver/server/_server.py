@@ -171,7 +171,7 @@ class Server:
         cluster = _cluster(settings)
         directory, auth = cluster or Directory(), settings.auth()
         hub = Hub(JobTimer.instance(), kinds, settings.flush_interval, settings.max_rooms, directory, auth)
-        hub.max_rate = settings.max_rate
+        hub.max_rate, hub.max_line = settings.max_rate, settings.max_line
         hub.scheduler.stopwatch = Stopwatch(settings.slow_job)
         backlogs = Backlogs(settings.max_backlog, settings.max_total_backlog, hub.buffers)
         first_rate = QuietLobby.max_rate if settings.max_rate is None else settings.max_rate

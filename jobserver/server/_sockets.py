@@ -7,10 +7,12 @@ import os
 import socket
 import ssl
 import sys
+from contextlib import suppress
 
 from jobserver.server._settings import SettingError, Settings
 
 LISTEN_BACKLOG = 4096
+MAX_UNSENT = 16 * 1024
 
 # A silent dead peer is found in 30 s. Output sent just before that starts the count anew: under 60 s in all.
 _TCP_OPTIONS = {
@@ -60,6 +62,13 @@ def tune(sock: socket.socket) -> None:
     for name, value in _TCP_OPTIONS.items():
         if hasattr(socket, name):
             sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+def limit_unsent(sock: socket.socket | None) -> None:
+    """Otherwise the kernel takes up to megabytes for a slow peer."""
+    if sock is not None and hasattr(socket, "TCP_NOTSENT_LOWAT"):
+        with suppress(OSError):  # it has just closed
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, MAX_UNSENT)
 
 
 def unacknowledged(sock: socket.socket | None) -> int:

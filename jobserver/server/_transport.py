@@ -31,6 +31,9 @@ class Transport(ABC):
     def discard_input(self) -> None:
         """From here on."""
 
+    def keep_queue_short(self) -> None:  # noqa: B027
+        """Its output soon goes out of date, so little of it should wait where the handler can't thin it out."""
+
     @abstractmethod
     def close(self) -> None:
         """Send what has been written, and nothing more. Then close."""
@@ -51,6 +54,10 @@ class Handler(ABC):
     @abstractmethod
     def input_ended(self) -> None:
         """The peer sends no more, but may still read."""
+
+    def thinned_out(self, data: bytes) -> bytes:
+        """A write without what may be left out, for a peer that doesn't keep up."""
+        return data
 
     @abstractmethod
     def begin_closing(self, cause: str) -> None:

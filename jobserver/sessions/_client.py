@@ -18,7 +18,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jobserver.rooms import TokenBucket, records
-from jobserver.sessions import _commands, _joining, _names
+from jobserver.sessions import _commands, _joining, _names, _requests
 from jobserver.sessions._deferred import Deferred, start
 from jobserver.sessions._input_methods import COMMAND_STARTS
 from jobserver.sessions._link import Link, as_drop
@@ -26,7 +26,8 @@ from jobserver.sessions._login import UNANSWERED
 from jobserver.sessions._proxy import NO_SEAT, Membership
 from jobserver.sessions._takeover import NOT_HERE, REPLACED, Caller, Claim, Holder, LocalHolder
 from jobserver.sessions._timeouts import Deadline
-from jobserver.wire import Heard, Message, Packet, Problem, Signal, Text
+from jobserver.sessions._view_feed import room_message
+from jobserver.wire import JSON_ID, STALE, Heard, Message, Packet, Problem, Signal, Text, error_packet, json_packet
 
 if TYPE_CHECKING:
     from jobserver.sessions._hub import Hub
@@ -36,7 +37,6 @@ LOGIN_SECONDS = 30
 OLD_INPUT_SECONDS = 3  # for which a login waits for what its old connection has sent
 LOGIN_REQUIRED = Problem("login_required", "log in first, with /login CREDENTIAL")
 TOO_LATE = Problem("login_required", f"no login came in {LOGIN_SECONDS} s; connect again")
-WRONG_ROOM = Problem("wrong_room", "what you sent was for a room that you are not in, and nobody got it")
 
 Reason = records.LeaveReason
 Procedure: TypeAlias = Callable[..., Awaitable[object]]
@@ -63,7 +63,7 @@ class Client(LocalHolder, Caller):
     __slots__ = (
         *("_barred_until", "_kept_until", "_receipt", "_takeovers", "address", "barrier", "bucket", "data"),
         *("failed_logins", "hub", "id", "link", "login_check", "membership", "moves", "name", "procedures"),
-        *("stale_input", "state", "unsent", "user_id"),
+        *("request", "stale_input", "state", "stay", "unsent", "user_id"),
     )
 
     def __init__(
@@ -76,7 +76,9 @@ class Client(LocalHolder, Caller):
         self.user_id: str | None = None
         self.state = CONNECTED
         self.procedures: tuple[tuple[Procedure, tuple[Any, ...]], ...] = ()  # the first is running
+        self.request: int | None = None  # the id of the JSON request that the running one has yet to answer
         # Its way between rooms
+        self.stay = 0  # how many it has left. A call names the stay that it is meant for
         self.membership: Membership | None = None
         self.barrier: Problem | None = None  # why it may be in no room yet
         self.data = data or {}  # `session.data`, while it is between rooms
@@ -107,6 +109,10 @@ class Client(LocalHolder, Caller):
         return self.state is not DROPPED
 
     @property
+    def speaks_json(self) -> bool:
+        return self.link.format.has_json
+
+    @property
     def seat(self) -> int:
         return self.membership.seat if self.membership else NO_SEAT
 
@@ -124,7 +130,10 @@ class Client(LocalHolder, Caller):
     # Input
 
     def handle(self, event: Heard) -> None:
-        if isinstance(event, (str, Packet)):
+        if type(event) is Packet and event.id == JSON_ID:
+            self.hub.counters.lines_in += 1
+            _requests.handle(self, event.payload)
+        elif isinstance(event, (str, Packet)):
             self.hub.counters.lines_in += 1
             sent = _commands.run(self, event) if isinstance(event, str) and event[0] in COMMAND_STARTS else event
             if sent is None:
@@ -147,6 +156,8 @@ class Client(LocalHolder, Caller):
         """Post to its room, and hold input back if that is not keeping up."""
         if (membership := self.membership) is not None:
             membership.posted += 1
+            if type(record) is records.ActionCall:
+                membership.note_call(record.call)
             membership.proxy.post(record)
             if not membership.posted % LINES_PER_RECEIPT and self.bucket:  # a `Sim` has neither limit
                 receipt = start(membership.proxy.settle(membership), self.hub.report_fault)
@@ -182,7 +193,7 @@ class Client(LocalHolder, Caller):
     def report_stale_input(self) -> None:
         if self.stale_input and not self.stale_input.told:
             self.stale_input.told = True
-            self.tell(WRONG_ROOM.line)
+            self.tell(_joining.WRONG_ROOM.line)
 
     # Output
 
@@ -198,7 +209,49 @@ class Client(LocalHolder, Caller):
         self.link.reply(self.link.format.encode(message))
 
     def refuse(self, problem: Problem) -> None:
-        self.expel(problem) if problem.fatal else self.tell(problem.line)
+        if self.request is not None:
+            self.answer_request(problem)
+        elif not problem.fatal:
+            self.tell(problem.line)
+        if problem.fatal:
+            self.expel(problem)
+
+    def refuse_now(self, problem: Problem) -> None:
+        self.send_now(Text(problem.line)) if self.request is None else self.answer_request(problem)
+
+    # Output in JSON
+
+    def answer(self, request_id: int | None, problem: Problem | None = None) -> None:
+        result = json_packet("result", id=request_id, value=None)
+        self.send_now(result if problem is None else error_packet(request_id, problem))
+
+    def answer_request(self, problem: Problem | None = None) -> None:
+        request_id, self.request = self.request, None
+        if request_id is not None:
+            self.answer(request_id, problem)
+
+    def send_identity(self) -> None:
+        if self.speaks_json:
+            self.send_now(json_packet("me", id=self.id, user_id=self.user_id, name=self.name, spectator=False))
+
+    def subscribe(self) -> None:
+        """See that it gets a `room` message. One that is between rooms gets that from the next."""
+        membership = self.membership
+        if not (self.speaks_json and self.connected):
+            return
+        if membership is None:
+            if self.barrier:
+                self._send_room(None)
+        elif membership.has_views:
+            membership.proxy.post(records.Subscribe(membership.seat))
+        elif membership.entered:
+            self._send_room(membership.proxy.target)
+            for answer in membership.note_shown():
+                self.send_now(answer)
+
+    def _send_room(self, target: str | None) -> None:
+        """For a room that has no views, and so need not know."""
+        self.link.reply(b"".join(map(self.link.format.encode, room_message(target, self.stay))))
 
     # Procedures
 
@@ -241,6 +294,7 @@ class Client(LocalHolder, Caller):
 
     def set_name(self, name: str) -> None:
         self.name = name
+        self.send_identity()
         self._tell_room(records.Rename(self.seat, name))
 
     def _tell_room(self, news: records.News) -> None:
@@ -316,6 +370,9 @@ class Client(LocalHolder, Caller):
         if self.state is DROPPED:
             self.state, self.address = CONNECTED, address
             self._tell_room(records.Returned(self.seat, address, fresh))
+            if not fresh:
+                self.send_identity()  # the page may have been reloaded
+            self.subscribe()
 
     # A takeover, as the caller
 
@@ -329,6 +386,7 @@ class Client(LocalHolder, Caller):
     def hand_over(self) -> Link | None:
         if self.ending:
             return None
+        self.answer_request()
         link = self.link
         self.use(Link())
         return link
@@ -355,10 +413,12 @@ class Client(LocalHolder, Caller):
 
     def _replace_link(self, link: Link) -> None:
         self.send_now(Text(REPLACED.line))
-        self.link.close(REPLACED.code)
+        self._close_link(REPLACED.code)
         self.use(link)
 
     def _welcome_back(self, claim: Claim) -> None:
+        self.send_identity()
+        self.link.reply(self.link.format.encode(STALE))  # it has the guest's views
         self.send_now(Text(f"* Logged in as {self.name}."))
         if self.membership is not None:
             self.send_now(Text(_joining.greeting(self.membership)))
@@ -393,7 +453,7 @@ class Client(LocalHolder, Caller):
         self.state, self.membership = GONE, None
         if farewell:
             self.send_now(Text(farewell))
-        self.link.close(cause)
+        self._close_link(cause)
         _cancel(self._barred_until, self._kept_until)
         del self.hub.clients[self.id]
         self.hub.directory.release_name(self.name, self)
@@ -401,6 +461,11 @@ class Client(LocalHolder, Caller):
             self.hub.directory.release_user(self.user_id, self)
         for answer in self._takeovers:
             answer.resolve(NOT_HERE)
+
+    def _close_link(self, cause: str) -> None:
+        if self.speaks_json:
+            self.send_now(json_packet("closed", reason=cause))
+        self.link.close(cause)
 
 
 def _cancel(*deadlines: Deadline | None) -> None:

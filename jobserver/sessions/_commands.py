@@ -12,7 +12,7 @@ from jobserver.rooms import MAX_LISTED, listing, records
 from jobserver.sessions import _names
 from jobserver.sessions._input_methods import as_meant, narrow
 from jobserver.sessions._joining import join, settle
-from jobserver.sessions._login import log_in
+from jobserver.sessions._login import NO_LOGINS, log_in
 from jobserver.sessions._match import join_match
 from jobserver.sessions._resume import issue_token, resume
 from jobserver.wire import Problem, Text
@@ -32,7 +32,6 @@ HELP = """\
 _BEFORE_LOGIN = ("/login", "/resume", "/ping", "/encoding", "/quit")
 
 RESERVED = Problem("unknown_command", "that command is kept for a later release; see /help")
-NO_LOGINS = Problem("unknown_command", "this server has no logins, as it lacks --authenticate; use /name")
 NAME_FIXED = Problem("name_fixed", "names come from accounts here; get yours with /login CREDENTIAL")
 
 

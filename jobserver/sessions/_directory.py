@@ -26,7 +26,7 @@ class Directory:
         self.names: dict[str, Client] = {}  # those of this process
         self.users: dict[str, Client] = {}  # likewise
         self.tokens: dict[str, Holder] = {}  # likewise
-        self.token_formats: Counter[Format] = Counter()
+        self.token_ports: Counter[str] = Counter()  # by the kind of port
         self._ids = count(1)
         self._rooms: set[str] = set()  # those that this process holds
         self._listed: dict[str, str] = {}  # how /rooms shows those that it shows
@@ -63,7 +63,7 @@ class Directory:
 
     def expects_returns(self, format: Format) -> bool:
         """Whether a new connection of this format may belong to a session that is counted here already."""
-        return bool(self.users or self.token_formats[format])
+        return bool(self.users or self.token_ports[format.name])
 
     def count_relayed(self) -> int:
         return 0

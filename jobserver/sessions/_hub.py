@@ -108,6 +108,7 @@ class Hub(Environment):
         self.kinds = {kind: factory for kind, factory in kinds.items() if kind != _names.LOBBY}
         self.lobby_kind, self._lobby_factory = lobby_for(kinds)
         self.max_rate: float | None = None  # for every room, in place of its own
+        self.max_line = 4096  # the most bytes in a JSON request
         self.auth = auth
         self.buffers = ReplayBuffers(timer, auth.resume_timeout + UNNOTICED_DROP_SECONDS, auth.max_backlog)
         self.timeouts = timeouts = Timeouts(timer, stalls=self.is_real)

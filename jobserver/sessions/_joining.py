@@ -6,9 +6,11 @@ enters. So a refusal leaves the client where it was.
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from time import monotonic
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from jobserver.rooms import records
 from jobserver.sessions import _names
@@ -24,6 +26,8 @@ JOIN_ATTEMPTS = 5
 MAX_MOVES = 32  # in a row, with no moment in which the client could have acted
 RECALL_RETRY_SECONDS = 0.2  # the lost node's lease may have a moment left
 ROOM_LOST = Problem("room_lost", "the server that held your room is gone; /join it anew")
+WRONG_ROOM = Problem("wrong_room", "what you sent was for a room that you are not in, and nobody got it")
+UNANSWERED_CALL = Problem("unavailable", "the room was lost before it answered; the call may have run")
 TOO_MANY_MOVES = Problem("too_many_moves", f"rooms have passed you on {MAX_MOVES} times in a row, so you stop here")
 _LOSSES = {
     records.LOST: ROOM_LOST,
@@ -65,7 +69,7 @@ async def refuse_join(client: Client, problem: Problem) -> None:
         await sleep(client.hub.timer, client.hub.refusal_seconds)
     client.begin_stale_input(tell_again=True)
     client.mark_end_of_stale_input()
-    client.send_now(Text(problem.line))
+    client.refuse_now(problem)
 
 
 # What the server or a room decides
@@ -168,6 +172,8 @@ async def _enter(client: Client, membership: Membership, first_line: str) -> boo
     client.adopt_limits(membership)
     client.mark_end_of_stale_input()
     balance = client.bucket.balance(monotonic()) if client.bucket else None
+    if membership.has_views:
+        client.subscribe()  # first, so that the flush which has the output of `on_join` has the views too
     reply = await membership.proxy.ask(
         records.Enter, membership.seat, client.name, client.data, first_line, balance, client.address, client.connected
     )
@@ -204,10 +210,32 @@ async def start_anew(client: Client, data: records.Data) -> None:
 async def _leave(client: Client, membership: Membership, reason: Reason) -> None:
     await membership.proxy.release(membership, reason)
     client.data = membership.data
-    if membership.eviction not in (None, Reason.KICKED):
+    goes_on = membership.eviction not in (None, Reason.KICKED)
+    _answer_what_is_left(client, membership)
+    if goes_on:
         client.unsent += tuple(membership.returned or ())
-        if not await _find_room_again(client, membership):
-            _drop_game_input(client)
+        if await _find_room_again(client, membership):
+            return
+        _drop_game_input(client)
+    else:
+        _refuse_calls(client, membership.returned or ())
+    client.stay += 1
+
+
+def _answer_what_is_left(client: Client, membership: Membership) -> None:
+    """All but the calls that the room has given back."""
+    for answer in membership.note_shown():
+        client.send_now(answer)
+    unanswered = Counter[Any](membership.calls or ())
+    unanswered.subtract(each.call for each in membership.returned or () if isinstance(each, records.ActionCall))
+    for call in unanswered.elements():
+        client.answer(call, UNANSWERED_CALL)
+
+
+def _refuse_calls(client: Client, unrun: Iterable[records.MemberInput]) -> None:
+    for record in unrun:
+        if isinstance(record, records.ActionCall) and record.call is not None:
+            client.answer(record.call, WRONG_ROOM)
 
 
 def _drop_game_input(client: Client) -> None:
@@ -216,7 +244,8 @@ def _drop_game_input(client: Client) -> None:
     client.unsent = tuple(each for each in unsent if not isinstance(each, records.GameInput))
     if client.membership is None:  # else it is on its way to a room already
         client.begin_stale_input()
-    if len(client.unsent) < len(unsent):
+    _refuse_calls(client, unsent)
+    if any(isinstance(each, records.Line | records.GamePacket) for each in unsent):
         client.report_stale_input()
 
 

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from functools import partial
 
 from jobserver.games import Arena, Chat
-from jobserver.rooms import Room, RoomFactory, Session, opens_on_join, saved_class, takes_matches
+from jobserver.rooms import Room, RoomFactory, Session, opens_on_join, prepare_kinds, saved_class, takes_matches
 from jobserver.sessions import _names
 from jobserver.wire import Problem
 
@@ -34,6 +34,7 @@ def checked_kinds(rooms: RoomFactory | Mapping[str, RoomFactory]) -> dict[str, R
             raise TypeError(f"rooms must be Room classes or factories, not {type(factory).__name__}")
         if _names.key(kind) == _names.LOBBY and saved_class(factory):
             raise ValueError("the lobby can't be saved; make it a Room, which can call a saved one")
+    prepare_kinds(rooms.values())
     return {_names.key(kind): factory for kind, factory in rooms.items()}
 
 

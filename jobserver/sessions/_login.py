@@ -30,6 +30,7 @@ RETRY_SECONDS = (0, 0, 0.1, 0.2, 0.4, 0.8, 1.6)  # the session that it finds may
 
 REFUSED = Problem("login_failed", "that credential was refused")
 MISSING = Problem("login_failed", "give your credential, as in /login CREDENTIAL")
+NO_LOGINS = Problem("unknown_command", "this server has no logins, as it lacks --authenticate; use /name")
 SECOND = Problem("login_failed", "you are logged in already; to be someone else, /quit and connect again")
 
 
@@ -186,6 +187,8 @@ async def _begin(client: Client, user: User, announce: bool) -> None:
     client.user_id = user.id
     await _joining.start_anew(client, user.data)
     await _take_name(client, _names.made_legal(user.name))
+    if _names.is_guest(client.name):  # else it was sent with the new name
+        client.send_identity()
     if announce:
         client.send_now(Text(f"* Logged in as {client.name}."))
     for room in await client.hub.saved.rooms_of(user.id):

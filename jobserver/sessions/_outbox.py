@@ -2,6 +2,8 @@
 
 Broadcasts are one list, encoded once per wire format. Most members get all of it, as the same bytes. Only a
 member who joined late, was skipped or was sent something of its own has its bytes put together separately.
+
+Messages about views come first in a write, so that a resume or a slow link can leave them out.
 """
 
 from __future__ import annotations
@@ -12,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jobserver.sessions._link import Writer
 from jobserver.sessions._replay_buffer import ReplayBuffer
-from jobserver.wire import Format, Message
+from jobserver.wire import Format, Message, Packet
 
 if TYPE_CHECKING:
     from jobserver.sessions._client import Client
@@ -35,6 +37,8 @@ class _Batch:
         self.broadcasts: list[Message] = []
         # How a member's output differs: at this broadcast, insert a message, or skip so many broadcasts.
         self.edits: dict[Client, list[tuple[int, Message | int]]] = {}
+        self.views: list[Packet] = []
+        self.own_views: dict[Client, list[Packet]] = {}  # in place of those. Such a member has `edits` too
         self._encoded: dict[Format, list[bytes]] = {}
 
     def encoded(self, format: Format) -> list[bytes]:
@@ -44,7 +48,8 @@ class _Batch:
 
     def take(self, member: Client) -> list[bytes]:
         format = member.link.format
-        shared, parts, at = self.encoded(format), [], 0
+        shared, at = self.encoded(format), 0
+        parts = list(map(format.encode, self.own_views.pop(member, self.views)))
         for index, edit in self.edits.pop(member, ()):
             parts += shared[at:index]
             if isinstance(edit, int):
@@ -72,6 +77,9 @@ class Outbox:
         self._members[member] = self._groups = None
         if self._batch.broadcasts:
             self._batch.edits[member] = [(0, len(self._batch.broadcasts))]
+        if self._batch.views:
+            self._batch.own_views[member] = []
+            self._batch.edits.setdefault(member, [])
 
     def remove(self, member: Client) -> None:
         """What it has not been written yet goes out now."""
@@ -99,22 +107,34 @@ class Outbox:
             batch.edits.setdefault(skip, []).append((len(batch.broadcasts), 1))
         batch.broadcasts.append(message)
 
+    def send_views(self, shared: list[Packet], own: dict[Client, list[Packet]]) -> None:
+        """Each member gets its `own`, or else the `shared`."""
+        batch = self._batch
+        for member in own:
+            if member in self._members and member not in batch.own_views:
+                batch.own_views[member] = batch.views.copy()
+                batch.edits.setdefault(member, [])
+        for member, views in batch.own_views.items():
+            views += own.get(member, shared)
+        if self._members:
+            batch.views += shared
+
     def flush(self) -> Iterator[None]:
         batch = self._batch
-        if not batch.broadcasts and not batch.edits:
+        if not (batch.broadcasts or batch.edits or batch.views):
             return
         self._batch = _Batch()
         if not batch.edits:
             alike = self._groups = self._groups or _grouped(self._members)
-        elif batch.broadcasts:
+        elif batch.broadcasts or batch.views:
             alike = _grouped(member for member in self._members if member not in batch.edits)
         else:
             alike = []
         regroupings, last_format, data = self._regroupings, None, b""
         for format, members, writers, buffers in alike:
-            self._counters.lines_out += len(batch.broadcasts) * len(members)
+            self._counters.lines_out += (len(batch.broadcasts) + len(batch.views) * format.has_json) * len(members)
             if format is not last_format:
-                last_format, data = format, b"".join(batch.encoded(format))
+                last_format, data = format, b"".join([*map(format.encode, batch.views), *batch.encoded(format)])
             if regroupings == self._regroupings:
                 if buffers:
                     ReplayBuffer.add_to_all(buffers, data)

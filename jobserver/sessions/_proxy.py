@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import records
 from jobserver.sessions._deferred import Deferred
+from jobserver.sessions._names import LOBBY
 from jobserver.sessions._outbox import Outbox
-from jobserver.wire import Problem
+from jobserver.sessions._view_feed import ViewFeed
+from jobserver.wire import JSON_ID, Packet, Problem, json_packet
 
 if TYPE_CHECKING:
     from jobserver.sessions._client import Client
@@ -32,12 +34,13 @@ class Membership:
     """A client's side of one visit to a room. The proxy notes here what the room says, for the client to act on."""
 
     __slots__ = (
-        *("client", "data", "entered", "eviction", "max_rate", "moves", "posted", "proxy", "resume_timeout"),
-        *("returned", "seat", "settled"),
+        *("calls", "client", "data", "entered", "eviction", "has_views", "is_shown", "max_rate", "moves"),
+        *("moves_to_answer", "posted", "proxy", "resume_timeout", "returned", "seat", "settled"),
     )
 
     max_rate: float  # the room's options, once it has admitted the client
     resume_timeout: float | None
+    has_views: bool
 
     def __init__(self, proxy: RoomProxy, seat: int, client: Client) -> None:
         self.proxy, self.seat, self.client = proxy, seat, client
@@ -47,6 +50,19 @@ class Membership:
         self.eviction: str | None = None
         self.moves: tuple[str, ...] = ()
         self.returned: list[records.MemberInput] | None = None  # what it said too late for this room
+        self.calls: list[int] | None = None  # the ids of those that the room has yet to answer
+        self.is_shown = False  # its client has had a `room` message
+        self.moves_to_answer: tuple[int, ...] = ()  # the ids of the requests that wait for that
+
+    def note_call(self, call: int | None) -> None:
+        if call is not None:
+            self.calls = self.calls or []
+            self.calls.append(call)
+
+    def note_shown(self) -> list[Packet]:
+        """Gives the answers to send behind the `room` message."""
+        waiting, self.moves_to_answer, self.is_shown = self.moves_to_answer, (), True
+        return [json_packet("result", id=request_id, value=None) for request_id in waiting]
 
 
 class RoomProxy:
@@ -56,6 +72,12 @@ class RoomProxy:
         self.memberships: dict[int, Membership] = {}  # by seat
         self.questions: dict[int, Deferred[records.Reply]] = {}
         self.outbox = Outbox(hub.counters)
+        self.views = ViewFeed(self.outbox, hub.timer)
+
+    @property
+    def target(self) -> str:
+        """As `kind:name`. The lobby is only `lobby`."""
+        return self.name if self.is_saved or self.name == LOBBY else f"{self.kind}:{self.name}"
 
     @property
     def is_saved(self) -> bool:
@@ -73,7 +95,7 @@ class RoomProxy:
         who = client.id, client.name, client.data, client.user_id, client.address, client.connected
         reply = await self.ask(records.Admit, seat, *who, matched)
         if reply.problem is None and membership.eviction is None:
-            membership.max_rate, membership.resume_timeout = reply.value
+            membership.max_rate, membership.resume_timeout, membership.has_views = reply.value
             return membership
         if reply.problem is None:
             await self.release(membership, records.LeaveReason.CLOSED)
@@ -107,6 +129,8 @@ class RoomProxy:
                 yield from outbox.flush()
             elif isinstance(record, records.Reply):
                 replies.append(record)
+            elif isinstance(record, records.SharedViews):
+                self.views.send(record)
             elif isinstance(record, records.ForSeat) and (membership := memberships.get(record.seat)):
                 if self._note(membership, record):
                     sent_on[membership] = None
@@ -127,6 +151,13 @@ class RoomProxy:
             case records.Entered():
                 self.outbox.add(membership.client)
                 membership.entered = True
+                if not membership.has_views:
+                    membership.client.subscribe()
+            case records.OwnViews():
+                self.views.add(membership, record)
+            case records.Answer() if membership.calls and record.call in membership.calls:
+                membership.calls.remove(record.call)
+                self.outbox.send(membership.client, Packet(JSON_ID, record.message), at_once=False)
             case records.Stood():
                 self.outbox.remove(membership.client)
             case records.Charge():

@@ -2,6 +2,8 @@
 
 A flush writes the same bytes to most of a room's members. Their buffers share one `_Chunk` of them, so those bytes are
 kept, counted and charged to the server's total only once.
+
+Messages about views are neither kept nor counted. A client that comes back gets the views as they are then.
 """
 
 from __future__ import annotations
@@ -37,14 +39,16 @@ class ReplayBuffers:
         self._timer, self._keep_seconds, self.max_each = timer, keep_seconds, max_each
         self.total = 0
         self.budget = inf
-        self.latest = _Chunk(self, b"", 0, 0.0)
+        self._latest, self._latest_write = _Chunk(self, b"", 0, 0.0), b""
         self._in_use: dict[ReplayBuffer, None] = {}
         self._sweeper: Job | None = None
 
-    def new_chunk(self, data: bytes, format: FramedFormat) -> _Chunk:
-        self.latest = _Chunk(self, data, len(format.ends(data)), self._timer.now)
-        self.fit()
-        return self.latest
+    def chunk_of(self, write: bytes, format: FramedFormat) -> _Chunk:
+        if write is not self._latest_write:
+            data = format.split_views(write)[1]
+            self._latest, self._latest_write = _Chunk(self, data, len(format.ends(data)), self._timer.now), write
+            self.fit()
+        return self._latest
 
     def fit(self) -> None:
         if self.total > self.budget:
@@ -95,10 +99,10 @@ class ReplayBuffer:
 
     @staticmethod
     def add_to_all(alike: Sequence[ReplayBuffer], data: bytes) -> None:
-        buffers, size = alike[0]._buffers, len(data)
-        if (chunk := buffers.latest).data is not data:
-            chunk = buffers.new_chunk(data, alike[0]._format)
-        for buffer in alike:
+        buffers = alike[0]._buffers
+        chunk = buffers.chunk_of(data, alike[0]._format)
+        size = len(chunk.data)
+        for buffer in alike if size else ():
             if not buffer.size:
                 buffers.watch(buffer)
             buffer._chunks.append(chunk)

@@ -14,7 +14,7 @@ from jobserver.sessions._link import Link, Receiver, Writer, as_drop
 from jobserver.sessions._login import check_credential
 from jobserver.sessions._replay_buffer import ReplayBuffer
 from jobserver.sessions._takeover import REPLACED, Caller, Claim, LocalHolder
-from jobserver.wire import FramedFormat, Heard, Message, Problem, Signal, Text
+from jobserver.wire import FramedFormat, Heard, Message, Problem, Signal, Text, json_packet
 
 if TYPE_CHECKING:
     from jobserver.sessions._client import Client
@@ -26,7 +26,7 @@ NO_TOKENS = Problem("unknown_command", "/resume is for the web and packet ports;
 MALFORMED = Problem("resume_failed", "write it as /resume TOKEN N, where N counts the messages that you have received")
 NO_USERS = Problem("resume_failed", "this server has no logins, so resume without a credential")
 NOT_NEW = Problem("resume_failed", "resume on a new connection, before any login or token of its own")
-OTHER_PORT = Problem("resume_failed", "that token is for the other kind of port")
+OTHER_PORT = Problem("resume_failed", "that token is for the other kind of port, or differs in asking for JSON")
 OTHER_USER = Problem("resume_failed", "that token is not this user's; log in for a session of your own")
 IN_USE = Problem("session_in_use", "another connection has that session, or has resumed it since; start anew")
 BAD_COUNT = Problem("resume_failed", "that count is wrong, or what came after it is gone; the session has ended")
@@ -43,26 +43,37 @@ def issue_token(client: Client) -> None:
 
 
 async def resume(client: Client, arguments: str) -> None:
+    if found := _CLAIM.fullmatch(arguments):
+        token, received, attempt, credential = found.groups()
+        claim = Claim(None, token, int(received), None if attempt is None else int(attempt))
+        await resume_with(client, claim, credential)
+    else:
+        await settle(client)
+        client.refuse_now(MALFORMED if _is_new(client) else NOT_NEW)
+
+
+async def resume_with(client: Client, claim: Claim, credential: str | None) -> None:
     await settle(client)
-    if not client.ending and (problem := await _resume(client, arguments)):
-        client.send_now(Text(problem.line))
+    if not client.ending and (problem := await _resume(client, claim, credential)):
+        client.refuse_now(problem)
 
 
-async def _resume(client: Client, arguments: str) -> Problem | None:
-    if client.user_id is not None or client.link.resumable:
+def _is_new(client: Client) -> bool:
+    return client.user_id is None and not client.link.resumable
+
+
+async def _resume(client: Client, claim: Claim, credential: str | None) -> Problem | None:
+    if not _is_new(client):
         return NOT_NEW
-    if (found := _CLAIM.fullmatch(arguments)) is None:
-        return MALFORMED
-    token, received, attempt, credential = found.groups()
     authenticator, user = client.hub.authenticator, None
     if credential is not None:  # it is checked on this node, and only its user's id goes to the session's
         if authenticator is None:
             return NO_USERS
         if (user := await check_credential(client, authenticator, credential)) is None:
             return None
-    claim = Claim(user.id if user else None, token, int(received), None if attempt is None else int(attempt))
-    problem = await client.claim_session(await client.hub.directory.find_token(token), claim)
-    if problem and authenticator and user:
+        claim = claim._replace(user_id=user.id)
+    problem = await client.claim_session(await client.hub.directory.find_token(claim.token), claim)
+    if problem and authenticator and user and credential:
         authenticator.remember(client.id, credential, user)
     return problem
 
@@ -75,7 +86,10 @@ class ResumableStream(Link, LocalHolder):
     node, so its receiver is a client or a relay.
     """
 
-    __slots__ = ("_attempt", "_connected", "_directory", "_received", "_receiver", "_token", "bucket", "buffer", "link")
+    __slots__ = (
+        *("_attempt", "_connected", "_directory", "_port", "_received", "_receiver", "_token", "bucket", "buffer"),
+        "link",
+    )
 
     resumable = True
     buffer: ReplayBuffer
@@ -86,11 +100,12 @@ class ResumableStream(Link, LocalHolder):
         super().__init__(link.format, link.address)
         self._directory, self.link, self._receiver, self.bucket = hub.directory, link, receiver, receiver.bucket
         self.buffer, self._received, self._connected = ReplayBuffer(hub.buffers, link.format), 0, True
+        self._port = link.format.port
         self._attempt = 0  # the highest that has resumed it
         self._token = hub.directory.token_prefix + secrets.token_urlsafe(24)
         hub.directory.tokens[self._token] = self
-        hub.directory.token_formats[self.format] += 1
-        link.reply_line(f"* Resume {self._token}")
+        hub.directory.token_ports[self._port] += 1
+        link.reply(self._encode(f"* Resume {self._token}", "token", token=self._token))
         link.serve(self)
 
     # As a holder
@@ -120,7 +135,11 @@ class ResumableStream(Link, LocalHolder):
 
     def _welcome_back(self, claim: Claim) -> None:
         self._attempt = max(self._attempt, claim.attempt or 0)
-        self.link.reply(self.format.encode(Text(f"* Resumed {self._received}")) + self.buffer.after(claim.received))
+        resumed = self._encode(f"* Resumed {self._received}", "resumed", received=self._received)
+        self.link.reply(resumed + self.buffer.after(claim.received))
+
+    def _encode(self, line: str, type: str, **fields: object) -> bytes:
+        return self.format.encode(json_packet(type, **fields) if self.format.has_json else Text(line))
 
     # As a receiver
 
@@ -188,7 +207,7 @@ class ResumableStream(Link, LocalHolder):
 
     def without_token(self) -> Link:
         if self._directory.tokens.pop(self._token, None):
-            self._directory.token_formats[self.format] -= 1
+            self._directory.token_ports[self._port] -= 1
         self.buffer.forget(before=inf)
         return self.link
 

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from typing import Any
 
-from jobserver.rooms import checked_text, records
-from jobserver.server import ReadBudget, Reader
-from jobserver.sessions import NOT_HERE, Client, MayOpen, Receiver, User, become, joining
-from jobserver.testing._hub import DEFAULTS, SimHub
-from jobserver.timer import Timer
-from jobserver.wire import PACKET_FORMAT, Problem, Text, game_packet, read_output, text_packet
+from jobserver.rooms import CallError, checked_text, records
+from jobserver.sessions import Client, MayOpen, User, become, joining
+from jobserver.testing._hub import SimHub
+from jobserver.testing._link import SimLink
+from jobserver.wire import PACKET_FORMAT, Me, Mirror, Packet, Problem, game_packet, request_packet, text_packet
 
 FIRST_ROOM = "r1"
 _GONE = Problem("dropped", "", fatal=True)
+MAX_FLUSHES_TO_ANSWER = 100_000
 
 
 class SimClient:
@@ -25,11 +24,16 @@ class SimClient:
         self, hub: SimHub, who: User | str | None, room: str, data: records.Data | None, packets: bool
     ) -> None:
         self._hub, self._on_packet_port = hub, packets
-        self._link = _SimLink(hub.timer, packets)
+        self._mirror = Mirror(lambda: hub.timer.now)
+        self._link = SimLink(hub.timer, packets, self._take_json)
         self._client = Client(hub, self._link, next(hub.session_ids), data=data)
         self._link.serve(self._client)
         self._unread: list[str | tuple[int, bytes]] = []
+        self._events: list[tuple[str, Any]] = []
         self._unsent: list[bytes] = []
+        self._call_ids = count(1)
+        self._answers: dict[int, dict[str, Any] | None] = {}  # of the calls under way; the others are notifications
+        self._client.send_identity()
         self._client.do(self._log_in if isinstance(who, User) else self._arrive, who, room)
 
     async def _arrive(self, name: str | None, room: str) -> None:
@@ -48,6 +52,52 @@ class SimClient:
     @property
     def closed(self) -> bool:
         return self._link.closed
+
+    @property
+    def me(self) -> Me | None:
+        """Its `id`, `user_id`, `name` and `spectator`."""
+        return self._mirror.me
+
+    @property
+    def room(self) -> str | None:
+        """As `kind:name`. In a room with views it changes along with those, at the first flush."""
+        return self._mirror.room
+
+    @property
+    def view(self) -> dict[str, Any]:
+        """Its room's views by name, as of the last flush. A job in one has `remaining`, `duration` and `paused`."""
+        return self._mirror.view
+
+    def call(self, name: str, /, **arguments: object) -> Any:
+        """Call an action, and move time on to the flush that answers. Gives the result, or raises `CallError`."""
+        if not self._hub.scheduler.idle:
+            raise RuntimeError("a job can't wait for a client's call")
+        if self.closed or self._link.missed is not None:
+            raise CallError("unavailable", "this client is not connected")
+        self._answers[call := next(self._call_ids)] = None
+        try:
+            self._send(request_packet("call", id=call, name=name, args=arguments))
+            for _ in range(MAX_FLUSHES_TO_ANSWER):
+                if self._answers[call] is not None or self.closed or not self._hub.advance_to_next_job():
+                    break
+        finally:
+            answer = self._answers.pop(call)
+        if answer is None:
+            raise CallError("unavailable", "no answer came; if a login is being checked, await sim.settle() first")
+        if answer["type"] == "error":
+            raise CallError(answer["code"], answer["message"])
+        return answer["value"]
+
+    def notify(self, name: str, /, **arguments: object) -> None:
+        """Call an action with the next flush, unless it is disconnected. A refusal is raised as time moves on."""
+        packet = request_packet("call", id=next(self._call_ids), name=name, args=arguments)
+        if self._link.missed is None:
+            self._send(packet)
+
+    def read_events(self) -> list[tuple[str, Any]]:
+        """The events that have arrived since the last such read, as `(name, data)`."""
+        events, self._events = self._events, []
+        return events
 
     def send(self, text: str) -> None:
         """Type a line. The room runs it at its next flush. Does nothing once `closed`."""
@@ -75,6 +125,7 @@ class SimClient:
 
     def reconnect(self) -> None:
         """Resume, and get all that it has missed. If its session has ended, it reads `! resume_failed`."""
+        self._mirror.reconnected(resumed=True)
         self._link.mend()
         unsent, self._unsent = self._unsent, []
         self._send(b"".join(unsent))
@@ -87,76 +138,27 @@ class SimClient:
             receiver.handle(_GONE)
         self._hub.raise_errors()
 
-    def _send(self, data: bytes) -> None:
+    def _take_json(self, packet: Packet) -> None:
+        for message in self._mirror.read(packet):
+            match message:
+                case {"type": "event"}:
+                    self._events.append((message["name"], message["data"]))
+                case {"type": "result" | "error", "id": call} if call in self._answers:
+                    self._answers[call] = message
+                case {"type": "error", "code": code} if code != records.INTERNAL_ERROR.code:  # whose cause is raised
+                    self._hub.errors.append(CallError(code, message["message"]))
+
+    def _send(self, data: bytes | Packet) -> None:
         with self._link.sending():
-            if self._link.missed is not None:
+            if isinstance(data, Packet):
+                self._link.receive_request(data)
+            elif self._link.missed is not None:
                 self._unsent.append(data)
             elif data:
                 self._link.receive(data)
             self._hub.raise_errors()
 
     def _take(self, kind: type) -> list[Any]:
-        self._link.end_burst()
-        data, self._link.received = b"".join(self._link.received), []
-        unread = [*self._unread, *(read_output(data) if self._on_packet_port else data.decode().split("\r\n")[:-1])]
+        unread = [*self._unread, *self._link.read()]
         self._unread = [message for message in unread if not isinstance(message, kind)]
         return [message for message in unread if isinstance(message, kind)]
-
-
-class _SimLink(Reader):
-    """Lines that are sent at one moment, with no read between them, are a burst. They count as read together."""
-
-    def __init__(self, timer: Timer, packets: bool) -> None:
-        super().__init__(DEFAULTS.new_decoder(packets), "127.0.0.1", timer, ReadBudget())
-        self.received: list[bytes] = []
-        self.missed: list[bytes] | None = None  # while it is disconnected
-        self.closed = self.resumable = self._is_sending = False
-        self._burst_time = timer.now
-        self._after_burst: list[Callable[[], object]] = []
-
-    @contextmanager
-    def sending(self) -> Iterator[None]:
-        if self._timer.now != self._burst_time:
-            self.end_burst()
-        self._is_sending, self._burst_time = True, self._timer.now
-        try:
-            yield
-        finally:
-            self._is_sending = False
-
-    def end_burst(self) -> None:
-        while self._after_burst:
-            super().after_input(self._after_burst.pop(0))
-
-    def after_input(self, callback: Callable[[], object]) -> None:
-        self._after_burst.append(callback) if self._is_sending else super().after_input(callback)
-
-    def write(self, data: bytes, /) -> None:
-        if not self.closed:
-            (self.received if self.missed is None else self.missed).append(data)
-
-    def reply(self, data: bytes) -> None:
-        self.write(data)
-
-    def serve(self, receiver: Receiver) -> None:
-        super().serve(receiver)
-        if self.missed is not None:
-            receiver.disconnected()
-
-    def cut(self, cause: str) -> None:
-        if self.missed is None and (receiver := self.receiver):
-            self.missed, self.resumable = [], True
-            receiver.disconnected()
-
-    def mend(self) -> None:
-        missed, self.missed = self.missed, None
-        if receiver := self.receiver:
-            self.received += missed or ()
-            receiver.reconnected(self.address)
-        else:
-            self.received.append(self.format.encode(Text(NOT_HERE.line)))
-
-    def close(self, cause: str) -> None:
-        self.closed = True
-        self.end_burst()
-        self.stop()

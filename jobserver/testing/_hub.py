@@ -13,7 +13,7 @@ from typing import Any
 from jobserver.rooms import RoomFactory, RoomRunner, Session, new_phases, records
 from jobserver.server import Settings
 from jobserver.sessions import AuthConfig, Directory, Hub, MayOpen, RoomProxy, names
-from jobserver.timer import Timer
+from jobserver.timer import ManualTimer, advance_to_next_job
 from jobserver.wire import Problem
 
 DEFAULTS = Settings()
@@ -35,9 +35,11 @@ class SimHub(Hub):
     slice_seconds = inf  # there is no loop to yield to, and the real clock must not matter
     refusal_seconds = 0  # its clients know what they sent behind a join
     is_real = False
+    checks_views = True
+    timer: ManualTimer
 
     def __init__(
-        self, timer: Timer, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: Dice, auth: AuthConfig
+        self, timer: ManualTimer, kinds: Mapping[str, RoomFactory], flush_interval: float, dice: Dice, auth: AuthConfig
     ) -> None:
         super().__init__(timer, kinds, flush_interval, DEFAULTS.max_rooms, Directory(), auth)
         self.dice = dice
@@ -95,6 +97,12 @@ class SimHub(Hub):
     def report_unsaved(self, error: BaseException, room: str) -> None:
         error.add_note(f"while saving {room}")
         self.errors.append(error)
+
+    def advance_to_next_job(self) -> bool:
+        """False if there is none."""
+        if moved := advance_to_next_job(self.timer):
+            self.raise_errors()
+        return moved
 
     def raise_errors(self) -> None:
         self.load_errors.clear()

@@ -20,7 +20,7 @@ from jobserver.sessions import checked_kinds
 from jobserver.timer import Seconds, Timer, checks
 from jobserver.wire import pack, unpack
 
-Received: TypeAlias = tuple[float, str, str | tuple[int, bytes]]
+Received: TypeAlias = tuple[float, str, str | tuple[int, bytes] | tuple[str, Any]]
 Transcript: TypeAlias = Sequence[Received]
 
 MAX_LISTED = 2_000_000  # entries of a transcript, at some 80 bytes each
@@ -74,7 +74,7 @@ class Replay:
 
     @cached_property
     def transcript(self) -> Transcript:
-        """`(seconds, receiver's name, line or (packet_id, payload))`, for all that each member was sent.
+        """`(seconds, receiver's name, message)`, for each line, `(packet_id, payload)` and event's `(name, data)`.
 
         It is a list, unless it has over two million entries. Then it is a sequence that reads them from a file.
         """

@@ -8,6 +8,7 @@ from operator import attrgetter
 from threading import get_ident
 
 from jobserver.timer._calendar import Calendar, to_utc
+from jobserver.timer._frames import FrameLoop
 from jobserver.timer._manual import run_job
 from jobserver.timer._script import Script
 from jobserver.timer._timer import Timer
@@ -50,6 +51,7 @@ class SteppedClock:
         self.next_due = queue.next_due
         self.run_until = queue.run_until
         self.stop = queue.stop
+        self.note_job = queue.note_job
         self.on_own_thread = self._driver.on_own_thread
         self.check_thread = self._driver.check_thread
         self.hand_over = self._driver.hand_over
@@ -88,6 +90,14 @@ class SteppedClock:
         return self._queue.time
 
     @property
+    def jobs_run(self) -> int:
+        return self._queue.jobs_run
+
+    @property
+    def last_job_time(self) -> float:
+        return self._queue.last_job_time
+
+    @property
     def start(self) -> int:
         """The date at time 0."""
         return self._queue.start
@@ -101,6 +111,18 @@ class SteppedClock:
     def handed_over(self) -> int:
         """How many calls from other threads are on their way."""
         return len(self._driver.inbox)
+
+    def next_frame(self, period: float) -> float | None:
+        """When a `FrameLoop` that runs at this rate is next due, if there is one."""
+        loops = self._driver.frame_loops
+        for frames in list(loops):
+            if not frames._job.active:
+                del loops[frames]
+                continue
+            speed, offset = frames._timer._queue.line()
+            if abs(frames._period - period * speed) < 0.01:
+                return (frames._job._due - offset) / speed
+        return None
 
     def jump(self, time: float) -> None:
         """Move on to `time`, and run nothing."""
@@ -130,6 +152,13 @@ class SteppedClock:
 
 class _TrailingDriver(Driver):
     source: Timer | None = None
+
+    def __init__(self, on_error: Callable[[BaseException, Run], object]) -> None:
+        super().__init__(on_error)
+        self.frame_loops: dict[FrameLoop, None] = {}
+
+    def note_frame_loop(self, frames: FrameLoop) -> None:
+        self.frame_loops[frames] = None
 
     def hand_over(self, action: Callable[[], object]) -> None:
         super().hand_over(action)

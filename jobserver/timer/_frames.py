@@ -57,6 +57,7 @@ class FrameLoop:
         self._job = _Frame(self)
         _job.start(timer, self._job, update or render, (), self._period)
         self._started = self._origin = self._job._due - self._period
+        timer._driver.note_frame_loop(self)
 
     @property
     def fps(self) -> float:

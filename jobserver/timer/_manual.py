@@ -76,3 +76,11 @@ class ManualTimer(Timer):
         time = self._steps.time + step
         self._rounded_off = step - (time - self._steps.time)
         return time
+
+
+def advance_to_next_job(timer: ManualTimer) -> bool:
+    """False if there is none."""
+    wait = timer._steps.next_due() - timer._steps.time
+    if wait < inf:
+        timer.advance(max(wait, 0.0) / 1e6)
+    return wait < inf

@@ -1,10 +1,45 @@
-"""Bytes to messages and back, for telnet, packets, WebSocket and plain values. No I/O. Internal to the package."""
+"""Bytes to messages and back, for telnet, packets, WebSocket, JSON and plain values. No I/O. Internal."""
 
 from typing import TYPE_CHECKING, Any
 
 from jobserver.wire._codec import fits_in_memory, pack, split_list, unpack
-from jobserver.wire._messages import Decoder, Event, Format, FramedFormat, Heard, Message, Packet, Problem, Signal, Text
-from jobserver.wire._packets import CUT_SHORT, PACKET_FORMAT, PacketDecoder, game_packet, read_output, text_packet
+from jobserver.wire._json import (
+    STALE,
+    BadRequest,
+    cleaned,
+    error_packet,
+    in_pieces,
+    json_packet,
+    read_request,
+    request_packet,
+    to_json,
+)
+from jobserver.wire._messages import (
+    JSON_ID,
+    PATCH_ID,
+    ROOM_ID,
+    Decoder,
+    Event,
+    Format,
+    FramedFormat,
+    Heard,
+    Message,
+    Packet,
+    Problem,
+    Signal,
+    Text,
+)
+from jobserver.wire._mirror import Countdown, Me, Mirror
+from jobserver.wire._packets import (
+    CUT_SHORT,
+    MAX_PAYLOAD,
+    PACKET_FORMAT,
+    PacketDecoder,
+    game_packet,
+    read_output,
+    text_packet,
+)
+from jobserver.wire._patch import COUNTDOWN_MARK, UNSENDABLE_MARK, Unsendable, diff, patched, read_value, written
 from jobserver.wire._plain import ATOMS, MAX_DEPTH, PLAIN_TYPES, plain_copy
 from jobserver.wire._telnet import DO_BINARY, ENCODINGS, LineDecoder, LineFormat, line_format
 from jobserver.wire._text import composed
@@ -12,42 +47,13 @@ from jobserver.wire._text import composed
 if TYPE_CHECKING:
     from jobserver.wire._websocket import WEB_FORMAT, WEB_PING, WebDecoder
 
-__all__ = [
-    "ATOMS",
-    "CUT_SHORT",
-    "DO_BINARY",
-    "ENCODINGS",
-    "MAX_DEPTH",
-    "PACKET_FORMAT",
-    "PLAIN_TYPES",
-    "WEB_FORMAT",
-    "WEB_PING",
-    "Decoder",
-    "Event",
-    "Format",
-    "FramedFormat",
-    "Heard",
-    "LineDecoder",
-    "LineFormat",
-    "Message",
-    "Packet",
-    "PacketDecoder",
-    "Problem",
-    "Signal",
-    "Text",
-    "WebDecoder",
-    "composed",
-    "fits_in_memory",
-    "format_named",
-    "game_packet",
-    "line_format",
-    "pack",
-    "plain_copy",
-    "read_output",
-    "split_list",
-    "text_packet",
-    "unpack",
-]
+__all__ = ["ATOMS", "COUNTDOWN_MARK", "CUT_SHORT", "DO_BINARY", "ENCODINGS", "JSON_ID", "MAX_DEPTH", "MAX_PAYLOAD"]
+__all__ += ["PACKET_FORMAT", "PATCH_ID", "PLAIN_TYPES", "ROOM_ID", "STALE", "UNSENDABLE_MARK", "WEB_FORMAT", "WEB_PING"]
+__all__ += ["BadRequest", "Countdown", "Decoder", "Event", "Format", "FramedFormat", "Heard", "LineDecoder"]
+__all__ += ["LineFormat", "Me", "Message", "Mirror", "Packet", "PacketDecoder", "Problem", "Signal", "Text"]
+__all__ += ["Unsendable", "WebDecoder", "cleaned", "composed", "diff", "error_packet", "fits_in_memory", "game_packet"]
+__all__ += ["in_pieces", "json_packet", "line_format", "pack", "patched", "plain_copy", "read_output", "read_request"]
+__all__ += ["read_value", "request_packet", "split_list", "text_packet", "to_json", "unpack", "written"]
 
 
 def __getattr__(name: str) -> Any:
@@ -60,7 +66,8 @@ def __getattr__(name: str) -> Any:
 
 
 def format_named(name: str) -> Format:
-    if name == "web":
-        format: Format = __getattr__("WEB_FORMAT")
-        return format
-    return PACKET_FORMAT if name == PACKET_FORMAT.name else line_format(name)
+    port = name.removesuffix("+json")
+    if port not in ("web", PACKET_FORMAT.port):
+        return line_format(name)
+    format: FramedFormat = __getattr__("WEB_FORMAT") if port == "web" else PACKET_FORMAT
+    return format if name == port else format.with_json

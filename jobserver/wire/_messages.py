@@ -9,6 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 
+# The packet ids of the JSON messages. The last three are about views, which a resume neither counts nor keeps.
+JSON_ID, ROOM_ID, PATCH_ID, PIECE_ID = range(0xFF00, 0xFF04)
+
 
 class Text(NamedTuple):
     text: str
@@ -60,6 +63,7 @@ Event: TypeAlias = Heard | bytes
 
 class Format(ABC):
     name: str
+    has_json = False  # its client has asked for the JSON messages; otherwise they are left out
 
     @abstractmethod
     def encode(self, message: Message) -> bytes: ...
@@ -72,9 +76,31 @@ class Format(ABC):
 class FramedFormat(Format):
     """One whose messages both sides can count, as a resume needs."""
 
+    port: str
+
+    def __init__(self, without_json: FramedFormat | None = None) -> None:
+        """Each port has two: a plain one, and that one's `with_json`."""
+        self.has_json = without_json is not None
+        self.name = f"{self.port}+json" if self.has_json else self.port
+        self.with_json: FramedFormat = self if self.has_json else type(self)(self)
+
     @abstractmethod
     def ends(self, data: bytes) -> list[int]:
         """Where each whole message in this output ends."""
+
+    @abstractmethod
+    def packet_id(self, data: bytes, at: int) -> int:
+        """Of the message that begins there. 0 if that is no packet."""
+
+    def split_views(self, data: bytes) -> tuple[list[int], bytes]:
+        """The ids of the messages about views, with which a write begins, and the rest of it."""
+        ids, at = [], 0
+        for end in self.ends(data) if self.has_json else ():
+            if (packet_id := self.packet_id(data, at)) <= JSON_ID:
+                break
+            ids.append(packet_id)
+            at = end
+        return ids, data[at:]
 
 
 class Decoder(ABC):

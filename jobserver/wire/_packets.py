@@ -5,12 +5,12 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from jobserver.wire._messages import Decoder, Event, FramedFormat, Message, Packet, Problem, Signal
+from jobserver.wire._messages import JSON_ID, Decoder, Event, FramedFormat, Message, Packet, Problem, Signal
 from jobserver.wire._opening import foreign_opening, may_become_foreign
 from jobserver.wire._text import clean
 
 TEXT_IN, TEXT_OUT = 1, 2
-GAME_IDS = range(3, 0xFF00)
+GAME_IDS = range(3, JSON_ID)
 
 _HEADER = struct.Struct("<HH")
 _TEXT_IN_HEADER = struct.Struct("<HHH")  # then the text's length in bytes
@@ -54,7 +54,7 @@ def read_output(data: bytes) -> Iterator[str | Packet]:
 
 
 class PacketFormat(FramedFormat):
-    name = "packets"
+    port = "packets"
 
     def with_encoding(self, encoding: str) -> PacketFormat:
         raise ValueError("text in packets is always UTF-16LE")
@@ -65,8 +65,13 @@ class PacketFormat(FramedFormat):
             ends.append(at)
         return ends
 
+    def packet_id(self, data: bytes, at: int) -> int:
+        return data[at + 2] | data[at + 3] << 8
+
     def encode(self, message: Message) -> bytes:
         if isinstance(message, Packet):
+            if message.id >= JSON_ID and not self.has_json:
+                return b""
             return _HEADER.pack(_HEADER.size + len(message.payload), message.id) + message.payload
         return b"".join([self._text(line, message.sender_id) for line in message.lines()])
 
@@ -109,7 +114,7 @@ class PacketDecoder(Decoder):
         return CUT_SHORT if waiting else Signal.END
 
     def _read(self, packet_id: int, payload: bytes) -> Event:
-        if packet_id in GAME_IDS:
+        if packet_id in GAME_IDS or packet_id == JSON_ID:
             return Packet(packet_id, payload)
         if packet_id != TEXT_IN:
             return Problem("unknown_command", f"packet id {packet_id} is the server's; use 1, or 3 to 0xfeff")

@@ -17,7 +17,7 @@ from websockets import frames
 from websockets.exceptions import ProtocolError
 from websockets.frames import BINARY, CLOSE, CONT, PING, PONG, TEXT, Close, CloseCode, Frame
 
-from jobserver.wire._messages import Decoder, Event, FramedFormat, Message, Packet, Problem, Signal
+from jobserver.wire._messages import JSON_ID, Decoder, Event, FramedFormat, Message, Packet, Problem, Signal
 from jobserver.wire._packets import GAME_IDS, MAX_PAYLOAD
 from jobserver.wire._text import clean
 
@@ -64,10 +64,12 @@ def _line(message: bytes) -> str | Signal:
 
 
 class WebFormat(FramedFormat):
-    name = "web"
+    port = "web"
 
     def encode(self, message: Message) -> bytes:
         if isinstance(message, Packet):
+            if message.id >= JSON_ID and not self.has_json:
+                return b""
             return Frame(BINARY, message.id.to_bytes(_ID_SIZE, "little") + message.payload).serialize(mask=False)
         prefix = f"<{message.sender_name}> " if message.sender_name else ""
         lines = [(prefix + line).encode(errors="replace") for line in message.lines()]
@@ -81,6 +83,10 @@ class WebFormat(FramedFormat):
         while (span := _payload_span(data, at)) and (at := span[0] + span[1]) <= len(data):
             ends.append(at)
         return ends
+
+    def packet_id(self, data: bytes, at: int) -> int:
+        span = _payload_span(data, at) if data[at] == _FINAL | BINARY else None
+        return int.from_bytes(data[span[0] : span[0] + _ID_SIZE], "little") if span else 0
 
 
 WEB_FORMAT = WebFormat()
@@ -178,7 +184,7 @@ class WebDecoder(Decoder):
             return _line(message)
         if len(message) < _ID_SIZE:
             return Problem("bad_packet", "can't read that packet: a binary message begins with a 2-byte id", fatal=True)
-        if (packet_id := int.from_bytes(message[:_ID_SIZE], "little")) not in GAME_IDS:
+        if (packet_id := int.from_bytes(message[:_ID_SIZE], "little")) not in GAME_IDS and packet_id != JSON_ID:
             return Problem("unknown_command", f"packet id {packet_id} is the server's; use 3 to 0xfeff")
         return Packet(packet_id, message[_ID_SIZE:])
 

@@ -112,21 +112,22 @@ def test_werewolf_logs_in_by_a_signed_token_and_carries_on_under_a_new_server(tm
         assert players[0].ask(f"/login {tokens[0][:-9]}", "! ").startswith("! login_failed")
         for player, token in zip(players, tokens, strict=True):
             player.send(f"/login {token}", "/match")
-            player.through("are here")
-        role = players[2].ask("start", "* You are 하늘 the")
+            player.through("sits down")
+        role = players[2].ask("/start", "* You are 하늘 the").split()[-1].rstrip(".")
     with TestClient(app) as http, closing(Terminal(http.app_state["server"].port)) as back:
-        assert back.ask(f"/login {tokens[2]}", "* You are 하늘 the") == role
+        back.ask(f"/login {tokens[2]}", "sits down")
+        assert f'"role":"{role}"' in back.ask("/view", "* me:")
 
 
 def test_the_shooter_is_played_by_its_bots_and_replayed(tmp_path):
     room = ("--room", "shooter=shooter:Shooter")
-    with ServerProcess("--packet-port", 0, "--record", tmp_path, *room, cwd=EXAMPLES) as server:
-        printed = output_of("shooter_bots.py", f"--port={server.packet_port}", "--bots=9", "--seconds=1.5")
+    with ServerProcess("--web-port", 0, "--record", tmp_path, *room, cwd=EXAMPLES) as server:
+        printed = output_of("shooter_bots.py", f"--port={server.web_port}", "--bots=9", "--seconds=1.5")
         assert re.fullmatch(r"9 bots made \d+ hits in 1.5 s.\n", printed)
         server.process.terminate()
         server.process.wait()
     replays = [run("replay", file, *room, cwd=EXAMPLES) for file in tmp_path.iterdir()]
-    assert [(each.returncode, "to all: packet 20" in each.stdout) for each in replays] == [(0, True)] * 2
+    assert [(each.returncode, 'to all: patch {"ships"' in each.stdout) for each in replays] == [(0, True)] * 2
 
 
 def test_the_manual_loop():

@@ -47,13 +47,13 @@ def test_a_page_works_when_followed_from_the_top(page, tmp_path):
         elif block.startswith("pytest"):
             assert " passed" in python("-m", *shlex.split(block), cwd=tmp_path)
         else:
-            flags = shlex.split(block)[2:] if block.startswith("jobserver serve") else flags
+            flags = shlex.split(block.replace("8080", "0"))[2:] if block.startswith("jobserver serve") else flags
             continue
         checks += 1
     assert checks >= 3
 
 
-@pytest.mark.parametrize(("name", "at_least"), [("timer.md", 4), ("rooms.md", 3), ("players.md", 1)])
+@pytest.mark.parametrize(("name", "at_least"), [("timer.md", 4), ("rooms.md", 3), ("players.md", 1), ("views.md", 2)])
 def test_a_pages_programs_print_what_it_says(name, at_least, tmp_path):
     page = (ROOT / "docs" / name).read_text()
     examples = re.findall(r"^```python\n([^`]*)```\n\n```text\n([^`]*)```", page, re.MULTILINE)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from jobserver.testing import Diverged, replay
-from tests.recording.formats.gallery import Hall, Till, Vault
+from tests.recording.formats.gallery import Auction, Hall, Till, Vault
 from tests.recording.studio import RecordedSim, lines
 
 FOLDER = Path(__file__).parent / "formats"
@@ -58,3 +58,8 @@ def test_a_saved_room_of_format_2():
     with pytest.warns(RuntimeWarning, match="a job fails: KeyError"):
         run = replay(FOLDER / "2.till.rec", Till)
     assert [line[:16] for line in lines(run, "ann")] == ["sale 1", "! internal_error", "sale 2", "3 more", "5 more"]
+
+
+def test_views_actions_and_events_of_format_2():
+    run = replay(FOLDER / "2.auction.rec", Auction)
+    assert (run.room.bids, lines(run, "ann")) == ([("ann", 1), ("하늘", 2), ("ann", 3)], ["* 3", ("sold", 3)])

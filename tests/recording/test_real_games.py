@@ -127,27 +127,27 @@ def test_werewolf_across_a_stall_and_a_move_to_another_node(new_node, tmp_path):
     home, edge = (new_node("--authenticate", "tests.sessions.returning.stage:authenticate") for _ in range(2))
     first = home.connect()
     first.ask("/login 1:secret", "Logged in")
-    table = re.search(r"/join (\S+)", first.ask("/match werewolf", "are here"))[1]
+    table = re.search(r"match-\w+", first.ask("/match werewolf", "You joined match-"))[0]
     second, third = (Listening(edge, WebClient, f"/login {user}:secret", f"werewolf:{table}") for user in (2, 3))
-    third.ask("start", "You are user3 the")
+    third.ask("/start", "You are user3 the")
     second.drop_and_resume(edge, witness=third)
     stall(home)
-    second.ask("vote user3", "votes")
+    second.ask("/vote user3", "* Done.")
     third.hear("votes")
     heard_at_home = list(second.heard)
     stop(home)
-    second.hear("You are user2 the")
+    second.hear("user2 sits down")
     first = edge.connect()
-    first.ask("/login 1:secret", "You are user1 the")
-    first.send("vote user3")
-    ending = third.ask("vote user1", "wins!")
+    first.ask("/login 1:secret", "user1 sits down")
+    first.send("/vote user3")
+    ending = third.ask("/vote user1", "wins!")
     stop(edge)
 
     [printed] = replayed_elsewhere(tmp_path / "rec").values()
     assert f"to all: {ending}" in printed
     before, after = sorted((tmp_path / "rec").iterdir())
     assert lines(replay(before, werewolf.Werewolf), "user2")[: len(heard_at_home)] == heard_at_home
-    assert replay(after, werewolf.Werewolf).room.state["phase"] == "over"
+    assert replay(after, werewolf.Werewolf).room.state.phase == "over"
     assert b"secret" not in before.read_bytes() + after.read_bytes()
 
 

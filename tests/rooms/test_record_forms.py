@@ -59,6 +59,8 @@ FORMAT_2_INPUTS = {
     "send_packet": (int, int, bytes),
     "broadcast": (int | None, str, int, str),
     "broadcast_packet": (int | None, int, bytes),
+    "action": (int, int | None, str, bytes),
+    "subscribe": (int,),
     "pause": (int,),
     "spawn": (str | None,),
     "gap": (str,),
@@ -70,6 +72,9 @@ FORMAT_2_OUTPUTS = {
     "post": (str, str, list),
     "task": (str, list),
     "closed": (),
+    "answer": (int, int, bytes),
+    "own_views": (int, bytes, bool),
+    "shared_views": (bytes,),
 }
 
 
@@ -125,9 +130,9 @@ def test_a_plain_input_is_replayed_as_it_was_recorded(cls, data):
 @settings(max_examples=10)
 @given(data=st.data())
 def test_what_a_game_decides_is_recorded_whole_and_can_be_read(cls, data):
-    record = data.draw(instances(cls))
+    record = data.draw(instances(cls).filter(lambda record: getattr(record, "views", True)))
     tag, *fields = unpack(pack(output_entry(record)))
-    assert fields == record.values()
+    assert fields == record.values()[: 1 if cls is records.SharedViews else None]  # whose times no game decides
     assert all(isinstance(field, kind) for field, kind in zip(fields, OUTPUTS[tag], strict=True))
 
 

@@ -196,7 +196,10 @@ def test_it_pings_by_the_clock_when_its_timers_are_slowed(serve, new_game):
     game.run("""() => {
         const [send, now] = [WebSocket.prototype.send, performance.now.bind(performance)];
         Object.assign(window, { pings: 0, ahead: 0 });
-        WebSocket.prototype.send = function (text) { pings += text.startsWith("/ping"); send.call(this, text) };
+        WebSocket.prototype.send = function (text) {
+            pings += typeof text !== "string" && new TextDecoder().decode(text).includes('"ping"');
+            send.call(this, text);
+        };
         performance.now = () => now() + ahead;
     }""")
     game.page.clock.pause_at(game.run("Date.now()") / 1000 + 2)  # no timer fires from here on
@@ -241,10 +244,10 @@ def test_a_second_drop_does_not_inherit_the_long_waits_of_the_first(serve, new_g
 def test_a_resume_that_it_gave_up_and_that_arrives_late_changes_nothing(serve, new_game):
     _, wifi = serve(*FLAGS)
     game = seated(new_game(wifi.port))
-    wifi.delay("/resume"), wifi.hang_up()
+    wifi.delay('"resume"'), wifi.hang_up()
     wait_until(lambda: wifi.delayed)
     game.statuses_through("resumed", hurry=True)
-    assert b"! session_in_use:" in wifi.deliver_late()
+    assert wifi.deliver_late("session_in_use")
     game.send("still here"), game.lines_through("echo still here")
     assert game.run("seen.status") == []
 

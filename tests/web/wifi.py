@@ -7,8 +7,14 @@ import threading
 from tests.support import wait_until
 
 
-def _unmasked(short_frame):
-    return bytes(byte ^ short_frame[2 + at % 4] for at, byte in enumerate(short_frame[6:]))
+def _unmasked(frames):
+    """The payloads of a browser's frames, as long as they are under 64 KiB."""
+    payloads = b""
+    while len(frames) >= 6:
+        size, mask_at = (int.from_bytes(frames[2:4]), 4) if frames[1] == 0xFE else (frames[1] & 0x7F, 2)
+        mask, payload, frames = frames[mask_at:][:4], frames[mask_at + 4 :][:size], frames[mask_at + 4 + size :]
+        payloads += bytes(byte ^ mask[at % 4] for at, byte in enumerate(payload))
+    return payloads
 
 
 class Wifi:
@@ -32,15 +38,15 @@ class Wifi:
         self._dead.update(self._websockets)
 
     def delay(self, text):
-        """The next short message from a browser that has this text is kept in `delayed`, and its connection dies."""
+        """The next message from a browser that has this text is kept in `delayed`, and its connection dies."""
         self._delayed_text = text.encode()
 
-    def deliver_late(self):
-        """Gives the server's answer, which no browser hears."""
+    def deliver_late(self, answer):
+        """Waits for the server's answer, which no browser hears."""
         far, data = self.delayed
         self._unheard[far] = b""
         far.sendall(data)
-        return wait_until(lambda: self._unheard[far])
+        return wait_until(lambda: answer.encode() in self._unheard[far])
 
     def hang_up(self):
         for sock in self._sockets.copy():

@@ -155,7 +155,7 @@ def test_no_control_character_gets_through_either_codec(text):
         ("0400 0100", ["!bad_packet"]),
         ("0a00 0100 0200 4800 6900", ["!bad_packet"]),
         ("0a00 0100 0400", ["!bad_packet"]),
-        ("0800 0100 0200 00d8 0400 00ff", ["!bad_encoding", "!unknown_command"]),
+        ("0800 0100 0200 00d8 0400 01ff", ["!bad_encoding", "!unknown_command"]),
         (text_packet("x" * 21).hex(), ["!line_too_long"]),
     ],
 )

@@ -44,7 +44,7 @@ CASES = {
         frame(BINARY, b"\7\1") + frame(BINARY, b"\3\0" + bytes(300)),
         [Packet(263, b""), Packet(3, bytes(300)), 1000],
     ),
-    "the server's ids": (frame(BINARY, b"\1\0") + frame(BINARY, b"\0\xff"), ["!unknown_command"] * 2 + [1000]),
+    "the server's ids": (frame(BINARY, b"\1\0") + frame(BINARY, b"\1\xff"), ["!unknown_command"] * 2 + [1000]),
     "no id": (frame(BINARY, b"\7"), ["!bad_packet", 1000]),
     "the longest line": (
         frame(TEXT, b"x" * 200) + frame(TEXT, b"x" * 201) + OK,

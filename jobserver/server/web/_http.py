@@ -35,6 +35,7 @@ _FILES = {
     "/page.css": ("page.css", "text/css; charset=utf-8"),
     "/page.js": ("page.js", _SCRIPT),
     "/jobserver.js": ("jobserver.js", _SCRIPT),
+    "/jobserver.d.ts": ("jobserver.d.ts", "text/plain; charset=utf-8"),
 }
 _FILE_HEADERS = {
     "Access-Control-Allow-Origin": "*",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
+from operator import methodcaller
 from typing import Any
 
 from websockets.http11 import Request, Response
@@ -15,11 +16,12 @@ from jobserver.server._proxies import forwarded_address
 from jobserver.server._transport import Handler, Transport
 from jobserver.server.web import _http
 from jobserver.sessions import Deadline
-from jobserver.wire import WEB_PING, Problem, WebDecoder
+from jobserver.wire import WEB_PING, Format, Problem, WebDecoder
 
 # Silence is counted in sweeps, not in seconds, so that a stall of the server is nobody's silence.
-SWEEP_SECONDS = 4
-SWEEPS_TO_PING, SWEEPS_TO_DROP = 3, 7
+SWEEP_SECONDS, SWEEPS_TO_PING, SWEEPS_TO_DROP = 4, 3, 7
+# A client that speaks JSON is watched more closely, so that its game knows of a silent drop within 5 s.
+QUICK_SWEEP_SECONDS, QUICK_SWEEPS_TO_PING, QUICK_SWEEPS_TO_DROP = 0.75, 3, 6
 
 
 class WebLink(TransportLink):
@@ -33,11 +35,28 @@ class WebLink(TransportLink):
         self._silent_sweeps = 0
         super().receive(data)
 
-    def check_silence(self) -> None:
+    def use_format(self, format: Format) -> None:
+        super().use_format(format)
+        if format.has_json and not self.is_closing:
+            context, self._silent_sweeps = self._context, 0
+            context.closely_watched[self] = None
+            context.close_watch = context.close_watch or context.hub.timer.script(_sweep_closely(context))
+
+    def begin_closing(self, cause: str) -> None:
+        context = self._context
+        context.closely_watched.pop(self, None)
+        if context.close_watch is not None and not context.closely_watched:
+            context.close_watch.cancel()
+            context.close_watch = None
+        super().begin_closing(cause)
+
+    def check_silence(self, to_ping: int, to_drop: int) -> None:
+        if self.receiver is None or self.is_closing:
+            return
         self._silent_sweeps = 0 if self.is_waiting_for_us else self._silent_sweeps + 1
-        if self._silent_sweeps == SWEEPS_TO_PING:
+        if self._silent_sweeps == to_ping:
             self.reply(WEB_PING)
-        elif self._silent_sweeps >= SWEEPS_TO_DROP:
+        elif self._silent_sweeps >= to_drop:
             self.abort("dropped")
 
 
@@ -112,5 +131,12 @@ def ping_silent_peers(context: ServerContext) -> Generator[float, None, None]:
 
 
 def _check_silence(handler: Handler) -> None:
-    if isinstance(handler, WebLink) and handler.receiver is not None and not handler.is_closing:
-        handler.check_silence()
+    if isinstance(handler, WebLink) and not handler.format.has_json:
+        handler.check_silence(SWEEPS_TO_PING, SWEEPS_TO_DROP)
+
+
+def _sweep_closely(context: ServerContext) -> Generator[float, None, None]:
+    check = methodcaller("check_silence", QUICK_SWEEPS_TO_PING, QUICK_SWEEPS_TO_DROP)
+    while True:
+        yield QUICK_SWEEP_SECONDS
+        yield from in_batches(context.closely_watched, check)

@@ -64,6 +64,9 @@ class Driver:
         """Whether an unfinished async run is in the way of a job that is due."""
         return False
 
+    def note_frame_loop(self, frames: Any) -> None:
+        """One has been started on a timer of this tree."""
+
     def report(self, error: BaseException, run: Run) -> None:
         if isinstance(error, FATAL):
             raise error

@@ -9,6 +9,8 @@ cdef double inf
 
 cdef class SteppedQueue(BaseQueue):
     cdef public double time
+    cdef readonly double last_job_time
+    cdef readonly long long jobs_run
     cdef public object start, run_job, on_long_job, unfinished
     cdef double _limit, _deadline, _fn_began, _chain_time
     cdef object _fn
@@ -20,6 +22,7 @@ cdef class SteppedQueue(BaseQueue):
     cdef bint _flush(self, double until, double deadline) except -1
     @cython.locals(job=Job)
     cpdef bint _run_due_jobs(self) except -1
+    cpdef note_job(self)
     @cython.locals(now=double)
     cpdef go_on_with(self, fn)
 

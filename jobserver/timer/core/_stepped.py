@@ -26,6 +26,7 @@ class SteppedQueue(BaseQueue):
         """`run_job` is given each job that falls due."""
         super().__init__(on_first_changed, recent_slots=1)
         self.time = 0.0  # how far it has been run
+        self.jobs_run, self.last_job_time = 0, 0.0
         self.start = start  # `utc()` at time 0
         self.run_job = run_job
         self.on_long_job: Callable[[object, float], object] | None = None
@@ -97,6 +98,7 @@ class SteppedQueue(BaseQueue):
             if isinstance(entry := self.next_job(), Job):  # never None, as all queues here are exact
                 job = entry
                 self._fn = job._fn
+                self.note_job()
                 self.run_job(job)
             else:
                 entry._run()
@@ -104,6 +106,11 @@ class SteppedQueue(BaseQueue):
             if self._fn_began > self._deadline:
                 return True
         return False
+
+    def note_job(self) -> None:
+        """Its own jobs are noted. Its owner may note others too."""
+        self.jobs_run += 1
+        self.last_job_time = self.time
 
     def go_on_with(self, fn: object) -> None:
         now = monotonic()

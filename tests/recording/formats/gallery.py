@@ -2,7 +2,7 @@
 
 import asyncio
 
-from jobserver import CallError, Room, SavedRoom, User
+from jobserver import CallError, Room, SavedRoom, User, action, private_view, shared_view
 
 
 async def authenticate(credential):
@@ -97,3 +97,25 @@ class Till(SavedRoom):
 
     async def phone(self, whom):
         await self.call_room(f"till:{self.name}", "stock", 5, request_id=whom)
+
+
+class Auction(Room):
+    def __init__(self, name):
+        super().__init__(name)
+        self.bids = []
+
+    @shared_view
+    def lot(self):
+        return {"bids": self.bids[-2:], "$hammer": self.timer.job("hammer")}
+
+    @private_view
+    def is_ahead(self, session):
+        return bool(self.bids) and self.bids[-1][0] == session.name
+
+    @action
+    def bid(self, session, gold: int):
+        if self.bids and gold <= self.bids[-1][1]:
+            raise CallError("too_low")
+        self.bids.append((session.name, gold))
+        self.timer.after(5, self.emit, "sold", gold, key="hammer")
+        return len(self.bids)

@@ -1,7 +1,8 @@
-// A jobserver client for browsers. It logs in, notices a dead link, and resumes by itself.
+// A jobserver client for browsers. It holds a room's views, calls its actions, logs in, notices a dead link, and
+// resumes by itself. The messages are given in docs/wire.md.
 //
 // Once it has a token, both sides count the messages that they receive. This side keeps what it has sent until a
-// /ping behind that is answered, so after a drop each side can send again exactly what the other has missed.
+// ping behind that is answered, so after a drop each side can send again exactly what the other has missed.
 
 /** @typedef {"connected" | "reconnecting" | "resumed" | "reset" | "closed"} Status */
 /** @typedef {{ id: number, payload: Uint8Array }} Packet */
@@ -9,15 +10,27 @@
 /** @typedef {string | (() => string | Promise<string>)} Credential */
 /** @typedef {string | Uint8Array<ArrayBuffer>} Message A line, or a packet as it is on the wire. */
 /** @typedef {"offline"|"returning"|"opening"|"resuming"|"logging in"|"asking"|"online"|"closed"} Phase */
+/** @typedef {{ id: number, user_id: string | null, name: string, spectator: boolean }} Me */
+/** @typedef {Record<string, any>} Json */
+
+/**
+ * @typedef {object} Events The `detail` of each of a client's events.
+ * @property {Json} view
+ * @property {{ name: string, data: any }} event
+ * @property {string} line
+ * @property {Packet} packet
+ * @property {Status} status
+ * @property {Undelivered} undelivered
+ */
 
 /**
  * @typedef {object} Session What a resume needs, and so what is stored for a reload.
  * @property {string} token Empty once it is of no use.
- * @property {string} user The name that the credential logged in as. Empty if there was no credential.
+ * @property {string} user The id that the credential logged in as. Empty if there was no credential.
  * @property {number} attempts How many resumes it has tried.
  * @property {number} received
  * @property {number} confirmed How many messages the server is known to have had.
- * @property {Message[]} unconfirmed What was sent after those.
+ * @property {Message[]} unconfirmed What was sent after those. What is never sent again is an empty line.
  * @property {Message[]} unsent What waits for a connection.
  */
 
@@ -25,6 +38,7 @@
 const PING_INTERVAL = 10;
 const PING_AFTER_SENDING = 4;
 const PING_TIMEOUT = 6;
+const SIGN_OF_LIFE = 1.5; // the server's own ping may be stuck behind what it is sending
 const OPENING_TIMEOUT = 5;
 const HANDSHAKE_TIMEOUT = 25; // the server may take 10 for a login, and 10 more to miss a dead node
 const HANDOVER_TIMEOUT = 2;
@@ -35,13 +49,16 @@ const QUICK_RETRIES = 15; // these outlast the time for which a seat is kept; la
 const FAILURES_KEPT = 2; // until a connection is steady, so that one which keeps breaking is not retried at full speed
 const MAX_QUEUED = 10_000;
 const MAX_PAYLOAD = 65_531;
+const DRIFT = 1e-4; // seconds a second, by which a device's clock may be fast or slow
+
+// The ids above the first are for views, and are not counted.
+const JSON_ID = 0xff00;
+const PIECE_ID = 0xff03;
 
 const COMMAND = /^[\s\p{Cf}\u1160]*[/⁄∕・、]\s*(\S+)/u; // pasted text may begin with invisible characters
 const ON_KOREAN_KEYS = { login: "ㅣㅐ햐ㅜ", resume: "ㄱㄷ녀ㅡㄷ", quit: "벼ㅑㅅ" };
-const OWN_PING = /^\/ping jobserver\.js:\d+$/;
-const PONG = /^\* pong jobserver\.js:(\d+)$/;
 const LAST_REASONS = ["kicked", "quit", "replaced", "login_failed", "login_required"];
-const LAST_WORDS = /^(! (replaced|kicked):|\* Bye\.$)/; // in case the close frame is lost
+const PASSING_REFUSALS = ["unavailable", "server_full", "refused"];
 
 /**
  * Whether a line is a `/login`, however an input method has spelled it. Such a line should not be shown or stored.
@@ -51,15 +68,72 @@ export function isLogin(line) {
   return commandOf(line) === "login";
 }
 
-/**
- * Its events are `line` (a string), `packet` (a {@link Packet}), `status` (a {@link Status}) and `undelivered` (an
- * {@link Undelivered}), each in `detail`.
- */
+/** Why a call or a move has failed. */
+export class CallError extends Error {
+  name = "CallError";
+
+  /**
+   * @param {string} code
+   * @param {string} message
+   */
+  constructor(code, message) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/** What a timer's job in a view arrives as. Times are real seconds. */
+export class Countdown {
+  #clock;
+  #fields;
+
+  /**
+   * Only the client makes these.
+   * @param {{ now(): number }} clock
+   * @param {Json} fields
+   */
+  constructor(clock, fields) {
+    this.#clock = clock;
+    this.#fields = fields;
+  }
+
+  /** @returns {number} */
+  get remaining() {
+    if (this.paused) return this.#fields.remaining ?? Infinity;
+    return Math.min(Math.max((this.#fields.ends ?? Infinity) - this.#clock.now(), 0), this.duration);
+  }
+
+  /** @returns {number} */
+  get duration() {
+    return this.#fields.duration ?? Infinity;
+  }
+
+  get paused() {
+    return !("ends" in this.#fields);
+  }
+
+  /** @param {unknown} other */
+  equals(other) {
+    return other instanceof Countdown && JSON.stringify(this.#fields) === JSON.stringify(other.#fields);
+  }
+
+  toJSON() {
+    return { remaining: this.remaining, duration: this.duration, paused: this.paused };
+  }
+}
+
+/** A connection to a server, for as long as the page wants one. See {@link Events} for what it tells. */
 export class Client extends EventTarget {
   #url;
   #credential;
   #stopTicking;
   #listening = new AbortController();
+  #mirror = new Mirror();
+  /** @type {Map<number, { resolve(value: any): void, reject(error: CallError): void }>} */
+  #requests = new Map();
+  #lastId = Math.floor(Math.random() * 2 ** 40); // so that an answer to the tab's last page is not taken for ours
+  /** @type {Set<number>} The requests that are moves. */
+  #moves = new Set();
 
   /** @type {Phase} */
   #phase = "offline";
@@ -83,7 +157,6 @@ export class Client extends EventTarget {
 
   // The connection
   #shown = ""; // its credential
-  #user = "";
   /** @type {Message[]} What came before its token. */
   #early = [];
   #lastLine = "";
@@ -91,12 +164,14 @@ export class Client extends EventTarget {
   #pingDue = 0;
   /** @type {number | undefined} For how long nothing has come since a ping that is still unanswered. */
   #pingWait;
+  #ping = { id: 0, sentAt: 0 };
+  #lastSent = 0;
 
   /**
-   * @param {string | URL} url
+   * @param {string | URL} [url] By default, the server that this script came from.
    * @param {{ credential?: Credential }} [options] A function is called for each connection.
    */
-  constructor(url, { credential } = {}) {
+  constructor(url = new URL(".", import.meta.url).href.replace(/^http/, "ws"), { credential } = {}) {
     super();
     this.#url = String(url);
     this.#credential = credential;
@@ -109,6 +184,102 @@ export class Client extends EventTarget {
     globalThis.addEventListener?.("pagehide", () => this.#leave(), { signal });
     globalThis.addEventListener?.("pageshow", () => this.#comeBack(), { signal });
     globalThis.document?.addEventListener("visibilitychange", () => this.#noteVisibility(), { signal });
+  }
+
+  /** Who this client is, once it is connected. */
+  get me() {
+    return this.#mirror.me;
+  }
+
+  /** Where it is, as `kind:name` or `lobby`. */
+  get room() {
+    return this.#mirror.room;
+  }
+
+  /** The room's views, by name. A part that has changed is a new object, and the rest are the same ones. */
+  get view() {
+    return this.#mirror.view;
+  }
+
+  /** The room's time, in seconds, at the last job behind the views. Null in a room that has none. */
+  get viewTime() {
+    return this.#mirror.viewTime;
+  }
+
+  /** An estimate of the room's time at this moment. Null in a room that has no views. */
+  get now() {
+    return this.viewTime === null ? null : this.#mirror.clock.now();
+  }
+
+  /**
+   * Call an action. It settles after that flush's views have been applied, and rejects with a {@link CallError}.
+   * @param {string} name
+   * @param {Json} [args]
+   * @returns {Promise<any>}
+   */
+  call(name, args = {}) {
+    return this.#request({ type: "call", stay: this.#stay, name, args });
+  }
+
+  /**
+   * Call an action with no answer, as for held keys. It is dropped if it can't go now, and is never sent again.
+   * @param {string} name
+   * @param {Json} [args]
+   */
+  notify(name, args = {}) {
+    const message = jsonMessage({ type: "call", stay: this.#stay, name, args });
+    if (this.#session && this.#phase === "online" && !this.#hasLeft) this.#write(this.#session, message, "");
+  }
+
+  /**
+   * Go to the room `name` or `kind:name`. It settles once `view` is that room's, and fails as a call does.
+   * @param {string} target
+   * @returns {Promise<void>}
+   */
+  join(target) {
+    return this.#request({ type: "join", room: target });
+  }
+
+  /**
+   * Like `join`, for a match with others who are looking for one.
+   * @param {string} [kind]
+   * @returns {Promise<void>}
+   */
+  match(kind) {
+    return this.#request({ type: "match", kind });
+  }
+
+  /**
+   * Like `join`, for the lobby.
+   * @returns {Promise<void>}
+   */
+  leave() {
+    return this.#request({ type: "leave" });
+  }
+
+  /**
+   * @template {keyof Events} K
+   * @overload
+   * @param {K} type
+   * @param {(event: CustomEvent<Events[K]>) => void} listener
+   * @param {boolean | AddEventListenerOptions} [options]
+   * @returns {void}
+   */
+  /**
+   * @overload
+   * @param {string} type
+   * @param {EventListenerOrEventListenerObject | null} listener
+   * @param {boolean | AddEventListenerOptions} [options]
+   * @returns {void}
+   */
+  /**
+   * Only here to give the events their types.
+   * @param {string} type
+   * @param {any} listener
+   * @param {boolean | AddEventListenerOptions} [options]
+   */
+  addEventListener(type, listener, options) {
+    super.addEventListener(type, listener, options);
   }
 
   /**
@@ -131,10 +302,7 @@ export class Client extends EventTarget {
     const view = payload instanceof ArrayBuffer ? new Uint8Array(payload) : payload;
     if (!ArrayBuffer.isView(view)) throw new TypeError("payload must be an ArrayBuffer or a typed array");
     if (view.byteLength > MAX_PAYLOAD) throw new RangeError(`a packet holds at most ${MAX_PAYLOAD} bytes`);
-    const message = new Uint8Array(2 + view.byteLength);
-    message.set([id & 0xff, id >> 8]);
-    message.set(new Uint8Array(view.buffer, view.byteOffset, view.byteLength), 2);
-    this.#send(message);
+    this.#send(packetMessage(id, new Uint8Array(view.buffer, view.byteOffset, view.byteLength)));
   }
 
   /** Quit, and give up the seat. */
@@ -147,6 +315,7 @@ export class Client extends EventTarget {
     this.#listening.abort();
     const { unsent = [], unconfirmed = [] } = (this.#ownsSession && this.#session) || {};
     this.#session = undefined;
+    this.#abandonRequests();
     this.#setStatus("closed");
     this.#reportUndelivered({ unsent: [...unsent, ...this.#pending], unconfirmed });
   }
@@ -160,13 +329,14 @@ export class Client extends EventTarget {
     socket.onmessage = ({ data }) => this.#receive(typeof data === "string" ? data : new Uint8Array(data));
     socket.onclose = ({ reason }) => this.#lose(reason);
     this.#early = [];
-    this.#lastLine = this.#user = "";
+    this.#lastLine = "";
     this.#enter("opening");
   }
 
   async #begin() {
     const socket = this.#socket;
     this.#enter("logging in");
+    socket?.send(jsonMessage({ type: "hello" }));
     try {
       const credential = await (typeof this.#credential === "function" ? this.#credential() : this.#credential);
       if (socket !== this.#socket || this.#hasLeft) return;
@@ -186,59 +356,72 @@ export class Client extends EventTarget {
     this.#enter("resuming");
     const attempt = this.#mayBeInUse ? 0 : ++session.attempts;
     // The same credential is the same user, and it may have expired since it was accepted.
-    const user = this.#shown && this.#shown !== this.#accepted ? ` as ${this.#shown}` : "";
-    this.#socket?.send(`/resume ${session.token} ${session.received} ${attempt}${user}`);
+    const credential = this.#shown && this.#shown !== this.#accepted ? this.#shown : undefined;
+    const { token, received } = session;
+    this.#socket?.send(jsonMessage({ type: "resume", id: 0, token, received, attempt, credential }));
   }
 
   #logIn() {
     if (!this.#shown) return this.#askForToken();
     this.#enter("logging in");
-    this.#socket?.send(`/login ${this.#shown}`);
+    this.#socket?.send(jsonMessage({ type: "login", id: 0, credential: this.#shown }));
   }
 
   #askForToken() {
     this.#enter("asking");
-    this.#socket?.send("/resume");
+    this.#socket?.send(jsonMessage({ type: "token" }));
   }
 
-  /** @param {string} line One that came before the connection had a session. */
-  #shakeHands(line) {
+  /** @param {Message} message One that came before the connection had a session. */
+  #shakeHands(message) {
+    const json = parsed(message);
     const resuming = this.#phase === "resuming" && this.#session;
-    const resumed = /^\* Resumed (\d+)$/.exec(line);
-    const user = this.#phase === "logging in" && /^\* Logged in as (.+)\.$/.exec(line);
-    const token = this.#phase === "asking" && /^\* Resume (\S+)$/.exec(line);
-    if (resuming && resumed) {
+    if (resuming && json.type === "resumed") {
       if (this.#shown) resuming.user ||= "?"; // it had logged in by a line of the page's own
-      this.#confirm(resuming, Number(resumed[1]));
+      this.#confirm(resuming, json.received);
       this.#goOnline(resuming, "resumed", []);
-    } else if (token) {
-      this.#startSession(token[1]);
-    } else if (resuming && /^! (resume_failed|session_in_use|line_too_long):/.test(line)) {
+    } else if (json.type === "token") {
+      this.#startSession(json.token);
+    } else if (json.type === "result") {
+      if (!resuming) this.#askForToken();
+    } else if (json.type === "error") {
+      this.#takeRefusal(json.code, json.message);
+    } else if (json.type === "closed") {
+      this.#lose(json.reason);
+    } else {
+      if (json.type === "me") this.#early = this.#early.filter((each) => idOf(each) < JSON_ID); // those were a guest's
+      this.#early.push(message);
+    }
+  }
+
+  /**
+   * @param {string} code
+   * @param {string} message
+   */
+  #takeRefusal(code, message) {
+    const resuming = this.#phase === "resuming" && this.#session;
+    if (resuming && ["resume_failed", "session_in_use", "bad_arguments"].includes(code)) {
       resuming.token = "";
       // The other tab goes on with it, so nothing is lost.
-      if (this.#mayBeInUse && line.startsWith("! session_in_use:")) this.#session = undefined;
-      this.#logIn();
-    } else if (/^! (unavailable|server_full|refused):/.test(line)) {
-      this.#emit("line", line);
-      this.#lose();
-    } else if (this.#phase !== "asking" && /^! (login_failed|unknown_command|line_too_long):/.test(line)) {
-      this.#emit("line", line);
-      this.close();
-    } else {
-      this.#early.push(line);
-      if (user) {
-        this.#user = user[1];
-        this.#askForToken();
-      }
+      if (this.#mayBeInUse && code === "session_in_use") this.#session = undefined;
+      return this.#logIn();
     }
+    this.#emit("line", `! ${code}: ${message}`);
+    this.#lastLine = "";
+    if (PASSING_REFUSALS.includes(code)) this.#lose();
+    else this.close();
   }
 
   /** @param {string} token */
   #startSession(token) {
+    const me = this.#early.map(parsed).find((each) => each.type === "me");
+    const user = me?.user_id ?? "";
     // What another user has left in this tab is not this page's to know of.
-    const old = this.#ownsSession || this.#session?.user === this.#user ? this.#session : undefined;
+    const old = this.#ownsSession || this.#session?.user === user ? this.#session : undefined;
     old?.unsent.push(...this.#pending.splice(0));
-    const session = { token, user: this.#user, attempts: 0, received: 0, confirmed: 0, unconfirmed: [], unsent: [] };
+    const session = { token, user, attempts: 0, received: 0, confirmed: 0, unconfirmed: [], unsent: [] };
+    if (old) this.#abandonRequests();
+    if (me) this.#mirror.read(me); // so that it is known along with the status
     this.#goOnline(session, old ? "reset" : "connected", this.#early);
     if (old) this.#reportUndelivered(old);
   }
@@ -255,8 +438,10 @@ export class Client extends EventTarget {
     this.#accepted = this.#shown;
     this.#failures = Math.min(this.#failures, FAILURES_KEPT);
     this.#enter("online");
+    this.#mirror.reconnected(status === "resumed");
     const waiting = [...session.unconfirmed.splice(0), ...session.unsent.splice(0), ...this.#pending.splice(0)];
-    for (const message of waiting) this.#write(session, message);
+    for (const message of waiting) if (message) this.#write(session, message);
+    this.#hurry(); // for the round trip, by which countdowns are set
     this.#setStatus(status);
     for (const message of early) this.#deliver(message);
   }
@@ -264,9 +449,10 @@ export class Client extends EventTarget {
   /** @param {string} [reason] The server's, if it closed the connection. */
   #lose(reason) {
     if (this.#phase === "closed" || this.#hasLeft) return;
-    if (LAST_REASONS.includes(reason ?? "") || LAST_WORDS.test(this.#lastLine)) {
-      if (this.#phase !== "online" && this.#lastLine) this.#emit("line", this.#lastLine);
-      if (this.#session && (reason === "quit" || this.#lastLine === "* Bye.")) confirmThroughQuit(this.#session);
+    const isRefusal = [...LAST_REASONS, ...PASSING_REFUSALS].includes(reason ?? "");
+    if (isRefusal && this.#phase !== "online" && this.#lastLine) this.#emit("line", this.#lastLine);
+    if (LAST_REASONS.includes(reason ?? "")) {
+      if (this.#session && reason === "quit") confirmThroughQuit(this.#session);
       return this.close();
     }
     const longest = this.#failures < QUICK_RETRIES ? Math.min(200 * 2 ** this.#failures, 3000) : 15_000;
@@ -297,6 +483,37 @@ export class Client extends EventTarget {
     this.#pingWait = undefined;
   }
 
+  // Calls and moves
+
+  /** A call that is made behind a move is for wherever that leads. */
+  get #stay() {
+    return this.#moves.size ? undefined : this.#mirror.stay;
+  }
+
+  /** @param {Json} fields */
+  async #request({ type, ...fields }) {
+    if (this.#phase === "closed") throw new CallError("unavailable", "this client is closed");
+    const id = ++this.#lastId;
+    this.#send(jsonMessage({ type, id, ...fields }));
+    if (type !== "call") this.#moves.add(id);
+    return new Promise((resolve, reject) => this.#requests.set(id, { resolve, reject }));
+  }
+
+  /** @param {Json} answer */
+  #settle({ type, id, value, code, message }) {
+    const request = this.#requests.get(id);
+    this.#requests.delete(id);
+    this.#moves.delete(id);
+    if (type === "error") request?.reject(new CallError(code, message));
+    else request?.resolve(value);
+  }
+
+  #abandonRequests() {
+    for (const answer of this.#mirror.release()) this.#settle(answer);
+    const message = "the session has ended before an answer came; the call may have run";
+    for (const id of [...this.#requests.keys()]) this.#settle({ type: "error", id, code: "unavailable", message });
+  }
+
   // Messages
 
   /** @param {Message} message */
@@ -322,32 +539,31 @@ export class Client extends EventTarget {
   #giveUp(unsent, session) {
     if (this.#session) this.#session.token = "";
     if (this.#phase === "resuming") this.#lose();
+    this.#abandonRequests();
     this.#reportUndelivered({ unsent, unconfirmed: session?.unconfirmed.splice(0) ?? [] });
   }
 
   /**
    * @param {Session} session
    * @param {Message} message
+   * @param {Message} kept What to send again after a drop.
    */
-  #write(session, message) {
-    session.unconfirmed.push(message);
-    this.#pingDue = Math.min(this.#pingDue, now() + PING_AFTER_SENDING);
+  #write(session, message, kept = message) {
+    session.unconfirmed.push(kept);
+    this.#lastSent = now();
+    if (message) this.#pingDue = Math.min(this.#pingDue, now() + PING_AFTER_SENDING);
     this.#socket?.send(message);
   }
 
   /** @param {Message} message */
   #receive(message) {
-    this.#lastLine = typeof message === "string" ? message : "";
-    if (this.#phase !== "online" || !this.#session) {
-      if (typeof message === "string") this.#shakeHands(message);
-      else this.#early.push(message);
-      return;
-    }
-    this.#session.received += 1;
+    const session = this.#session;
+    if (typeof message === "string") this.#lastLine = message;
+    if (this.#phase !== "online" || !session) return this.#shakeHands(message);
+    if (idOf(message) <= JSON_ID) session.received += 1;
     this.#pingWait &&= 0;
-    const pong = PONG.exec(this.#lastLine);
-    if (pong) this.#confirm(this.#session, Number(pong[1]));
-    else this.#deliver(message);
+    if (now() > this.#lastSent + SIGN_OF_LIFE) this.#write(session, "");
+    this.#deliver(message);
     this.#pingIfDue();
   }
 
@@ -358,19 +574,41 @@ export class Client extends EventTarget {
   #confirm(session, count) {
     session.unconfirmed.splice(0, count - session.confirmed);
     session.confirmed = Math.max(count, session.confirmed);
-    this.#pingDue = now() + (session.unconfirmed.length ? PING_AFTER_SENDING : PING_INTERVAL);
+    this.#pingDue = now() + (session.unconfirmed.some(Boolean) ? PING_AFTER_SENDING : PING_INTERVAL);
     this.#pingWait = undefined;
   }
 
   /** @param {Message} message */
   #deliver(message) {
-    if (this.#phase !== "closed") this.#emit(typeof message === "string" ? "line" : "packet", decoded(message));
+    if (this.#phase === "closed") return;
+    if (idOf(message) < JSON_ID) return this.#emit(typeof message === "string" ? "line" : "packet", decoded(message));
+    for (const json of this.#mirror.take(/** @type {Uint8Array} */ (message))) this.#act(json);
+  }
+
+  /** @param {Json} json A message that the mirror has read. */
+  #act(json) {
+    const session = this.#session;
+    if (json.type === "room" || json.type === "patch") {
+      if (json.type === "room" && json.now !== null) this.#pingDue = 0; // to set the room's clock exactly
+      this.#emit("view", this.view);
+    } else if (json.type === "event") {
+      this.#emit("event", { name: json.name, data: json.data });
+    } else if (json.type === "result" || json.type === "error") {
+      this.#settle(json);
+    } else if (json.type === "closed") {
+      this.#lose(json.reason);
+    } else if (session && json.type === "stale") {
+      this.#write(session, jsonMessage({ type: "sync" }), "");
+    } else if (session && json.type === "pong") {
+      if (json.id === this.#ping.id) this.#mirror.notePong(json, now() - this.#ping.sentAt);
+      this.#confirm(session, json.id);
+    }
   }
 
   /** @param {{ unsent: Message[], unconfirmed: Message[] }} lost */
   #reportUndelivered(lost) {
     const [unsent, unconfirmed] = [lost.unsent, lost.unconfirmed].map((messages) =>
-      messages.filter((message) => typeof message !== "string" || !OWN_PING.test(message)).map(decoded),
+      messages.filter((message) => message && idOf(message) < JSON_ID).map(decoded),
     );
     if (unsent.length || unconfirmed.length) this.#emit("undelivered", { unsent, unconfirmed });
   }
@@ -383,8 +621,8 @@ export class Client extends EventTarget {
   }
 
   /**
-   * @param {"line" | "packet" | "status" | "undelivered"} type
-   * @param {string | Packet | Undelivered} detail
+   * @param {keyof Events} type
+   * @param {unknown} detail
    */
   #emit(type, detail) {
     this.dispatchEvent(new CustomEvent(type, { detail }));
@@ -411,7 +649,8 @@ export class Client extends EventTarget {
     const session = this.#session;
     if (!session || this.#phase !== "online" || this.#pingWait !== undefined || now() < this.#pingDue) return;
     this.#pingWait = 0;
-    this.#write(session, `/ping jobserver.js:${session.confirmed + session.unconfirmed.length + 1}`);
+    this.#ping = { id: session.confirmed + session.unconfirmed.length + 1, sentAt: now() };
+    this.#write(session, jsonMessage({ type: "ping", id: this.#ping.id }), "");
   }
 
   /** The network has changed, or the player is looking again. */
@@ -442,6 +681,7 @@ export class Client extends EventTarget {
     this.#failures = 0;
     this.#hangUp();
     this.#enter("returning");
+    this.#abandonRequests(); // another page may have had their answers
     this.#takeSessionBack(now() + HANDOVER_TIMEOUT);
     if (this.#status !== "reconnecting") this.#setStatus("reconnecting");
   }
@@ -490,6 +730,254 @@ export class Client extends EventTarget {
   }
 }
 
+/**
+ * What a client knows from the JSON messages. It is stale until its first `room` message, after a resume, and when the
+ * server has left patches out. It then ignores patches and holds answers back, so that a call never settles ahead of
+ * the views that it has changed.
+ */
+class Mirror {
+  /** @type {Me | null} */
+  me = null;
+  /** @type {string | null} */
+  room = null;
+  /** @type {number | undefined} */
+  stay;
+  /** @type {Json} */
+  view = {};
+  /** @type {number | null} */
+  viewTime = null;
+  clock = new RoomClock();
+
+  #isStale = true;
+  #roundTrip = 0;
+  /** @type {Json[]} */
+  #held = [];
+  #text = ""; // of the pieces so far
+  #decoder = new TextDecoder();
+
+  /** @param {boolean} resumed */
+  reconnected(resumed) {
+    this.#isStale = true;
+    this.#text = "";
+    this.#decoder = new TextDecoder();
+    if (!resumed) this.stay = undefined;
+  }
+
+  /**
+   * @param {Uint8Array} message
+   * @returns {Json[]} Those to act on.
+   */
+  take(message) {
+    const stream = idOf(message) === PIECE_ID;
+    const text = this.#text + this.#decoder.decode(message.subarray(2), { stream });
+    this.#text = stream ? text : "";
+    return stream ? [] : this.read(JSON.parse(text));
+  }
+
+  /** @param {Json} json */
+  read(json) {
+    if (json.type === "room") {
+      this.#enter(json);
+      return [json, ...this.release()];
+    }
+    if (json.type === "me") {
+      const { id, user_id, name, spectator } = json;
+      this.me = { id, user_id, name, spectator };
+    }
+    if (json.type === "event") json.data = readValue(json.data, this.clock);
+    if (json.type === "result" || json.type === "error") {
+      this.#held.push(json);
+      return this.#isStale ? [] : this.release();
+    }
+    if (json.type === "patch" || json.type === "stale") {
+      if (this.#isStale) return [];
+      if (json.type === "stale") this.#isStale = true;
+      else [this.view, this.viewTime] = [patched(this.view, json.views, this.clock), json.time];
+    }
+    return [json];
+  }
+
+  /** @returns {Json[]} The answers that were held back. */
+  release() {
+    return this.#held.splice(0).map((answer) => ({ ...answer, value: readValue(answer.value, this.clock) }));
+  }
+
+  /**
+   * @param {Json} pong
+   * @param {number} roundTrip
+   */
+  notePong(pong, roundTrip) {
+    this.#roundTrip = roundTrip;
+    if (pong.now !== null && pong.stay === this.stay && !this.#isStale) this.clock.measure(pong.now, roundTrip);
+  }
+
+  /** @param {Json} json */
+  #enter(json) {
+    const isSameStay = json.stay === this.stay;
+    if (!isSameStay) this.clock = new RoomClock(); // the last room's countdowns keep their own
+    if (json.now !== null) this.clock.guess(json.now, this.#roundTrip);
+    const view = readValue(json.views, this.clock);
+    this.view = isSameStay ? reusing(this.view, view) : view;
+    [this.room, this.stay, this.viewTime, this.#isStale] = [json.room, json.stay, json.time, false];
+  }
+}
+
+/** An estimate of one room's time, in seconds. It doesn't depend on the device's date. */
+class RoomClock {
+  #offset = 0;
+  #error = Infinity;
+  #setAt = 0;
+
+  now() {
+    return now() + this.#offset;
+  }
+
+  /**
+   * From a message that may have been delayed by any amount.
+   * @param {number} time
+   * @param {number} roundTrip
+   */
+  guess(time, roundTrip) {
+    [this.#offset, this.#error] = [time + roundTrip / 2 - now(), Infinity];
+  }
+
+  /**
+   * From a ping. It counts if it is more exact than the estimate, or contradicts it.
+   * @param {number} time
+   * @param {number} roundTrip
+   */
+  measure(time, roundTrip) {
+    const [offset, error] = [time + roundTrip / 2 - now(), roundTrip / 2];
+    const oldError = this.#error + (now() - this.#setAt) * DRIFT;
+    if (error <= oldError || Math.abs(offset - this.#offset) > error + oldError) {
+      [this.#offset, this.#error, this.#setAt] = [offset, error, now()];
+    }
+  }
+}
+
+/**
+ * A value as the wire has it, where a key that begins with `$` has a second one.
+ * @param {any} value
+ * @param {RoomClock} clock
+ * @returns {any}
+ */
+function readValue(value, clock) {
+  if (value === null || typeof value !== "object") return value;
+  if (Array.isArray(value)) return value.map((item) => readValue(item, clock));
+  if (value.$countdown) return new Countdown(clock, value.$countdown);
+  return Object.fromEntries(Object.entries(value).map(([key, part]) => [unescaped(key), readValue(part, clock)]));
+}
+
+/**
+ * `old` is left as it is, and shares with the result all that has not changed.
+ * @param {any} old
+ * @param {any} patch
+ * @param {RoomClock} clock
+ * @returns {any}
+ */
+function patched(old, patch, clock) {
+  if (Array.isArray(patch)) return readValue(patch[0], clock);
+  const next = Array.isArray(old) ? spliced(old, patch.$splices ?? [], clock) : { ...old };
+  for (const [written, change] of Object.entries(patch)) {
+    const key = unescaped(written);
+    if (written === "$splices") continue;
+    if (Array.isArray(change) && !change.length) delete next[key];
+    else setOwn(next, key, patched(next[key], change, clock));
+  }
+  return next;
+}
+
+/**
+ * @param {any[]} old
+ * @param {[number, number, any[]][]} splices Each counts its start in the new list.
+ * @param {RoomClock} clock
+ */
+function spliced(old, splices, clock) {
+  const next = [];
+  let at = 0;
+  for (const [start, removed, items] of splices) {
+    while (next.length < start) next.push(old[at++]);
+    at += removed;
+    for (const item of items) next.push(readValue(item, clock));
+  }
+  return next.concat(old.slice(at));
+}
+
+/**
+ * The new value, with the old one's objects wherever they are equal.
+ * @param {any} old
+ * @param {any} value
+ * @returns {any}
+ */
+function reusing(old, value) {
+  if (value instanceof Countdown) return value.equals(old) ? old : value;
+  if (!(old instanceof Object && value instanceof Object)) return value;
+  if (Object.getPrototypeOf(old) !== Object.getPrototypeOf(value)) return value;
+  const keys = Object.keys(value);
+  for (const key of keys) if (Object.hasOwn(old, key)) setOwn(value, key, reusing(old[key], value[key]));
+  const isSame = keys.every((key) => Object.hasOwn(old, key) && old[key] === value[key]);
+  return isSame && keys.length === Object.keys(old).length ? old : value;
+}
+
+/** @param {string} key */
+function unescaped(key) {
+  return key.startsWith("$") ? key.slice(1) : key;
+}
+
+/**
+ * An assignment to `__proto__` would set the prototype instead.
+ * @param {object} object
+ * @param {string} key
+ * @param {unknown} value
+ */
+function setOwn(object, key, value) {
+  Object.defineProperty(object, key, { value, writable: true, enumerable: true, configurable: true });
+}
+
+/**
+ * Throws a {@link CallError} for what would not arrive as it is.
+ * @param {Json} fields
+ */
+function jsonMessage(fields) {
+  /** @type {(key: string, value: unknown) => unknown} */
+  const refuseNaN = (key, value) => {
+    if (typeof value === "number" && !Number.isFinite(value)) throw new TypeError(`${key} is ${value}`);
+    return value;
+  };
+  try {
+    const payload = new TextEncoder().encode(JSON.stringify(fields, refuseNaN));
+    if (payload.length > MAX_PAYLOAD) throw new RangeError(`that is ${payload.length} bytes of JSON`);
+    return packetMessage(JSON_ID, payload);
+  } catch (error) {
+    throw new CallError("bad_arguments", `that can't be sent: ${/** @type {Error} */ (error).message}`);
+  }
+}
+
+/**
+ * @param {number} id
+ * @param {Uint8Array} payload
+ */
+function packetMessage(id, payload) {
+  const message = new Uint8Array(2 + payload.length);
+  message.set([id & 0xff, id >> 8]);
+  message.set(payload, 2);
+  return message;
+}
+
+/** @param {string | Uint8Array} message A line's is 0. */
+function idOf(message) {
+  return typeof message === "string" ? 0 : message[0] | (message[1] << 8);
+}
+
+/**
+ * @param {Message} message
+ * @returns {Json} Empty unless its id is `JSON_ID`.
+ */
+function parsed(message) {
+  if (idOf(message) !== JSON_ID) return {};
+  return JSON.parse(new TextDecoder().decode(/** @type {Uint8Array} */ (message).subarray(2)));
+}
+
 /** In seconds. */
 function now() {
   return performance.now() / 1000;
@@ -532,7 +1020,7 @@ function commandOf(message) {
  * @returns {string | Packet}
  */
 function decoded(message) {
-  return typeof message === "string" ? message : { id: message[0] | (message[1] << 8), payload: message.slice(2) };
+  return typeof message === "string" ? message : { id: idOf(message), payload: message.slice(2) };
 }
 
 /** @param {Session} session The server has answered its `/quit`, and so has had all before that. */

@@ -195,10 +195,10 @@ function noteUndelivered({ unsent }) {
 }
 
 function connect() {
-  client = new Client(new URL(".", location.href).href.replace(/^http/, "ws"));
-  client.addEventListener("line", (event) => hear(/** @type {CustomEvent} */ (event).detail));
-  client.addEventListener("status", (event) => noteStatus(/** @type {CustomEvent} */ (event).detail));
-  client.addEventListener("undelivered", (event) => noteUndelivered(/** @type {CustomEvent} */ (event).detail));
+  client = new Client();
+  client.addEventListener("line", (event) => hear(event.detail));
+  client.addEventListener("status", (event) => noteStatus(event.detail));
+  client.addEventListener("undelivered", (event) => noteUndelivered(event.detail));
 }
 
 /** @param {string} line */

@@ -1,0 +1,248 @@
+"""The calls that the client offers."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from itertools import count
+from ssl import SSLContext
+from time import monotonic
+from typing import Any, NamedTuple, Self, TypeVar
+
+from jobserver.client._inbox import Inbox
+from jobserver.client._stream import Credential, Message, Stream
+from jobserver.rooms import CallError, checked_text
+from jobserver.wire import JSON_ID, MAX_PAYLOAD, Me, Mirror, Packet, game_packet, json_packet, request_packet
+
+T = TypeVar("T")
+
+ABANDONED = "the session has ended before an answer came; the call may have run"
+
+
+class Event(NamedTuple):
+    name: str
+    data: Any
+
+
+class Client:
+    """A player on a server's web port, as in `async with Client("ws://localhost:8080") as client`.
+
+    With a `credential` it logs in first. That is a string, or a function that gives one for each connection. Entering
+    raises `OSError` if the server can't be reached, and `CallError` if it refuses. After that it resumes by itself.
+    """
+
+    def __init__(self, url: str, credential: Credential = None, *, ssl: SSLContext | None = None) -> None:
+        self._stream = Stream(url, credential, ssl, self._connected, self._received)
+        self._mirror = Mirror(monotonic)
+        self._task: asyncio.Task[None] | None = None
+        self._ids = count(1)
+        self._requests: dict[int, asyncio.Future[Any]] = {}
+        self._moves: set[int] = set()  # of those
+        self._waiters: dict[asyncio.Future[Any], Callable[[], object]] = {}
+        self._events, self._lines, self._packets = Inbox[Event](), Inbox[str](), Inbox[tuple[int, bytes]]()
+
+    async def __aenter__(self) -> Self:
+        if self._task is not None:
+            raise RuntimeError("a Client can be entered only once; make a new one")
+        task = self._task = asyncio.create_task(self._stream.run())
+        task.add_done_callback(self._ended)
+        try:
+            await self._until(lambda: not self._mirror.is_stale)
+        except BaseException:
+            if not task.cancel() and not task.cancelled() and (cause := task.exception()) is not None:
+                raise cause from None
+            raise
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        assert self._task is not None
+        try:
+            await self._stream.quit()
+        finally:
+            self._task.cancel()
+        await asyncio.wait([self._task])
+
+    @property
+    def closed(self) -> bool:
+        """True once its session has ended for good: by a kick, a takeover, `/quit`, or a refused credential."""
+        return self._task is None or self._task.done()
+
+    @property
+    def me(self) -> Me | None:
+        """Its `id`, `user_id`, `name` and `spectator`."""
+        return self._mirror.me
+
+    @property
+    def room(self) -> str | None:
+        """Where it is, as `kind:name` or `lobby`."""
+        return self._mirror.room
+
+    @property
+    def view(self) -> dict[str, Any]:
+        """Its room's views, by name. Don't change it, as the next one is made from it."""
+        return self._mirror.view
+
+    @property
+    def view_time(self) -> float | None:
+        """The room's time, in seconds, at the last job behind the views. None in a room that has none."""
+        return self._mirror.view_time
+
+    @property
+    def now(self) -> float | None:
+        """An estimate of the room's time at this moment. None in a room that has no views."""
+        return self._mirror.now
+
+    async def join(self, target: str) -> None:
+        """Go to the room `name` or `kind:name`. It returns once `view` is that room's, and fails as a call does."""
+        await self._request("join", room=target)
+
+    async def match(self, kind: str | None = None) -> None:
+        """Like `join`, for a match with others who are looking for one."""
+        await self._request("match", kind=kind)
+
+    async def leave(self) -> None:
+        """Like `join`, for the lobby."""
+        await self._request("leave")
+
+    async def call(self, name: str, /, **arguments: object) -> Any:
+        """Call an action. It returns the result after that flush's views have been applied, or raises `CallError`."""
+        return await self._request("call", stay=self._stay, name=name, args=arguments)
+
+    def notify(self, name: str, /, **arguments: object) -> None:
+        """Call an action with no answer, as for held keys. It is dropped if it can't go now, and never sent again."""
+        self._stream.send_once(_checked(request_packet("call", stay=self._stay, name=name, args=arguments)))
+
+    async def wait_for(self, test: Callable[[dict[str, Any]], T]) -> T:
+        """Wait until `test(view)` is true, and give its result. Raises `CallError` if the client closes first."""
+        return await self._until(lambda: test(self.view))
+
+    def events(self) -> AsyncIterator[Event]:
+        """Those that are unread, and then each as it comes, until the client closes. One has `name` and `data`."""
+        return self._events
+
+    def lines(self) -> AsyncIterator[str]:
+        """Like `events`."""
+        return self._lines
+
+    def packets(self) -> AsyncIterator[tuple[int, bytes]]:
+        """Like `events`, for the game's packets, as `(packet_id, payload)`."""
+        return self._packets
+
+    def send(self, text: str) -> None:
+        """Send a line. While the client is reconnecting it is queued."""
+        if checked_text("text", text).lower().split()[:1] == ["/resume"]:
+            raise ValueError("this client sends /resume by itself")
+        self._send(text)
+
+    def send_packet(self, packet_id: int, payload: bytes) -> None:
+        """Like `send`, for one of the game's own packets."""
+        self._send(game_packet(packet_id, payload))
+
+    # What it sends
+
+    @property
+    def _stay(self) -> int | None:
+        """A call that is made behind a move is for wherever that leads."""
+        return None if self._moves else self._mirror.stay
+
+    def _send(self, message: Message) -> None:
+        self._check_open()
+        self._stream.send(message)
+
+    def _check_open(self) -> None:
+        if self._task is None:
+            raise RuntimeError("this Client is not connected yet; use it in `async with`")
+        if self._task.done():
+            raise self._closed_error("this client is closed")
+
+    def _closed_error(self, text: str) -> CallError:
+        error = CallError("unavailable", text)
+        error.__cause__ = None if self._task is None or self._task.cancelled() else self._task.exception()
+        return error
+
+    async def _request(self, type: str, **fields: object) -> Any:
+        self._send(_checked(request_packet(type, id=(request_id := next(self._ids)), **fields)))
+        if type != "call":
+            self._moves.add(request_id)
+        answer = self._requests[request_id] = asyncio.get_running_loop().create_future()
+        return await answer
+
+    async def _until(self, test: Callable[[], T]) -> T:
+        if result := test():
+            return result
+        self._check_open()
+        self._waiters[waiter := asyncio.get_running_loop().create_future()] = test
+        try:
+            return await waiter  # type: ignore[no-any-return]
+        finally:
+            del self._waiters[waiter]
+
+    # What it hears
+
+    def _connected(self, resumed: bool) -> None:
+        self._mirror.reconnected(resumed=resumed)
+        if not resumed:
+            self._abandon_requests()
+
+    def _received(self, message: Message) -> None:
+        if isinstance(message, str):
+            self._lines.put(message)
+        elif message.id < JSON_ID:
+            self._packets.put(message)
+        else:
+            for each in self._mirror.read(message):
+                self._act(each)
+
+    def _act(self, message: dict[str, Any]) -> None:
+        match message["type"]:
+            case "room" | "patch":
+                if message.get("now") is not None:
+                    self._stream.ping()  # to set the room's clock exactly
+                self._try_waiters()
+            case "event":
+                self._events.put(Event(message["name"], message["data"]))
+            case "result" | "error":
+                self._settle(message)
+            case "stale":
+                self._stream.send_once(json_packet("sync"))
+            case "pong" if (round_trip := self._stream.take_pong(message["id"])) is not None:
+                self._mirror.note_pong(message, round_trip)
+
+    def _try_waiters(self) -> None:
+        for waiter, test in self._waiters.items():
+            try:
+                if not waiter.done() and (result := test()):
+                    waiter.set_result(result)
+            except Exception as error:
+                waiter.set_exception(error)
+
+    def _settle(self, answer: dict[str, Any]) -> None:
+        self._moves.discard(answer["id"])
+        if (request := self._requests.pop(answer["id"], None)) is None or request.done():
+            return
+        if answer["type"] == "error":
+            request.set_exception(CallError(answer["code"], answer["message"]))
+        else:
+            request.set_result(answer["value"])
+
+    def _abandon_requests(self) -> None:
+        for answer in self._mirror.release():
+            self._settle(answer)
+        for request_id in list(self._requests):
+            self._settle({"type": "error", "id": request_id, "code": "unavailable", "message": ABANDONED})
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._abandon_requests()
+        error = self._closed_error("this client has closed")
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_exception(error)
+        for inbox in (self._events, self._lines, self._packets):
+            inbox.close()
+
+
+def _checked(request: Packet) -> Packet:
+    """The server would skip a larger one unread, and so could not answer."""
+    if len(request.payload) > MAX_PAYLOAD:
+        raise CallError("bad_arguments", f"that can't be sent: it is {len(request.payload):,} bytes of JSON")
+    return request

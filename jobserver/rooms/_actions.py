@@ -1,0 +1,102 @@
+"""Runs a client's call of an action, or a line that names one, and answers it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from typing import TYPE_CHECKING, Any
+
+from jobserver.rooms import _records as records
+from jobserver.rooms._calls import CallError
+from jobserver.rooms._interface import Action, Interface
+from jobserver.rooms._jobs import attempt
+from jobserver.rooms._session import MEMBER, Member, Session
+from jobserver.rooms._views import for_people
+from jobserver.wire import Problem, Unsendable, error_packet, json_packet, written
+
+if TYPE_CHECKING:
+    from jobserver.rooms._core import RoomCore
+
+VIEW_HELP = "/view               what you can see of the game"
+USAGE_WIDTH = 19
+NO_ACTION = Problem("no_action", "that is no action of this room; /help lists them")
+
+
+def run_call(core: RoomCore, record: records.ActionCall, member: Member) -> None:
+    if (action := core.interface.actions.get(record.name)) is None:
+        outcome: object = Problem("no_action", f"this room has no action {record.name[:64]!r}")
+    else:
+        outcome = _run(core, action, member.session, partial(action.parameters.from_json, record.arguments))
+    if record.call is None:
+        return
+    is_refused = isinstance(outcome, Problem)
+    packet = error_packet(record.call, outcome) if is_refused else json_packet("result", id=record.call, value=outcome)  # type: ignore[arg-type]
+    answer = records.Answer(member.seat, record.call, packet.payload)
+    if core.views is not None and member.presence is MEMBER:
+        core.views.answer_later(answer)
+    else:
+        core.output.append(answer)
+        core.unwritten = True
+
+
+def run_line(core: RoomCore, text: str, member: Member) -> bool:
+    """False if the line is for `on_message`."""
+    word, *rest = text.split(maxsplit=1)
+    name, session = word[1:].lower() if word[0] == "/" else "", member.session
+    if name == "view" and core.views is not None:
+        lines = core.views.as_lines(session)
+    elif action := next((each for each in core.interface.actions.values() if each.name.lower() == name), None):
+        outcome = _run(core, action, session, partial(action.parameters.from_words, "".join(rest)))
+        lines = [_as_line(action, outcome, core.clock.time)]
+    elif core.takes_lines:
+        return False
+    else:
+        lines = [NO_ACTION.line]
+    for line in lines:
+        session.send(line)
+    return True
+
+
+def help_lines(interface: Interface) -> list[str]:
+    lines = []
+    for action in interface.actions.values():
+        summary = (inspect.getdoc(action.function) or "").partition("\n")[0]
+        lines.append(f"{_usage(action):<{USAGE_WIDTH}} {summary}".rstrip())
+    return lines + [VIEW_HELP] * interface.has_views
+
+
+def _run(core: RoomCore, action: Action, session: Session, read_arguments: Callable[[], dict[str, Any]]) -> object:
+    """Gives the result as it is on the wire, or a `Problem`."""
+    arguments, error = attempt(read_arguments)
+    if error is None:
+        job = update_wrapper(partial(action.function, **arguments), action.function, updated=())  # for the log
+        result, error = core.jobs.call(job, (core.room, session), partial(_sendable, core, action))
+        if error is None:
+            return result
+    if isinstance(error, CallError):
+        return Problem(error.code, error.text)
+    core.jobs.report(error, action.function, session)
+    return records.INTERNAL_ERROR
+
+
+def _sendable(core: RoomCore, action: Action, value: object) -> object:
+    try:
+        result = written(action.serializer.tree(value, core.clock.timer))
+    except Unsendable as error:
+        raise TypeError(error.about(f"the result of {action.name}")) from None
+    json_packet("result", id=2**53, value=result)  # so that one which is too large fails the job
+    return result
+
+
+def _as_line(action: Action, outcome: object, now: float) -> str:
+    if isinstance(outcome, Problem):
+        usage = f"; type {_usage(action)}" * (outcome.code == "bad_arguments")
+        return f"{outcome.line}{usage}" if outcome.text else f"! {outcome.code}: /{action.name} was refused"
+    if outcome is None:
+        return "* Done."
+    return f"* {outcome if isinstance(outcome, str) and outcome.isprintable() else for_people(outcome, now)}"
+
+
+def _usage(action: Action) -> str:
+    return f"/{action.name} {action.parameters.usage}".rstrip()

@@ -1,0 +1,185 @@
+/**
+ * Whether a line is a `/login`, however an input method has spelled it. Such a line should not be shown or stored.
+ * @param {string} line
+ */
+export function isLogin(line: string): boolean;
+/** Why a call or a move has failed. */
+export class CallError extends Error {
+    /**
+     * @param {string} code
+     * @param {string} message
+     */
+    constructor(code: string, message: string);
+    code: string;
+}
+/** What a timer's job in a view arrives as. Times are real seconds. */
+export class Countdown {
+    /**
+     * Only the client makes these.
+     * @param {{ now(): number }} clock
+     * @param {Json} fields
+     */
+    constructor(clock: {
+        now(): number;
+    }, fields: Json);
+    /** @returns {number} */
+    get remaining(): number;
+    /** @returns {number} */
+    get duration(): number;
+    get paused(): boolean;
+    /** @param {unknown} other */
+    equals(other: unknown): boolean;
+    toJSON(): {
+        remaining: number;
+        duration: number;
+        paused: boolean;
+    };
+    #private;
+}
+/** A connection to a server, for as long as the page wants one. See {@link Events} for what it tells. */
+export class Client extends EventTarget {
+    /**
+     * @param {string | URL} [url] By default, the server that this script came from.
+     * @param {{ credential?: Credential }} [options] A function is called for each connection.
+     */
+    constructor(url?: string | URL, { credential }?: {
+        credential?: Credential;
+    });
+    /** Who this client is, once it is connected. */
+    get me(): Me | null;
+    /** Where it is, as `kind:name` or `lobby`. */
+    get room(): string | null;
+    /** The room's views, by name. A part that has changed is a new object, and the rest are the same ones. */
+    get view(): Json;
+    /** The room's time, in seconds, at the last job behind the views. Null in a room that has none. */
+    get viewTime(): number | null;
+    /** An estimate of the room's time at this moment. Null in a room that has no views. */
+    get now(): number | null;
+    /**
+     * Call an action. It settles after that flush's views have been applied, and rejects with a {@link CallError}.
+     * @param {string} name
+     * @param {Json} [args]
+     * @returns {Promise<any>}
+     */
+    call(name: string, args?: Json): Promise<any>;
+    /**
+     * Call an action with no answer, as for held keys. It is dropped if it can't go now, and is never sent again.
+     * @param {string} name
+     * @param {Json} [args]
+     */
+    notify(name: string, args?: Json): void;
+    /**
+     * Go to the room `name` or `kind:name`. It settles once `view` is that room's, and fails as a call does.
+     * @param {string} target
+     * @returns {Promise<void>}
+     */
+    join(target: string): Promise<void>;
+    /**
+     * Like `join`, for a match with others who are looking for one.
+     * @param {string} [kind]
+     * @returns {Promise<void>}
+     */
+    match(kind?: string): Promise<void>;
+    /**
+     * Like `join`, for the lobby.
+     * @returns {Promise<void>}
+     */
+    leave(): Promise<void>;
+    /**
+     * @template {keyof Events} K
+     * @overload
+     * @param {K} type
+     * @param {(event: CustomEvent<Events[K]>) => void} listener
+     * @param {boolean | AddEventListenerOptions} [options]
+     * @returns {void}
+     */
+    addEventListener<K extends keyof Events>(type: K, listener: (event: CustomEvent<Events[K]>) => void, options?: boolean | AddEventListenerOptions | undefined): void;
+    /**
+     * @overload
+     * @param {string} type
+     * @param {EventListenerOrEventListenerObject | null} listener
+     * @param {boolean | AddEventListenerOptions} [options]
+     * @returns {void}
+     */
+    addEventListener(type: string, listener: EventListenerOrEventListenerObject | null, options?: boolean | AddEventListenerOptions | undefined): void;
+    /**
+     * Send a line. While the client is reconnecting it is queued, and once it is closed it is dropped.
+     * @param {string} text
+     */
+    send(text: string): void;
+    /**
+     * Like `send`, for one of the game's own packets. The bytes are copied.
+     * @param {number} id
+     * @param {ArrayBuffer | ArrayBufferView} payload
+     */
+    sendPacket(id: number, payload: ArrayBuffer | ArrayBufferView): void;
+    /** Quit, and give up the seat. */
+    close(): void;
+    #private;
+}
+export type Status = "connected" | "reconnecting" | "resumed" | "reset" | "closed";
+export type Packet = {
+    id: number;
+    payload: Uint8Array;
+};
+export type Undelivered = {
+    unsent: (string | Packet)[];
+    unconfirmed: (string | Packet)[];
+};
+export type Credential = string | (() => string | Promise<string>);
+/**
+ * A line, or a packet as it is on the wire.
+ */
+export type Message = string | Uint8Array<ArrayBuffer>;
+export type Phase = "offline" | "returning" | "opening" | "resuming" | "logging in" | "asking" | "online" | "closed";
+export type Me = {
+    id: number;
+    user_id: string | null;
+    name: string;
+    spectator: boolean;
+};
+export type Json = Record<string, any>;
+/**
+ * The `detail` of each of a client's events.
+ */
+export type Events = {
+    view: Json;
+    event: {
+        name: string;
+        data: any;
+    };
+    line: string;
+    packet: Packet;
+    status: Status;
+    undelivered: Undelivered;
+};
+/**
+ * What a resume needs, and so what is stored for a reload.
+ */
+export type Session = {
+    /**
+     * Empty once it is of no use.
+     */
+    token: string;
+    /**
+     * The id that the credential logged in as. Empty if there was no credential.
+     */
+    user: string;
+    /**
+     * How many resumes it has tried.
+     */
+    attempts: number;
+    received: number;
+    /**
+     * How many messages the server is known to have had.
+     */
+    confirmed: number;
+    /**
+     * What was sent after those. What is never sent again is an empty line.
+     */
+    unconfirmed: Message[];
+    /**
+     * What waits for a connection.
+     */
+    unsent: Message[];
+};

@@ -1,0 +1,198 @@
+"""Views, actions and events in jobserver.js, in Chromium."""
+
+import json
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import ROOT, ServerProcess, wait_until
+from tests.views.stage import FLAGS, value_run
+
+BEGIN = """async (credential) => {
+    const { Client, CallError } = await import("/jobserver.js");
+    window.client = new Client(undefined, { credential });
+    window.seen = { view: [], event: [], status: [] };
+    for (const type in seen) client.addEventListener(type, ({ detail }) => seen[type].push(detail));
+    window.run = (code) => client.call("do", { code });
+    window.failure = (promise) => promise.catch((error) => [error instanceof CallError, error.code, error.message]);
+}"""
+
+
+@pytest.fixture
+def network(serve, tmp_path):
+    return serve(*FLAGS, "--store", tmp_path / "saves.db")
+
+
+@pytest.fixture
+def seated(network, new_page):
+    def seated(room="board:b", credential=None, **options):
+        page = new_page(network[1].port, "/nothing", **options)
+        page.evaluate(BEGIN, credential)
+        page.evaluate("(room) => client.join(room)", room)
+        return page
+
+    return seated
+
+
+def test_a_game_is_joined_and_played(seated):
+    page = seated("cards:t", "7:secret")
+    assert page.evaluate("[client.room, client.me.user_id, client.me.name, client.me.spectator, client.view]") == [
+        *("cards:t", "7", "user7", False, {"scores": {}, "clock": None, "hand": [3, 7]})
+    ]
+    played = "async () => [await client.call('play', { card: 7 }), client.view.hand, seen.event, seen.view.length]"
+    page.evaluate("seen.view.length = 0")
+    assert page.evaluate(played) == [7, [3], [{"name": "played", "data": 7}], 1]
+    for call, code, text in (
+        ("call('play', { card: 7 })", "not_yours", "You don't hold that card."),
+        ("call('play', { card: '7' })", "bad_arguments", "card: Input should be a valid integer"),
+        ("call('play', { card: NaN })", "bad_arguments", "card is NaN"),
+        ("call('play', { card: 'x'.repeat(70_000) })", "bad_arguments", "bytes of JSON"),
+        ("call('play', { card: JSON.parse('['.repeat(1500) + ']'.repeat(1500)) })", "bad_arguments", "nested"),
+        ("call('fold')", "no_action", "fold"),
+        ("join('nothing:here')", "bad_room", "the kinds"),
+    ):
+        is_ours, got, message = page.evaluate(f"failure(client.{call})")
+        assert (is_ours, got, text in message) == (True, code, True), message
+    assert page.evaluate("async () => (await client.leave(), [client.room, client.view, client.now])") == [
+        "lobby",
+        {},
+        None,
+    ]
+    assert page.evaluate("async () => (await client.match('board'), client.room)").startswith("board:match-")
+
+
+def test_any_run_of_values_arrives_as_it_is_and_no_earlier_view_changes(seated):
+    page = seated()
+    got = page.evaluate("""async () => {
+        await run("room.runs = zip(*[value_run(seed, 200) for seed in range(10)])");
+        const views = [];
+        for (let step = 0; step < 200; step++) {
+            await run("room.value = next(room.runs)");
+            views.push(client.view.shown);
+        }
+        return views.map((view) => JSON.stringify(view));
+    }""")
+    expected = zip(*[value_run(seed, 200) for seed in range(10)], strict=True)
+    for text, value in zip(got, expected, strict=True):
+        assert json.dumps(json.loads(text), sort_keys=True) == json.dumps(value, sort_keys=True)
+    assert page.evaluate("Object.keys(Object.prototype)") == []
+
+
+def test_only_a_part_that_has_changed_is_a_new_object_even_across_a_resume(network, seated):
+    page, other = seated(), seated()
+    page.evaluate("run(\"room.value = {'list': [{'a': 1}, {'b': 2}], 'same': {'c': [timer.after(900)]}}\")")
+    compare = """() => {
+        const [old, now] = [before, (window.before = client.view.shown)];
+        return [old === now, old.list === now.list, old.list.at(-1) === now.list.at(-1), old.same === now.same];
+    }"""
+    page.evaluate("window.before = client.view.shown")
+    page.evaluate("run(\"room.value['list'].insert(0, {})\")")
+    assert page.evaluate(compare) == [False, False, True, True]
+    network[1].hang_up()
+    other.evaluate("run(\"room.value['list'][0]['d'] = 1\")")
+    wait_until(lambda: page.evaluate("seen.status.at(-1) === 'resumed' && client.view.shown.list[0].d"))
+    assert page.evaluate(compare) == [False, False, True, True]
+
+
+def test_a_countdown_agrees_with_the_server_though_the_devices_clock_is_an_hour_wrong(seated):
+    """The server's reading falls between two of the browser's, however slow the machine is."""
+    page = seated()
+    page.clock.set_system_time(page.evaluate("Date.now()") / 1000 + 3600)
+    page.evaluate("run('room.value = timer.after(600)')")
+    page.evaluate("seen.view.length = 0")
+
+    def agrees():
+        before, server, after = page.evaluate("""async () => {
+            const countdown = client.view.shown;
+            return [countdown.remaining, await run("result = room.value.remaining"), countdown.remaining];
+        }""")
+        return before - after < 0.04 and before + 0.01 > server > after - 0.01
+
+    wait_until(agrees)
+    page.clock.set_system_time(page.evaluate("Date.now()") / 1000 - 7200)
+    wait_until(agrees)
+    assert page.evaluate("[seen.view.length, client.view.shown.duration, client.view.shown.paused]") == [0, 600, False]
+    frozen = page.evaluate("run('timer.pause(); result = round(room.value.remaining, 3)')")
+    assert page.evaluate("[client.view.shown.remaining, client.view.shown.paused]") == [
+        pytest.approx(frozen, abs=0.002),
+        True,
+    ]
+
+
+def test_across_cuts_each_call_runs_once_and_settles_behind_its_views(network, seated):
+    page = seated()
+    page.evaluate("""() => {
+        window.calls = [];
+        const add = async (number) => (await client.call("add", { number })) === number && client.view.shown > number;
+        window.sender = setInterval(() => calls.push(add(calls.length)), 5);
+    }""")
+    for _ in range(4):
+        network[1].hang_up()
+        wait_until(lambda: page.evaluate("seen.status.splice(0).includes('resumed')"))
+    results = page.evaluate("clearInterval(sender), Promise.all(calls)")
+    assert all(results) and page.evaluate("run('result = room.heard')") == list(range(len(results)))
+
+
+def test_a_resume_runs_no_stale_notification(network, seated):
+    page = seated()
+    page.evaluate("client.notify('add', { number: 1 }), run('pass')")
+    network[1].fail()
+    page.evaluate("client.notify('add', { number: 2 })")
+    network[1].hang_up()
+    wait_until(lambda: page.evaluate("seen.status.at(-1) === 'reconnecting'"))
+    page.evaluate("client.notify('add', { number: 3 })")
+    network[1].mend(), network[1].hang_up()
+    assert page.evaluate("run('result = room.heard')") == [1]
+
+
+def test_after_a_reload_it_knows_who_and_where_it_is(seated):
+    page = seated("cards:t", "7:secret")
+    page.evaluate("client.call('play', { card: 3 })")
+    page.reload()
+    page.evaluate(BEGIN, "7:secret")
+    wait_until(lambda: page.evaluate("seen.view.length"))
+    assert page.evaluate("[seen.status, client.room, client.me.name, client.view.hand]") == [
+        ["resumed"],
+        "cards:t",
+        "user7",
+        [7],
+    ]
+
+
+def test_a_call_fails_when_its_session_ends(network, seated):
+    page = seated()
+    network[1].fail()
+    both = "[failure(run('pass')), (client.close(), failure(run('pass')))]"
+    assert [each[1] for each in page.evaluate(f"Promise.all({both})")] == ["unavailable"] * 2
+
+
+def test_a_games_text_cannot_close_the_client(network, seated):
+    page = seated()
+    page.evaluate("run(\"timer.after(0.05, me.send, '* Bye.')\")")
+    page.evaluate("new Promise((resolve) => client.addEventListener('line', resolve))")
+    network[1].hang_up()
+    wait_until(lambda: page.evaluate("seen.status.at(-1) === 'resumed'"))
+
+
+def test_the_tutorials_page_plays_its_game(new_page, stack, tmp_path):
+    tutorial, files = (ROOT / "docs/tutorial.md").read_text(), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    site = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), files))
+    threading.Thread(target=site.serve_forever, daemon=True).start()
+    stack.callback(site.shutdown)
+    game = tutorial.split("# potato.py")[-1].split("```")[0]
+    (tmp_path / "potato.py").write_text(game.replace("after(5,", "after(500,").replace("after(1,", "after(0,"))
+    flags = "--room", "potato=potato:Potato", "--web-port", 0, "--web-origin", f"http://127.0.0.1:{site.server_port}"
+    server = stack.enter_context(ServerProcess(*flags, cwd=tmp_path))
+    source = tutorial.split("```html")[1].split("```")[0]
+    (tmp_path / "index.html").write_text(source.replace("localhost:8080", f"127.0.0.1:{server.web_port}"))
+    page, _ = new_page(site.server_port), server.connect("bob", "kitchen")
+    expect(page.locator("#players button")).to_have_count(2)
+    page.get_by_text("Light it").click()
+    page.get_by_role("button", name="bob").click()
+    page.reload()
+    expect(page.get_by_role("button", name="bob 💣")).to_be_disabled()
+    fuse = wait_until(lambda: page.evaluate("bar.value"))
+    wait_until(lambda: 0.9 < page.evaluate("bar.value") < fuse)
