@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from jobserver.bot._ledger import Verdict
 
 HISTOGRAM_ROWS, HISTOGRAM_WIDTH = 12, 40
+FAULTS = ("no_action", "bad_arguments", "internal_error", "wrong_room", "unavailable")  # no refusal of the game's own
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
 
 
@@ -21,9 +22,12 @@ class Report:
     disconnected: int
     latencies: Counter[int]  # deliveries, by whole milliseconds
     resumed: int = 0
+    refusals: Counter[str] | None = None  # by code, in a run that calls an action
 
     @property
     def ok(self) -> bool:
+        if self.refusals and any(self.refusals[code] for code in FAULTS):
+            return False
         return not (self.verdict.lost or self.verdict.repeated or self.verdict.out_of_order or self.disconnected)
 
     def percentile(self, share: float) -> int | None:
@@ -44,6 +48,7 @@ class Report:
             **asdict(self.verdict),
             "disconnected": self.disconnected,
             "resumed": self.resumed,
+            **({} if self.refusals is None else {"refusals": dict(self.refusals)}),
             **{f"{name}_ms": self.percentile(share) for name, share in PERCENTILES.items()},
         }
 
@@ -52,10 +57,14 @@ class Report:
         counts |= {"resumed": self.resumed} if self.resumed else {}
         lines = [f"{self.clients:,} clients in {self.rooms:,} room{'s' * (self.rooms != 1)}, {self.seconds:.1f} s", ""]
         lines += [f"{name.replace('_', ' '):<13}{count:>13,}" for name, count in counts.items()]
+        lines += [f"! {code:<16}{count:>8,}" for code, count in (self.refusals or {}).items()]
         if self.latencies:
             figures = ", ".join(f"{name} {self.percentile(share)} ms" for name, share in PERCENTILES.items())
             lines += ["", f"From send to delivery: {figures}", *self._histogram()]
-        outcome = "OK: every member got every line, once and in order." if self.ok else "FAILED: see the counts."
+        success = (
+            "every member got every line, once and in order" if self.refusals is None else "every call was answered"
+        )
+        outcome = f"OK: {success}." if self.ok else "FAILED: see the counts."
         return "\n".join([*lines, "", outcome])
 
     def _histogram(self) -> list[str]:

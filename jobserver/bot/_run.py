@@ -54,8 +54,7 @@ async def run(plan: Plan, show: Callable[[str], None], together: asyncio.Barrier
     Runs that are made `together` wait for each other, so that none is timed while another joins or hangs up.
     """
     together = together or asyncio.Barrier(1)
-    if raise_descriptor_limit(plan.clients + 64) < plan.clients:
-        raise BotError(f"there are too few descriptors for {plan.clients} clients; raise ulimit -n")
+    check_descriptors(plan)
     latencies: Counter[int] = Counter()
     rooms = [
         BotRoom(name, len(range(n, plan.clients, plan.rooms)), latencies, plan.dialect)
@@ -87,6 +86,11 @@ async def run(plan: Plan, show: Callable[[str], None], together: asyncio.Barrier
     sent = sum(len(room.ledger.sent_at) for room in rooms)
     resumed = sum(player.resumes for player in players)
     return Report(plan.clients, plan.rooms, seconds, sent, verdict, disconnected, latencies, resumed)
+
+
+def check_descriptors(plan: Plan) -> None:
+    if raise_descriptor_limit(plan.clients + 64) < plan.clients:
+        raise BotError(f"there are too few descriptors for {plan.clients} clients; raise ulimit -n")
 
 
 async def _join(plan: Plan, players: list[Player], show: Callable[[str], None]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from jobserver.bot import BotError, Lines, Packets, Plan, WebSocket
+from jobserver.bot import BotError, Lines, Packets, Plan, WebSocket, run_calls
 from jobserver.bot import run as run_bot
 from jobserver.cli._loop import run
 from jobserver.server import Settings
@@ -24,7 +24,7 @@ _POSITIVE = click.FloatRange(0, inf, min_open=True, max_open=True)
 @click.option("--port", type=click.IntRange(1, 65535), default=Settings.port)
 @click.option("--clients", type=click.IntRange(1), default=10)
 @click.option("--rooms", type=click.IntRange(1), default=1, help="The clients are spread over this many.")
-@click.option("--rate", type=_POSITIVE, default=1.0, help="Lines a second, from each client.")
+@click.option("--rate", type=_POSITIVE, default=1.0, help="Lines or calls a second, from each client.")
 @click.option("--duration", type=_POSITIVE, default=10.0, help="Seconds to send for.")
 @click.option("--packets", is_flag=True, help="Speak packets; --port is then the server's packet port.")
 @click.option("--websocket", is_flag=True, help="Speak WebSocket; --port is then the server's web port.")
@@ -34,6 +34,8 @@ _POSITIVE = click.FloatRange(0, inf, min_open=True, max_open=True)
     default=0.0,
     help="How many times a second each client cuts its connection, and resumes.",
 )
+@click.option("--call", "action", metavar="NAME", help="Call this action, and send no lines; implies --websocket.")
+@click.option("--args", "arguments", metavar="JSON", default="{}", help="The action's arguments, as an object.")
 @click.option("--tls", is_flag=True)
 @click.option("--tls-ca", type=click.Path(exists=True, dir_okay=False), help="Trust this CA; implies --tls.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -43,6 +45,9 @@ def bot(packets: bool, websocket: bool, tls: bool, tls_ca: str | None, as_json: 
         raise click.UsageError("--rooms can't be more than --clients")
     if isnan(options["rate"] * options["duration"] * options["drop_rate"]):
         raise click.UsageError("--rate, --duration and --drop-rate must be numbers")
+    action, arguments = options.pop("action"), _json_object(options.pop("arguments"))
+    if (action and (packets or options["drop_rate"])) or (arguments and not action):
+        raise click.UsageError("--call goes with neither --packets nor --drop-rate, and --args needs it")
     if packets and websocket:
         raise click.UsageError("give --packets or --websocket, not both")
     if options["drop_rate"] and not (packets or websocket):
@@ -57,13 +62,23 @@ def bot(packets: bool, websocket: bool, tls: bool, tls_ca: str | None, as_json: 
         raise click.UsageError(f"--tls-ca {tls_ca} holds no PEM certificate") from None
     progress = _Progress(silent=as_json and not sys.stderr.isatty())
     try:
-        report = run(lambda: run_bot(Plan(tls=context, **options), progress.show))
+        plan, show = Plan(tls=context, **options), progress.show
+        report = run(lambda: run_calls(plan, action, arguments, show) if action else run_bot(plan, show))
     except BotError as error:
         raise click.ClickException(str(error)) from None
     finally:
         progress.clear()
     click.echo(json.dumps(report.as_dict()) if as_json else report.as_text())
     return 0 if report.ok else 1
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        if isinstance(value := json.loads(text), dict):
+            return value
+    except ValueError:
+        pass
+    raise click.UsageError("""--args must be a JSON object, as in --args '{"card": 7}'""")
 
 
 class _Progress:

@@ -70,6 +70,22 @@ def test_the_bot_catches_a_server_that_tampers(room, count):
     assert {name for name in ("lost", "repeated", "out_of_order") if report[name]} == {count}
 
 
+@pytest.mark.parametrize(
+    ("action", "arguments", "status", "refusals"),
+    [
+        ("add", '{"number": 1}', 0, {}),
+        ("do", """{"code": "raise CallError('no')"}""", 0, {"no": 30}),
+        ("add", "{}", 1, {"bad_arguments": 30}),
+    ],
+)
+def test_the_bot_calls_an_action_and_counts_the_refusals(action, arguments, status, refusals):
+    with ServerProcess("--web-port", 0, "--room", "board=tests.views.stage:Board") as server:
+        load = "--clients", 3, "--rate", 20, "--duration", 0.5, "--json"
+        result = run("bot", "--port", server.web_port, *load, "--call", action, "--args", arguments)
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["sent"], report["delivered"], report["refusals"]) == (status, 30, 30, refusals)
+
+
 def test_the_bot_speaks_packets_and_tls(tmp_path):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
