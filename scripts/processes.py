@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import psutil
@@ -33,16 +33,20 @@ def free_port() -> int:
 
 
 @contextmanager
-def running(module: str, *arguments: object, code: str | None = None) -> Iterator[Running]:
-    """The module's first line of output must end with its port. `code` is a folder with another `jobserver` in it."""
-    command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
-    path = os.pathsep.join(filter(None, [code, ".", os.environ.get("PYTHONPATH")]))
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPATH": path}) as process:
+def running_program(command: list[object], env: dict[str, str] | None = None) -> Iterator[Running]:
+    """Its first line of output must end with its port."""
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, env=env) as process:
         try:
             assert process.stdout is not None
             yield Running(psutil.Process(process.pid), int(process.stdout.readline().rpartition(b":")[2]))
         finally:
             process.kill()
+
+
+def running(module: str, *arguments: object, code: str | None = None) -> AbstractContextManager[Running]:
+    """`code` is a folder with another `jobserver` in it."""
+    path = os.pathsep.join(filter(None, [code, ".", os.environ.get("PYTHONPATH")]))
+    return running_program([sys.executable, "-P", "-m", module, *arguments], os.environ | {"PYTHONPATH": path})
 
 
 @contextmanager

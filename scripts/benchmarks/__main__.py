@@ -17,12 +17,13 @@ from scripts.benchmarks.seeing import inspector, recording
 from scripts.benchmarks.servers import crowds, server, tls
 from scripts.benchmarks.timers import game, scale, timer, timing
 from scripts.benchmarks.transactions import transactions
+from scripts.benchmarks.views import views
 from scripts.benchmarks.web import tokens, web
 
 PARTS = {
     part.__name__: part
     for part in (
-        *(game, timer, scale, timing, server, crowds, tls, web, tokens),
+        *(game, timer, scale, timing, server, crowds, tls, web, tokens, views),
         *(cluster, saving, transactions, sleeping, granting, restoring, recording, inspector),
     )
 }
@@ -32,7 +33,9 @@ PAGE = Path("docs/benchmarks.md")
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--runs", type=click.IntRange(1), default=5, show_default=True, help="Turns for each side.")
-@click.option("--targets", is_flag=True, help="In timer, server and web, only the comparisons that have a target.")
+@click.option(
+    "--targets", is_flag=True, help="In timer, server, web and views, only the comparisons that have a target."
+)
 @click.option("--docs", is_flag=True, help=f"Put the figures and charts in {PAGE}.")
 @click.option("--tiny", is_flag=True, help="One very small run, to see that it all works. Its figures mean nothing.")
 def main(parts: tuple[str, ...], runs: int, targets: bool, docs: bool, tiny: bool) -> None:
