@@ -7,8 +7,9 @@ const [role, ...sizes] = process.argv.slice(2).map((word) => Number(word) || wor
 
 async function serve(entities) {
   const { Room, Server } = await import("@colyseus/core");
-  const { schema } = await import("@colyseus/schema");
+  const { Encoder, schema } = await import("@colyseus/schema");
   const { WebSocketTransport } = await import("@colyseus/ws-transport");
+  Encoder.BUFFER_SIZE = 128 * 1024; // as it asks for, with 500 entities
   const Mob = schema({ x: "float32", y: "float32", hp: "uint8", name: "string", kind: "string", angry: "boolean" });
   const State = schema({ mobs: { map: Mob } });
 
