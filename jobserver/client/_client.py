@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import secrets
 from collections.abc import AsyncIterator, Callable
 from itertools import count
 from ssl import SSLContext
@@ -10,7 +11,7 @@ from time import monotonic
 from typing import Any, NamedTuple, Self, TypeVar
 
 from jobserver.client._inbox import Inbox
-from jobserver.client._stream import Credential, Message, Stream
+from jobserver.client._stream import LAST_REASONS, Credential, Message, Stream
 from jobserver.rooms import CallError, checked_text
 from jobserver.wire import JSON_ID, MAX_PAYLOAD, Me, Mirror, Packet, game_packet, json_packet, request_packet
 
@@ -35,7 +36,7 @@ class Client:
         self._stream = Stream(url, credential, ssl, self._connected, self._received)
         self._mirror = Mirror(monotonic)
         self._task: asyncio.Task[None] | None = None
-        self._ids = count(1)
+        self._ids = count(secrets.randbits(40))  # a session that it takes over may still be owed answers
         self._requests: dict[int, asyncio.Future[Any]] = {}
         self._moves: set[int] = set()  # of those
         self._waiters: dict[asyncio.Future[Any], Callable[[], object]] = {}
@@ -203,6 +204,8 @@ class Client:
                 self._events.put(Event(message["name"], message["data"]))
             case "result" | "error":
                 self._settle(message)
+            case "closed" if message["reason"] in LAST_REASONS:
+                raise CallError(message["reason"], "the server has ended the session")
             case "stale":
                 self._stream.send_once(json_packet("sync"))
             case "pong" if (round_trip := self._stream.take_pong(message["id"])) is not None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from itertools import count
 from typing import Any
 
 from jobserver.rooms import CallError, checked_text, records
@@ -14,7 +13,7 @@ from jobserver.wire import PACKET_FORMAT, Me, Mirror, Packet, Problem, game_pack
 
 FIRST_ROOM = "r1"
 _GONE = Problem("dropped", "", fatal=True)
-MAX_FLUSHES_TO_ANSWER = 100_000
+MAX_STEPS_TO_ANSWER = 100_000
 
 
 class SimClient:
@@ -31,7 +30,6 @@ class SimClient:
         self._unread: list[str | tuple[int, bytes]] = []
         self._events: list[tuple[str, Any]] = []
         self._unsent: list[bytes] = []
-        self._call_ids = count(1)
         self._answers: dict[int, dict[str, Any] | None] = {}  # of the calls under way; the others are notifications
         self._client.send_identity()
         self._client.do(self._log_in if isinstance(who, User) else self._arrive, who, room)
@@ -74,10 +72,10 @@ class SimClient:
             raise RuntimeError("a job can't wait for a client's call")
         if self.closed or self._link.missed is not None:
             raise CallError("unavailable", "this client is not connected")
-        self._answers[call := next(self._call_ids)] = None
+        self._answers[call := next(self._hub.call_ids)] = None
         try:
             self._send(request_packet("call", id=call, name=name, args=arguments))
-            for _ in range(MAX_FLUSHES_TO_ANSWER):
+            for _ in range(MAX_STEPS_TO_ANSWER):
                 if self._answers[call] is not None or self.closed or not self._hub.advance_to_next_job():
                     break
         finally:
@@ -90,7 +88,7 @@ class SimClient:
 
     def notify(self, name: str, /, **arguments: object) -> None:
         """Call an action with the next flush, unless it is disconnected. A refusal is raised as time moves on."""
-        packet = request_packet("call", id=next(self._call_ids), name=name, args=arguments)
+        packet = request_packet("call", id=next(self._hub.call_ids), name=name, args=arguments)
         if self._link.missed is None:
             self._send(packet)
 

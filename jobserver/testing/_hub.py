@@ -43,7 +43,7 @@ class SimHub(Hub):
     ) -> None:
         super().__init__(timer, kinds, flush_interval, DEFAULTS.max_rooms, Directory(), auth)
         self.dice = dice
-        self.session_ids = count(1)
+        self.session_ids, self.call_ids = count(1), count(1)
         self.errors: list[BaseException] = []
         self.load_errors: list[BaseException] = []  # some of those
         self.unstarted: list[tuple[RoomRunner, records.Spawn]] = []

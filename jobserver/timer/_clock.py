@@ -114,11 +114,10 @@ class SteppedClock:
 
     def next_frame(self, period: float) -> float | None:
         """When a `FrameLoop` that runs at this rate is next due, if there is one."""
-        loops = self._driver.frame_loops
-        for frames in list(loops):
-            if not frames._job.active:
-                del loops[frames]
-                continue
+        if not (loops := self._driver.frame_loops):
+            return None
+        loops[:] = [frames for frames in loops if frames._job.active]
+        for frames in loops:
             speed, offset = frames._timer._queue.line()
             if abs(frames._period - period * speed) < 0.01:
                 return (frames._job._due - offset) / speed
@@ -155,10 +154,10 @@ class _TrailingDriver(Driver):
 
     def __init__(self, on_error: Callable[[BaseException, Run], object]) -> None:
         super().__init__(on_error)
-        self.frame_loops: dict[FrameLoop, None] = {}
+        self.frame_loops: list[FrameLoop] = []
 
     def note_frame_loop(self, frames: FrameLoop) -> None:
-        self.frame_loops[frames] = None
+        self.frame_loops.append(frames)
 
     def hand_over(self, action: Callable[[], object]) -> None:
         super().hand_over(action)

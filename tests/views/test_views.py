@@ -1,5 +1,8 @@
 """When views are computed, and who holds which."""
 
+import gc
+import weakref
+
 import pytest
 
 from jobserver import CallError, FrameLoop, Room, SavedRoom, action, private_view, shared_view
@@ -104,6 +107,23 @@ def test_a_login_that_takes_a_session_over_gets_its_views(new_sim):
         laptop = sim.connect("ann", user_id="1")
         sim.advance(0.25)
         assert (laptop.room, laptop.view["hand"], laptop.me.user_id) == ("cards:t", [7], "1")
+
+
+def test_an_answer_that_the_replaced_connection_was_owed_settles_no_call_of_the_new_one():
+    with Sim(Board) as sim:
+        sim.connect(user_id="1").notify("add", number=1)
+        assert sim.connect(user_id="1").call("add", number=2) == 2
+
+
+def test_a_frame_loop_that_has_stopped_is_let_go():
+    with Sim(Board) as sim:
+        ann = sim.connect()
+        FrameLoop(timer := sim.rooms["r1"].timer, 4)
+        (frames := FrameLoop(timer, 4)).stop()
+        frames = weakref.ref(frames)
+        ann.call("add", number=1)
+        gc.collect()
+        assert frames() is None
 
 
 def test_views_are_right_after_a_restart(new_sim):
