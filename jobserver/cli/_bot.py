@@ -34,7 +34,9 @@ _POSITIVE = click.FloatRange(0, inf, min_open=True, max_open=True)
     default=0.0,
     help="How many times a second each client cuts its connection, and resumes.",
 )
-@click.option("--call", "action", metavar="NAME", help="Call this action, and send no lines; implies --websocket.")
+@click.option(
+    "--call", "action", metavar="NAME", help="Call this action of the first kind; --port is then the web port."
+)
 @click.option("--args", "arguments", metavar="JSON", default="{}", help="The action's arguments, as an object.")
 @click.option("--tls", is_flag=True)
 @click.option("--tls-ca", type=click.Path(exists=True, dir_okay=False), help="Trust this CA; implies --tls.")
@@ -46,8 +48,10 @@ def bot(packets: bool, websocket: bool, tls: bool, tls_ca: str | None, as_json: 
     if isnan(options["rate"] * options["duration"] * options["drop_rate"]):
         raise click.UsageError("--rate, --duration and --drop-rate must be numbers")
     action, arguments = options.pop("action"), _json_object(options.pop("arguments"))
-    if (action and (packets or options["drop_rate"])) or (arguments and not action):
-        raise click.UsageError("--call goes with neither --packets nor --drop-rate, and --args needs it")
+    if arguments and not action:
+        raise click.UsageError("--args needs --call")
+    if action and (packets or options["drop_rate"]):
+        raise click.UsageError(f"--call can't be used with {'--packets' if packets else '--drop-rate'}")
     if packets and websocket:
         raise click.UsageError("give --packets or --websocket, not both")
     if options["drop_rate"] and not (packets or websocket):

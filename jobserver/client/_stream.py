@@ -10,6 +10,7 @@ import asyncio
 import inspect
 import json
 import random
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from ssl import SSLContext
@@ -18,7 +19,7 @@ from typing import Any, TypeAlias
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.connection import broadcast
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidHandshake, WebSocketException
 
 from jobserver.rooms import CallError
 from jobserver.wire import JSON_ID, Packet, json_packet
@@ -49,7 +50,7 @@ class Stream:
         on_message: Callable[[Message], None],
     ) -> None:
         """`on_connected` is told whether it has resumed. If not, what was waiting to be sent has been dropped."""
-        self._url, self._credential, self._ssl = url, credential, ssl
+        self._url, self._credential, self._ssl = re.sub("^http", "ws", url), credential, ssl
         self._on_connected, self._on_message = on_connected, on_message
         self._socket: ClientConnection | None = None  # while it is online
         self._token = self._accepted = ""  # the second is the credential that the server has accepted
@@ -113,7 +114,13 @@ class Stream:
         options: dict[str, Any] = {"compression": None, "ping_interval": None, "max_size": None, "close_timeout": 1}
         if self._ssl is not None:
             options["ssl"] = self._ssl
-        socket = await connect(self._url, open_timeout=OPENING_TIMEOUT, **options)
+        try:
+            socket = await connect(self._url, open_timeout=OPENING_TIMEOUT, **options)
+        except (
+            InvalidHandshake,
+            AssertionError,
+        ) as error:  # the second if the peer speaks first, as the line port does
+            raise ConnectionError(f"{self._url} gave no WebSocket; is that the server's --web-port?") from error
         watch = None
         try:
             async with asyncio.timeout(HANDSHAKE_TIMEOUT):

@@ -82,7 +82,7 @@ def _run(core: RoomCore, action: Action, session: Session, read_arguments: Calla
 
 def _sendable(core: RoomCore, action: Action, value: object) -> object:
     try:
-        result = written(action.serializer.tree(value, core.clock.timer))
+        result = written(action.serializer.tree(value, core.shown_timer))
     except Unsendable as error:
         raise TypeError(error.about(f"the result of {action.name}")) from None
     json_packet("result", id=2**53, value=result)  # so that one which is too large fails the job
@@ -92,7 +92,11 @@ def _sendable(core: RoomCore, action: Action, value: object) -> object:
 def _as_line(action: Action, outcome: object, now: float) -> str:
     if isinstance(outcome, Problem):
         usage = f"; type {_usage(action)}" * (outcome.code == "bad_arguments")
-        return f"{outcome.line}{usage}" if outcome.text else f"! {outcome.code}: /{action.name} was refused"
+        return (
+            " ".join(f"{outcome.line}{usage}".splitlines())
+            if outcome.text
+            else f"! {outcome.code}: /{action.name} was refused"
+        )
     if outcome is None:
         return "* Done."
     return f"* {outcome if isinstance(outcome, str) and outcome.isprintable() else for_people(outcome, now)}"

@@ -23,7 +23,7 @@ from jobserver.rooms._records import INTERNAL_ERROR, ROOM_GONE, Data, LeaveReaso
 from jobserver.rooms._session import LEAVING, MEMBER, REMOVED, RESERVED, Member, Session
 from jobserver.rooms._token_bucket import TokenBucket
 from jobserver.rooms._views import Views
-from jobserver.timer import EndlessChain, checks
+from jobserver.timer import EndlessChain, Timer, checks
 from jobserver.wire import Problem, Text
 
 if TYPE_CHECKING:
@@ -108,6 +108,11 @@ class RoomCore:
     def is_deserted(self) -> bool:
         """Whether it keeps seats only for players who have no connection."""
         return not any(member.session._connected for member in self.seats.values()) and self._seats_taken() > 0
+
+    @property
+    def shown_timer(self) -> Timer | None:
+        """Its timer, if clients know its time. That comes with the views."""
+        return None if self.views is None else self.clock.timer
 
     @property
     def has_news(self) -> bool:
@@ -450,6 +455,8 @@ class RoomCore:
             self.jobs.close_with(partial(self._finish, notice))
 
     def _finish(self, notice: str) -> None:
+        if self.views is not None:
+            self.views.publish()  # so that its members see how the game ended
         self.clock.end_scripts()
         for member in list(self.members.values()):
             self._remove_member(member)

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from jobserver.rooms._calls import CallError
-from jobserver.rooms._to_json import annotation_of, unusable_annotation
+from jobserver.rooms._fields import annotation_of, unusable_annotation
 from jobserver.wire import Unsendable, cleaned, to_json
 
 MAX_COMPLAINTS = 3
@@ -44,7 +44,7 @@ class Parameters:
             self._adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(keywords)  # type: ignore[arg-type]
             self._adapter.rebuild()
         except (NameError, PydanticUserError) as error:
-            raise unusable_annotation(function, error) from None
+            raise unusable_annotation(function.__qualname__, error) from None
 
     def from_json(self, arguments: bytes) -> dict[str, Any]:
         try:

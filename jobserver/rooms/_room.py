@@ -136,7 +136,9 @@ class Room:
     def emit(self, name: str, data: object = None, *, skip: Session | None = None) -> None:
         """Send an event to every member but `skip`, with the next flush. Line clients get none."""
         seat = None if skip is None else _seat_of(skip)
-        self._room_runner.core.act(records.Broadcast(event_packet(name, data, self._room_runner.clock.timer), seat))
+        self._room_runner.core.act(
+            records.Broadcast(event_packet(name, data, self._room_runner.core.shown_timer), seat)
+        )
 
     def stop_matching(self) -> None:
         """Have `/match` send nobody else here, as when the game begins. `/join` still works."""

@@ -116,7 +116,7 @@ class Session:
     def emit(self, name: str, data: object = None) -> None:
         """Send an event with the room's next flush. Line clients don't get it."""
         if member := self._member:
-            member.core.act(Send(member.seat, event_packet(name, data, member.core.clock.timer)))
+            member.core.act(Send(member.seat, event_packet(name, data, member.core.shown_timer)))
 
     def kick(self, reason: str = "") -> None:
         """Deliver its pending output and the reason, then disconnect it. `on_leave` follows the running job."""

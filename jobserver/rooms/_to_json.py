@@ -1,125 +1,256 @@
-"""Turns what a game shows its clients into a tree, as `wire/_patch.py` defines that. pydantic does the writing."""
+"""Turns what a game shows its clients into a tree, as `wire/_patch.py` defines that.
+
+The result is what pydantic would write, and pydantic writes the leaves, such as dates. But wherever pydantic doesn't
+understand an annotation, or has none, it sends all of an object's fields. So the containers and the objects are gone
+through here, where a doubt is an error.
+"""
 
 from __future__ import annotations
 
-import dataclasses
-import inspect
-import marshal
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cache, partial
-from types import SimpleNamespace
-from typing import Any, NoReturn, get_type_hints
+from collections.abc import Callable, Collection, Iterable, Mapping
+from enum import Enum
+from functools import partial
+from itertools import repeat
+from types import UnionType
+from typing import Annotated, Any, NewType, TypeAlias, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter
+from pydantic import PlainSerializer, RootModel, TypeAdapter, WrapSerializer
+from pydantic_core import to_jsonable_python
 
+from jobserver.rooms._fields import Field, annotation_of, has_fields, own_serializer, part_annotation, sent_fields
 from jobserver.timer import Job, Timer, countdown
-from jobserver.wire import COUNTDOWN_MARK, MAX_DEPTH, UNSENDABLE_MARK, Unsendable
+from jobserver.wire import COUNTDOWN_MARK, MAX_DEPTH, Unsendable
 
 _ATOMS = frozenset({type(None), bool, int, float, str})
-_CONFIG = ConfigDict(arbitrary_types_allowed=True, ser_json_inf_nan="constants")
+_STRINGS = frozenset({str})
 
-
-def annotation_of(function: Callable[..., object], name: str) -> Any:
-    """One at a time, as a method's other annotations may be of names that only a type checker sees."""
-    function = inspect.unwrap(function)
-    annotated = SimpleNamespace(__annotations__={name: function.__annotations__.get(name, Any)})
-    try:
-        return get_type_hints(annotated, function.__globals__, include_extras=True)[name]
-    except NameError as error:
-        raise unusable_annotation(function, error) from None
-
-
-def unusable_annotation(function: Callable[..., object], error: Exception) -> TypeError:
-    return TypeError(f"an annotation of {function.__qualname__} can't be used: {f'{error}'.splitlines()[0]}")
+# Takes a value, how deep that is, and the room's timer if clients know the room's time.
+_Write: TypeAlias = Callable[[Any, int, Timer | None], Any]
 
 
 class Serializer:
-    def __init__(self, annotation: Any = Any) -> None:
-        # In a tuple, as pydantic takes no configuration for a dataclass itself.
-        adapter = TypeAdapter(tuple[annotation], config=_CONFIG)
-        adapter.rebuild()
-        self._dump = partial(adapter.dump_python, mode="json", warnings="error")
+    """For the values of one annotation, or of any of several. It learns each class as it first meets it."""
+
+    def __init__(self, *annotations: Any) -> None:
+        self._choices = [choice for each in annotations or [Any] for choice in _choices(each)]
+        self._writers: dict[type, _Write] = {}
+        custom = next(filter(None, map(_custom_writer, annotations)), None)
+        self.write: _Write = custom or self._write
+        self.keeps_atoms = custom is None
 
     @classmethod
     def of_result(cls, function: Callable[..., object]) -> Serializer:
+        return cls(annotation_of(function, "return"))
+
+    def tree(self, value: object, timer: Timer | None) -> Any:
+        """Raises `Unsendable`. Numbers are checked later, as they are written."""
+        return self.write(value, 0, timer)
+
+    def write_all(self, steps: Iterable[Any], parts: Collection[Any], depth: int, timer: Timer | None) -> list[Any]:
+        """The parts of one container. They are usually all of one class, which is then looked up only once."""
+        kinds = set(map(type, parts))
+        if self.keeps_atoms and kinds <= _ATOMS:
+            return list(parts)
+        if self.keeps_atoms and len(kinds) == 1 and depth < MAX_DEPTH and (write := self._writers.get(kinds.pop())):
+            return _write_parts(steps, parts, repeat(write), depth + 1, timer)
+        return _write_parts(steps, parts, repeat(self.write), depth, timer)
+
+    def _write(self, value: Any, depth: int, timer: Timer | None) -> Any:
+        if (kind := type(value)) in _ATOMS:
+            return value
+        if depth >= MAX_DEPTH:
+            raise Unsendable(f"is nested over {MAX_DEPTH} deep, or contains itself")
+        if (write := self._writers.get(kind)) is None:
+            write = self._writers[kind] = self._writer_for(kind)
+        return write(value, depth + 1, timer)
+
+    def _writer_for(self, kind: type) -> _Write:
+        if issubclass(kind, Job):
+            return _write_job
+        if issubclass(kind, Enum):
+            return lambda value, depth, timer: UNANNOTATED.write(value.value, depth, timer)
+        if has_fields(kind):
+            named = [
+                each for base in kind.__mro__ for each in self._choices if _class_of(each) is base and has_fields(base)
+            ]
+            return _object_writer(named[0] if named else self._unless_annotated(kind, kind))
+        if issubclass(kind, Mapping):
+            return self._mapping_writer(kind)
+        if issubclass(kind, Iterable) and not issubclass(kind, str | bytes | bytearray):
+            return self._list_writer(kind)
+        return _write_leaf
+
+    def _unless_annotated(self, kind: type, result: Any) -> Any:
+        """For a value that none of the choices describes."""
+        if Any not in self._choices:
+            raise Unsendable(f"is a {kind.__name__}, which its annotation doesn't allow")
+        return result
+
+    def _mapping_writer(self, kind: type) -> _Write:
+        fitting = [each for each in self._choices if issubclass(_class_of(each), Mapping)]
+        if typed := [each for each in fitting if hasattr(_class_of(each), "__required_keys__")]:
+            return _typed_dict_writer(typed)
+        items = [get_args(each)[1] if len(get_args(each)) == 2 else Any for each in fitting]
+        return partial(_write_mapping, Serializer(*items or [self._unless_annotated(kind, Any)]))
+
+    def _list_writer(self, kind: type) -> _Write:
+        fitting = [each for each in self._choices if _is_listed(_class_of(each))] or [
+            self._unless_annotated(kind, kind)
+        ]
+        places = [_places(kind if each is tuple and hasattr(kind, "_fields") else each) for each in fitting]
+        if len(places) == 1 and ... not in places[0]:
+            return partial(_write_tuple, [Serializer(each).write for each in places[0]])
+        items = Serializer(*[item for each in places for item in each if item is not ...])
+        return partial(_write_set if issubclass(kind, set | frozenset) else _write_list, items)
+
+
+# Annotations
+
+
+def _choices(annotation: Any) -> list[Any]:
+    """The members of a union, without aliases and wrappers."""
+    origin, args = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        return [choice for each in args for choice in _choices(each)]
+    if origin is Annotated or getattr(origin, "_name", "") in ("Required", "NotRequired", "ReadOnly", "Final"):
+        return _choices(args[0])
+    if isinstance(annotation, NewType):
+        return _choices(annotation.__supertype__)
+    if isinstance(annotation, TypeVar):
+        return _choices(annotation.__bound__ or Any)
+    if type(origin or annotation).__name__ == "TypeAliasType":
+        return _choices(origin.__value__[args] if origin else annotation.__value__)
+    return [Any if annotation is object else annotation]
+
+
+def _class_of(annotation: Any) -> type:
+    cls = get_origin(annotation) or annotation
+    return cls if isinstance(cls, type) else object
+
+
+def _is_listed(cls: type) -> bool:
+    return issubclass(cls, Iterable) and not (issubclass(cls, str | bytes | Mapping | Enum) or has_fields(cls))
+
+
+def _places(annotation: Any) -> list[Any]:
+    """The annotations of a tuple's items, or that of all the items and then `...`."""
+    cls, args = _class_of(annotation), get_args(annotation)
+    if names := getattr(cls, "_fields", None):
+        return [part_annotation(annotation, name) for name in names]
+    return list(args) if cls is tuple and args else [args[0] if args else Any, ...]
+
+
+def _custom_writer(annotation: Any) -> _Write | None:
+    """A serializer of the game's own decides by itself what is sent."""
+    for each in (annotation, *get_args(annotation)) if get_origin(annotation) in (Union, UnionType) else (annotation,):
+        if any(isinstance(option, PlainSerializer | WrapSerializer) for option in getattr(each, "__metadata__", ())):
+            dump = TypeAdapter(annotation).dump_python
+            return lambda value, depth, timer: UNANNOTATED.write(dump(value, mode="json"), depth, timer)
+    return None
+
+
+# Writers
+
+
+def _write_parts(
+    steps: Iterable[Any], parts: Iterable[Any], writers: Iterable[_Write], depth: int, timer: Timer | None
+) -> list[Any]:
+    """An error gains its part's step."""
+    written = []
+    for step, part, write in zip(steps, parts, writers, strict=False):
         try:
-            return cls(annotation_of(function, "return"))
-        except (NameError, PydanticUserError) as error:
-            raise unusable_annotation(function, error) from None
-
-    def tree(self, value: object, timer: Timer) -> Any:
-        """`timer` is the room's. Raises `Unsendable`, though most faults are only marked, and found when written."""
-        hidden = {} if _has_no_objects(value) else _hidden(value, MAX_DEPTH)
-        try:
-            return self._dump((value,), exclude={0: hidden} if hidden else None, fallback=partial(_other, timer))[0]
-        except (AttributeError, ValueError) as error:
-            _hidden(value, MAX_DEPTH)  # which finds the path if it contains itself
-            raise Unsendable(f"can't be written as its annotations say: {error}") from None
+            written.append(write(part, depth, timer))
+        except Unsendable as error:
+            raise error.within(step) from None
+    return written
 
 
-@cache
-def unannotated() -> Serializer:
-    return Serializer()
+def _write_mapping(items: Serializer, value: Mapping[Any, Any], depth: int, timer: Timer | None) -> dict[str, Any]:
+    has_string_keys = _STRINGS.issuperset(map(type, value))
+    if has_string_keys and items.keeps_atoms and _ATOMS.issuperset(map(type, value.values())):
+        return {**value}
+    parts = items.write_all(value, value.values(), depth, timer)
+    return dict(zip(value if has_string_keys else map(_key, value), parts, strict=True))
 
 
-def _other(timer: Timer, value: object) -> object:
-    """For the types that pydantic doesn't know."""
-    if isinstance(value, Job):
-        return {COUNTDOWN_MARK: countdown(value, timer)} if value.active else None
-    if isinstance(value, deque):
-        return list(value)
-    return {UNSENDABLE_MARK: f"is of the type {type(value).__name__}, which can't be sent; use its id or its fields"}
+def _write_list(items: Serializer, value: Iterable[Any], depth: int, timer: Timer | None) -> list[Any]:
+    parts = list(value)
+    return items.write_all(range(len(parts)), parts, depth, timer)
 
 
-def _has_no_objects(value: Any) -> bool:
-    """`marshal` takes only the built-in types, and goes through them several times as fast as `_hidden`."""
+def _write_set(items: Serializer, value: Iterable[Any], depth: int, timer: Timer | None) -> list[Any]:
+    """Sorted, as a set's own order differs between processes, and a replay must give the same."""
+    parts = _write_list(items, value, depth, timer)
+    return sorted(parts, key=lambda part: (0, part) if type(part) in (int, float) else (1, repr(part)))
+
+
+def _write_tuple(places: list[_Write], value: Iterable[Any], depth: int, timer: Timer | None) -> list[Any]:
+    if len(parts := list(value)) != len(places):
+        raise Unsendable(f"has {len(parts)} items, and its annotation has {len(places)}")
+    return _write_parts(range(len(parts)), parts, places, depth, timer)
+
+
+def _typed_dict_writer(annotations: list[Any]) -> _Write:
+    declared: dict[str, list[Any]] = {}
+    for each in annotations:
+        for key in _class_of(each).__annotations__:
+            declared.setdefault(key, []).append(part_annotation(each, key))
+    by_key = {key: Serializer(*choices).write for key, choices in declared.items()}
+
+    def write(value: Mapping[Any, Any], depth: int, timer: Timer | None) -> dict[str, Any]:
+        keys = [key for key in value if key in by_key]
+        return dict(
+            zip(
+                keys, _write_parts(keys, map(value.get, keys), map(by_key.__getitem__, keys), depth, timer), strict=True
+            )
+        )
+
+    return write
+
+
+def _object_writer(annotation: Any) -> _Write:
+    if dump := own_serializer(_class_of(annotation)):
+        return lambda value, depth, timer: UNANNOTATED.write(dump(value), depth, timer)
+    fields: list[Field] = sent_fields(annotation)
+    keys, serializers = [field.key for field in fields], [Serializer(field.annotation) for field in fields]
+    if issubclass(_class_of(annotation), RootModel):
+        return lambda value, depth, timer: serializers[0].write(value.root, depth, timer)
+    keeps_atoms, optional = all(each.keeps_atoms for each in serializers), [each for each in fields if each.is_left_out]
+    readers, writers = [(field.key, field.read) for field in fields], [each.write for each in serializers]
+
+    def write(value: object, depth: int, timer: Timer | None) -> dict[str, Any]:
+        tree = {key: read(value) for key, read in readers}
+        if not (keeps_atoms and _ATOMS.issuperset(map(type, tree.values()))):
+            tree = dict(zip(keys, _write_parts(keys, tree.values(), writers, depth, timer), strict=True))
+        for field in optional:
+            if field.is_left_out and field.is_left_out(field.read(value)):
+                del tree[field.key]
+        return tree
+
+    return write
+
+
+def _write_job(job: Job, depth: int, timer: Timer | None) -> Any:
+    if timer is None:
+        raise Unsendable("is a job, and clients can count one down only in a room that has a view")
+    return {COUNTDOWN_MARK: countdown(job, timer)} if job.active else None
+
+
+def _write_leaf(value: object, *rest: object) -> Any:
     try:
-        marshal.dumps(value)
+        if type(leaf := to_jsonable_python(value)) in _ATOMS:
+            return leaf
     except ValueError:
-        return False
-    return True
+        pass
+    raise Unsendable(f"is of the type {type(value).__name__}, which can't be sent; use its id or its fields")
 
 
-def _hidden(value: Any, depth_left: int) -> dict[Any, Any]:
-    """What pydantic would send and must not, as its `exclude`: fields with a leading underscore, and extra ones."""
-    steps, parts, hidden = _reader(type(value))(value)  # type: ignore[arg-type]
-    if parts and not depth_left:
-        raise Unsendable(f"is nested over {MAX_DEPTH} deep, or contains itself")
-    if _ATOMS.issuperset(map(type, parts)):
-        return hidden
-    try:
-        for step, part in zip(steps, parts, strict=True):
-            if type(part) not in _ATOMS and (inner := _hidden(part, depth_left - 1)):
-                hidden[step] = inner
-    except Unsendable as error:
-        raise error.within(step) from None
-    if hidden and isinstance(value, set | frozenset):  # pydantic excludes nothing from a set's items
-        raise Unsendable("is a set of objects that have private fields; make it a list")
-    return hidden
+def _key(key: object) -> str:
+    written = UNANNOTATED.write(key, 0, None)
+    parts = written if isinstance(key, tuple) else [written]
+    if not _ATOMS.issuperset(map(type, parts)):
+        raise Unsendable(f"has a key of the type {type(key).__name__}, which can't be sent")
+    return ",".join([str(part).lower() if type(part) is bool else str(part) for part in parts])
 
 
-@cache
-def _reader(cls: Any) -> Callable[[Any], tuple[Iterable[Any], Collection[Any], dict[Any, Any]]]:
-    """For a value of this class: the keys of the parts that are sent, those parts, and the fields that are not."""
-    if issubclass(cls, dict):
-        return lambda value: (value, value.values(), {})
-    if issubclass(cls, list | tuple | deque | set | frozenset):
-        return lambda value: (range(len(value)), value, {})
-    if issubclass(cls, BaseModel):
-        fields = [*cls.model_fields, *(name for name in cls.model_computed_fields if name[0] != "_")]
-        unsent = [name for name in cls.model_computed_fields if name[0] == "_"]
-        return lambda value: (fields, _get(value, fields), dict.fromkeys([*unsent, *(value.model_extra or ())], True))
-    if dataclasses.is_dataclass(cls):
-        names = [field.name for field in dataclasses.fields(cls)]
-        public, private = [name for name in names if name[0] != "_"], {name: True for name in names if name[0] == "_"}
-        return lambda value: (public, _get(value, public), private.copy())
-    return _refuse_iterator if issubclass(cls, Iterator) else lambda value: ((), (), {})
-
-
-def _get(value: object, names: list[str]) -> list[Any]:
-    return [getattr(value, name, None) for name in names]
-
-
-def _refuse_iterator(value: object) -> NoReturn:
-    raise Unsendable(f"is a {type(value).__name__}, which can be read only once; make it a list")
+UNANNOTATED = Serializer()

@@ -83,8 +83,8 @@ class Views:
         if self._core.jobs.waiting:  # such as the `on_leave` of someone whom `on_flush` has kicked
             self._core.jobs.waiting.append(self.end_flush)
             return
-        if self._viewers and not self._core.ended and (self._newcomers or self._jobs_seen != self._clock.jobs_run):
-            self._publish()
+        if not self._core.ended:
+            self.publish()
         self.answer_now()
 
     def as_lines(self, session: Session) -> list[str]:
@@ -95,8 +95,11 @@ class Views:
             lines.append(f"* {sent.view.name}: {for_people(written(sent._tree), self._clock.time)}")
         return lines
 
-    def _publish(self) -> None:
-        if self._jobs_seen != self._clock.jobs_run:
+    def publish(self) -> None:
+        has_run = self._jobs_seen != self._clock.jobs_run
+        if not (self._viewers and (has_run or self._newcomers)):
+            return
+        if has_run:
             self._time = self._clock.last_job_time
         if (viewers := self._present_viewers()) and (output := self._core.read_only(self._changes, viewers)):
             self._core.output += output

@@ -28,6 +28,7 @@ RECALL_RETRY_SECONDS = 0.2  # the lost node's lease may have a moment left
 ROOM_LOST = Problem("room_lost", "the server that held your room is gone; /join it anew")
 WRONG_ROOM = Problem("wrong_room", "what you sent was for a room that you are not in, and nobody got it")
 UNANSWERED_CALL = Problem("unavailable", "the room was lost before it answered; the call may have run")
+SENT_AWAY = Problem("unavailable", "that room has closed, or sent you away, as you came in")
 TOO_MANY_MOVES = Problem("too_many_moves", f"rooms have passed you on {MAX_MOVES} times in a row, so you stop here")
 _LOSSES = {
     records.LOST: ROOM_LOST,
@@ -224,8 +225,8 @@ async def _leave(client: Client, membership: Membership, reason: Reason) -> None
 
 def _answer_what_is_left(client: Client, membership: Membership) -> None:
     """All but the calls that the room has given back."""
-    for answer in membership.note_shown():
-        client.send_now(answer)
+    for request_id in membership.moves_to_answer:
+        client.answer(request_id, SENT_AWAY)
     unanswered = Counter[Any](membership.calls or ())
     unanswered.subtract(each.call for each in membership.returned or () if isinstance(each, records.ActionCall))
     for call in unanswered.elements():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from jobserver.wire import PACKET_FORMAT, Me, Mirror, Packet, Problem, game_pack
 
 FIRST_ROOM = "r1"
 _GONE = Problem("dropped", "", fatal=True)
+_MOVE = re.compile(r"^/(join|match|leave)\b", re.IGNORECASE | re.MULTILINE)
 MAX_STEPS_TO_ANSWER = 100_000
 
 
@@ -30,6 +32,7 @@ class SimClient:
         self._unread: list[str | tuple[int, bytes]] = []
         self._events: list[tuple[str, Any]] = []
         self._unsent: list[bytes] = []
+        self._is_moving = False
         self._answers: dict[int, dict[str, Any] | None] = {}  # of the calls under way; the others are notifications
         self._client.send_identity()
         self._client.do(self._log_in if isinstance(who, User) else self._arrive, who, room)
@@ -74,12 +77,13 @@ class SimClient:
             raise CallError("unavailable", "this client is not connected")
         self._answers[call := next(self._hub.call_ids)] = None
         try:
-            self._send(request_packet("call", id=call, name=name, args=arguments))
+            self._send(request_packet("call", id=call, stay=self._stay, name=name, args=arguments))
             for _ in range(MAX_STEPS_TO_ANSWER):
                 if self._answers[call] is not None or self.closed or not self._hub.advance_to_next_job():
                     break
         finally:
-            answer = self._answers.pop(call)
+            answer, self._is_moving = self._answers.pop(call), False
+            self._link.end_burst()
         if answer is None:
             raise CallError("unavailable", "no answer came; if a login is being checked, await sim.settle() first")
         if answer["type"] == "error":
@@ -88,7 +92,7 @@ class SimClient:
 
     def notify(self, name: str, /, **arguments: object) -> None:
         """Call an action with the next flush, unless it is disconnected. A refusal is raised as time moves on."""
-        packet = request_packet("call", id=next(self._hub.call_ids), name=name, args=arguments)
+        packet = request_packet("call", id=next(self._hub.call_ids), stay=self._stay, name=name, args=arguments)
         if self._link.missed is None:
             self._send(packet)
 
@@ -99,7 +103,7 @@ class SimClient:
 
     def send(self, text: str) -> None:
         """Type a line. The room runs it at its next flush. Does nothing once `closed`."""
-        checked_text("text", text)
+        self._is_moving |= _MOVE.search(checked_text("text", text)) is not None
         self._send(text_packet(text) if self._on_packet_port else text.encode() + b"\n")
 
     def send_packet(self, packet_id: int, payload: bytes) -> None:
@@ -136,9 +140,16 @@ class SimClient:
             receiver.handle(_GONE)
         self._hub.raise_errors()
 
+    @property
+    def _stay(self) -> int | None:
+        """A call that is made behind its own move is for wherever that leads."""
+        return None if self._is_moving else self._mirror.stay
+
     def _take_json(self, packet: Packet) -> None:
         for message in self._mirror.read(packet):
             match message:
+                case {"type": "room"}:
+                    self._is_moving = False
                 case {"type": "event"}:
                     self._events.append((message["name"], message["data"]))
                 case {"type": "result" | "error", "id": call} if call in self._answers:

@@ -39,7 +39,7 @@ from jobserver.wire._packets import (
     read_output,
     text_packet,
 )
-from jobserver.wire._patch import COUNTDOWN_MARK, UNSENDABLE_MARK, Unsendable, diff, patched, read_value, written
+from jobserver.wire._patch import COUNTDOWN_MARK, Unsendable, diff, patched, read_value, written
 from jobserver.wire._plain import ATOMS, MAX_DEPTH, PLAIN_TYPES, plain_copy
 from jobserver.wire._telnet import DO_BINARY, ENCODINGS, LineDecoder, LineFormat, line_format
 from jobserver.wire._text import composed
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from jobserver.wire._websocket import WEB_FORMAT, WEB_PING, WebDecoder
 
 __all__ = ["ATOMS", "COUNTDOWN_MARK", "CUT_SHORT", "DO_BINARY", "ENCODINGS", "JSON_ID", "MAX_DEPTH", "MAX_PAYLOAD"]
-__all__ += ["PACKET_FORMAT", "PATCH_ID", "PLAIN_TYPES", "ROOM_ID", "STALE", "UNSENDABLE_MARK", "WEB_FORMAT", "WEB_PING"]
+__all__ += ["PACKET_FORMAT", "PATCH_ID", "PLAIN_TYPES", "ROOM_ID", "STALE", "WEB_FORMAT", "WEB_PING"]
 __all__ += ["BadRequest", "Countdown", "Decoder", "Event", "Format", "FramedFormat", "Heard", "LineDecoder"]
 __all__ += ["LineFormat", "Me", "Message", "Mirror", "Packet", "PacketDecoder", "Problem", "Signal", "Text"]
 __all__ += ["Unsendable", "WebDecoder", "cleaned", "composed", "diff", "error_packet", "fits_in_memory", "game_packet"]

@@ -15,17 +15,13 @@ import marshal
 import secrets
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from math import isfinite
 from typing import Any, TypeAlias
-
-from jobserver.wire._plain import MAX_DEPTH
 
 MAX_SAFE_INTEGER = 2**53 - 1
 COUNTDOWN, SPLICES = "$countdown", "$splices"
 
-# In a tree, the one key of a dict that stands for a countdown, or for what can't be sent. No player can guess them.
-COUNTDOWN_MARK, UNSENDABLE_MARK = secrets.token_hex(16), secrets.token_hex(16)
+COUNTDOWN_MARK = secrets.token_hex(16)  # in a tree, the one key of a countdown's dict. No player can guess it
 
 MakeCountdown: TypeAlias = Callable[[dict[str, Any]], object]
 _Pairs: TypeAlias = tuple[list[Any], list[Any]]  # of old parts, and of the new ones in their places
@@ -69,20 +65,15 @@ def check_number(value: Any) -> Any:
 # Writing
 
 
-def written(tree: Any, depth: int = 0) -> Any:
+def written(tree: Any) -> Any:
     """As it is on the wire. Raises `Unsendable`."""
-    if type(tree) is not dict and type(tree) is not list:
+    if type(tree) is list:
+        return parts_of(tree, written)
+    if type(tree) is not dict:
         return check_number(tree)
-    if depth >= MAX_DEPTH:
-        raise Unsendable(f"is nested over {MAX_DEPTH} deep")
-    parts = parts_of(tree, partial(written, depth=depth + 1))
-    if isinstance(tree, list):
-        return parts
     if COUNTDOWN_MARK in tree:
         return {COUNTDOWN: tree[COUNTDOWN_MARK]}
-    if UNSENDABLE_MARK in tree:
-        raise Unsendable(tree[UNSENDABLE_MARK])
-    return dict(zip(map(_escaped, tree), parts, strict=True))
+    return dict(zip(map(_escaped, tree), parts_of(tree, written), strict=True))
 
 
 def diff(old: Any, new: Any) -> Any:
@@ -92,8 +83,8 @@ def diff(old: Any, new: Any) -> Any:
     over is checked afterwards, all at once.
     """
     passed_over: _Pairs = [], []
-    patch = _diff(old, new, 0, passed_over)
-    return patch if _fingerprint(passed_over[0]) == _fingerprint(passed_over[1]) else _diff(old, new, 0, None)
+    patch = _diff(old, new, passed_over)
+    return patch if _fingerprint(passed_over[0]) == _fingerprint(passed_over[1]) else _diff(old, new, None)
 
 
 def _escaped(key: str) -> str:
@@ -105,18 +96,18 @@ def _fingerprint(tree: Any) -> bytes:
     return marshal.dumps(tree, 2)
 
 
-def _diff(old: Any, new: Any, depth: int, passed_over: _Pairs | None) -> Any:
+def _diff(old: Any, new: Any, passed_over: _Pairs | None) -> Any:
     kind = type(new)
     if kind is not type(old):
-        return [written(new, depth)]
+        return [written(new)]
     if kind is list:
-        return _diff_lists(old, new, depth + 1, passed_over)
-    if kind is dict and not (COUNTDOWN_MARK in new or COUNTDOWN_MARK in old or UNSENDABLE_MARK in new):
-        return _diff_dicts(old, new, depth + 1, passed_over)
-    return None if old == new else [written(new, depth)]
+        return _diff_lists(old, new, passed_over)
+    if kind is dict and not (COUNTDOWN_MARK in new or COUNTDOWN_MARK in old):
+        return _diff_dicts(old, new, passed_over)
+    return None if old == new else [written(new)]
 
 
-def _diff_dicts(old: dict[str, Any], new: dict[str, Any], depth: int, passed_over: _Pairs | None) -> Any:
+def _diff_dicts(old: dict[str, Any], new: dict[str, Any], passed_over: _Pairs | None) -> Any:
     patch, added = {}, 0
     try:
         for key, part in new.items():
@@ -125,7 +116,7 @@ def _diff_dicts(old: dict[str, Any], new: dict[str, Any], depth: int, passed_ove
             elif passed_over and before == part:
                 passed_over[0].append(before)
                 passed_over[1].append(part)
-            elif (change := _diff(before, part, depth, passed_over)) is not None:
+            elif (change := _diff(before, part, passed_over)) is not None:
                 patch[_escaped(key)] = change
                 added += before is _ABSENT
     except Unsendable as error:
@@ -135,16 +126,16 @@ def _diff_dicts(old: dict[str, Any], new: dict[str, Any], depth: int, passed_ove
     return patch or None
 
 
-def _diff_lists(old: list[Any], new: list[Any], depth: int, passed_over: _Pairs | None) -> Any:
+def _diff_lists(old: list[Any], new: list[Any], passed_over: _Pairs | None) -> Any:
     splices, edits = _align(list(map(_fingerprint, old)), list(map(_fingerprint, new)))
     patch: dict[str, Any] = {}
     try:
         for start, removed, added in splices:
             patch.setdefault(SPLICES, []).append([start, removed, items := []])
             for index in range(start, start + added):
-                items.append(written(new[index], depth))
+                items.append(written(new[index]))
         for old_index, index in edits:
-            if (change := _diff(old[old_index], new[index], depth, passed_over)) is not None:
+            if (change := _diff(old[old_index], new[index], passed_over)) is not None:
                 patch[str(index)] = change
     except Unsendable as error:
         raise error.within(index) from None

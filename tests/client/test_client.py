@@ -151,6 +151,9 @@ async def test_a_second_login_takes_over_with_the_views_and_closes_the_first(ser
 async def test_entering_says_why_it_cannot(server):
     with pytest.raises(OSError):
         await connect(free_port()).__aenter__()
+    async with Server(KINDS, port=0) as lines_only:
+        with pytest.raises(ConnectionError, match="--web-port"):
+            await Client(f"http://127.0.0.1:{lines_only.port}").__aenter__()
     with pytest.raises(CallError, match="login_failed"):
         await connect(server.web_port, "7:wrong").__aenter__()
     with pytest.raises(RuntimeError, match="async with"):

@@ -178,7 +178,19 @@ def test_a_call_behind_a_refused_join_runs_nowhere(game):
     ann.send("/join nothing:here")
     with pytest.raises(CallError, match="wrong_room"):
         ann.call("bid", gold=1)
-    assert got == []
+    ann.call("bid", gold=2)
+    assert got == [(2, "")]
+
+
+def test_a_call_is_for_the_room_that_its_client_knows_of_or_has_asked_for():
+    with Sim(Board) as sim:
+        ann = sim.connect()
+        ann.call("do", code="me.move('other')")
+        with pytest.raises(CallError, match="wrong_room"):
+            ann.call("add", number=1)
+        ann.send("/join third")
+        ann.call("add", number=2)
+        assert [sim.rooms[name].heard for name in ("other", "third")] == [[], [2]]
 
 
 def test_a_call_whose_room_is_lost_is_unavailable():

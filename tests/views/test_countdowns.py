@@ -4,9 +4,9 @@ from math import inf
 
 import pytest
 
-from jobserver import ManualTimer
+from jobserver import ManualTimer, Room
 from jobserver.testing import Sim
-from tests.views.stage import Board
+from tests.views.stage import Board, Scripted
 
 
 @pytest.fixture
@@ -91,6 +91,14 @@ def test_a_job_of_a_timer_that_is_not_the_rooms():
         sim.rooms["r1"].value = other.after(30)
         sim.advance(0.25)
         assert seen(ann.view["shown"]) == (30, 30, False)
+
+
+def test_a_room_with_no_view_has_no_clock_to_count_one_by():
+    with (
+        Sim(type("Game", (Scripted, Room), {})) as sim,
+        pytest.raises(TypeError, match="only in a room that has a view"),
+    ):
+        sim.connect().call("do", code="result = timer.after(5)")
 
 
 def test_a_result_or_an_event_may_hold_one_too(game):

@@ -162,6 +162,16 @@ def test_a_move_is_answered_behind_its_room_message_or_with_why_not(server):
     ]
 
 
+def test_a_room_that_closes_sends_its_last_views_ahead_of_the_answer(server):
+    heard = seated(server).exchange("call", name="do", args={"code": "room.value = 'won'; room.close()"})
+    assert heard[0]["views"] == {"shown": ["won"]}
+
+
+def test_a_join_fails_if_the_room_sends_the_player_away_before_it_has_seen_anything(server):
+    seated(server).do("room.on_join = lambda session: session.kick()")
+    assert seated(server, room=None).ask("join", room="board:b")["code"] == "unavailable"
+
+
 @both_ports
 def test_a_resume_gives_the_missed_answers_and_events_and_no_old_patches(server, port):
     ann, bob = seated(server, port).get_token(), seated(server)

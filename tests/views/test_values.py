@@ -3,18 +3,30 @@
 import enum
 import json
 from collections import Counter, defaultdict, deque
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Generic, NamedTuple, TypedDict, TypeVar
 from uuid import UUID
 
 import pytest
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    RootModel,
+    computed_field,
+    field_serializer,
+    model_serializer,
+)
 
 from jobserver import Job, Room, shared_view
 from jobserver.testing import Sim
 from tests.views.stage import Board, value_run
+
+T = TypeVar("T")
 
 
 class Suit(enum.Enum):
@@ -64,6 +76,72 @@ class Fighter:
     cards: deque[Card] = field(default_factory=lambda: deque([Card()]))
 
 
+@dataclass
+class Decorated:
+    @computed_field
+    def bottom(self) -> Card:
+        return Card()
+
+
+@dataclass
+class Hand:
+    cards: list[Card]
+    kept: Annotated[str, Field(exclude=True)] = "secret"
+
+
+@dataclass
+class Box(Generic[T]):
+    content: list[T]
+
+
+@dataclass
+class CardBox(Box[Card]):
+    pass
+
+
+class Pair(NamedTuple):
+    plain: Card
+    marked: MarkedCard
+
+
+class Seat(TypedDict):
+    card: Card
+
+
+class Trumps(enum.Enum):
+    ONE = Frozen()
+
+
+class Account(BaseModel):
+    pin: str = Field("secret", exclude=True)
+    note: str = Field("secret", exclude_if=lambda note: note == "secret")
+    debts: dict[str, int] = {"secret": 1}
+    gold: Annotated[float, PlainSerializer(round)] = 1.2
+
+    @field_serializer("debts")
+    def count(self, debts):
+        return len(debts)
+
+
+class Brief(BaseModel):
+    pin: str = "secret"
+
+    @model_serializer
+    def briefly(self):
+        return "brief"
+
+
+@dataclass
+class Hunter(Card):
+    target: Any = None
+
+
+def hunting_each_other():
+    first, second = Hunter(), Hunter()
+    first.target, second.target = second, first
+    return [first, second]
+
+
 def shown(value, annotation=Any):
     def view(self):
         return value(self) if callable(value) else value
@@ -91,6 +169,7 @@ def endless():
 
 
 HEARTS = {"suit": "hearts"}
+MARKED = {"suit": "hearts", "mark": "secret"}
 
 
 @pytest.mark.parametrize(
@@ -109,6 +188,13 @@ HEARTS = {"suit": "hearts"}
             {"top": HEARTS, "anything": {"a": HEARTS}, "bottom": HEARTS},
         ),
         (Fighter(), {"cooldown": None, "cards": [HEARTS]}),
+        (Hand([MarkedCard()]), {"cards": [HEARTS]}),
+        ([RootModel[list[Card]]([Card()]), Trumps.ONE, {Frozen()}], [[HEARTS], {}, [{}]]),
+        ([CardBox([MarkedCard()]), Pair(MarkedCard(), MarkedCard())], [{"content": [HEARTS]}, [HEARTS, MARKED]]),
+        ([Account(), Brief()], [{"debts": 1, "gold": 1}, "brief"]),
+        ({"__all__": Card(), "other": {"_back": 1}}, {"__all__": HEARTS, "other": {"_back": 1}}),
+        ([{"b", "c", "a"}, {10, 9}, {1: Card()}.values()], [["a", "b", "c"], [9, 10], [HEARTS]]),
+        ({(1, 2): 0, True: 0, date(2030, 1, 2): 0}, {"1,2": 0, "true": 0, "2030-01-02": 0}),
         (nested(32), nested(32)),
         ([2**53 - 1, 1e300, "\ud83d"], [2**53 - 1, 1e300, "\ud83d"]),
         ({"$countdown": {"ends": 1}}, {"$countdown": {"ends": 1}}),
@@ -127,6 +213,12 @@ def test_a_value_is_json_as_pydantic_writes_it_with_only_public_declared_fields(
         ([MarkedCard(), Point(1, 2)], list[Card | Point], [HEARTS, [1, 2]]),
         (Fighter(), Fighter, {"cooldown": None, "cards": [HEARTS]}),
         (None, Job | None, None),
+        ({"a": [MarkedCard()]}, dict[str, list[Card] | Job | None], {"a": [HEARTS]}),
+        ((MarkedCard(),), Collection[Card | Any], [HEARTS]),
+        ((MarkedCard(), MarkedCard()), tuple[Card, MarkedCard], [HEARTS, MARKED]),
+        (Box([MarkedCard()]), Box[Card], {"content": [HEARTS]}),
+        ({"card": MarkedCard(), "undeclared": "secret"}, Seat, {"card": HEARTS}),
+        (hunting_each_other(), list[Card], [HEARTS] * 2),
     ],
 )
 def test_a_return_annotation_says_whose_fields_are_sent(value, annotation, expected):
@@ -136,7 +228,7 @@ def test_a_return_annotation_says_whose_fields_are_sent(value, annotation, expec
 @pytest.mark.parametrize("annotation", [Card, Card | Point, Pile, dict[str, str]])
 @pytest.mark.parametrize("value", [Lookalike(), {"suit": "hearts", "cards": [Lookalike()]}])
 def test_a_value_of_another_type_than_its_annotation_is_never_sent_whole(value, annotation):
-    with pytest.raises(TypeError, match="the view it can't be written as its annotations say"):
+    with pytest.raises(TypeError, match=r"the view it.* which its annotation doesn't allow"):
         shown(value, annotation)
 
 
@@ -155,8 +247,8 @@ def test_a_job_in_an_annotated_dataclass_is_a_countdown():
         ([0, 2**53], r"it\[1\] is an integer of 2\*\*53 or more"),
         (lambda room: {"who": room.sessions[0]}, "it.who is of the type Session"),
         ([1j.conjugate], r"it\[0\] is of the type builtin_function_or_method"),
-        ({"cards": (Card() for _ in range(2))}, "it.cards is a generator"),
-        ({Frozen()}, "a set of objects that have private fields"),
+        ({"a": {Frozen(): 1}}, "it.a has a key of the type Frozen"),
+        (Decorated(), "Decorated uses pydantic's decorators"),
         (nested(33), "is nested over 32 deep"),
         (endless(), "or contains itself"),
         ("x" * 600_000, "is 600,002 bytes of JSON, and the limit is 524,288"),
