@@ -49,7 +49,7 @@ def run_line(core: RoomCore, text: str, member: Member) -> bool:
     elif action := next((each for each in core.interface.actions.values() if each.name.lower() == name), None):
         outcome = _run(core, action, session, partial(action.parameters.from_words, "".join(rest)))
         lines = [_as_line(action, outcome, core.clock.time)]
-    elif core.takes_lines:
+    elif "on_message" in core.own_hooks:
         return False
     else:
         lines = [NO_ACTION.line]

@@ -78,7 +78,7 @@ class RoomCore:
         self.room, self.jobs, self.clock, self._post = room, jobs, jobs.clock, post
         self.state = NEW
         self.is_lobby = self.every_beat = False
-        self.takes_lines = True
+        self.own_hooks: tuple[str, ...] = ()  # of those that make a difference by being defined
         self.interface: Interface = room._room_interface
         self.views = Views(self, self.interface) if self.interface.has_views else None
         self.matching = MatchOffer()
@@ -90,9 +90,8 @@ class RoomCore:
         self.unwritten = False  # something has been sent since the last `Write`
         self.before_shut: Callable[[], None] = _nothing  # the last moment at which it is whole
 
-    def open(self, *, is_lobby: bool, every_beat: bool, takes_lines: bool) -> None:
-        """The last two are whether the game has an `on_flush`, and an `on_message`."""
-        self.is_lobby, self.every_beat, self.takes_lines = is_lobby, every_beat, takes_lines
+    def open(self, *, is_lobby: bool, own_hooks: tuple[str, ...]) -> None:
+        self.is_lobby, self.own_hooks, self.every_beat = is_lobby, own_hooks, "on_flush" in own_hooks
         if is_lobby:
             self._change("visited")
 
@@ -339,7 +338,7 @@ class RoomCore:
         self._admitting = False
         if verdict is None and not self.ended:
             self.seats[member.seat], self._close_at = member, None
-            return *limits, self.views is not None
+            return *limits, self.views is not None, self.views is not None or "on_connection_lost" in self.own_hooks
         member.end()
         return (
             INTERNAL_ERROR if verdict is FAILED else ROOM_GONE if verdict is None else Problem("refused", f"{verdict}")

@@ -23,7 +23,8 @@ VERSION = 7
 """Nodes work together only if this is the same. Raise it when you add or change a record that crosses nodes."""
 
 Data: TypeAlias = dict[Any, Any]
-MemberTerms: TypeAlias = tuple[float, float | None, bool]  # `max_rate`, `resume_timeout`, and whether it has views
+# A room's `max_rate` and `resume_timeout`, whether it has views, and whether a drop shows in those or runs a hook.
+MemberTerms: TypeAlias = tuple[float, float | None, bool, bool]
 
 INTERNAL_ERROR = Problem("internal_error", "the room failed at that; the server's log has the cause")
 ROOM_GONE = Problem("room_gone", "")  # never shown: nothing was done, and the asker looks the room up again

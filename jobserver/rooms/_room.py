@@ -245,7 +245,8 @@ def open_room(factory: RoomFactory, name: str, env: Environment, *, is_lobby: bo
         room.flush_interval = env.flush_interval
     interval = checks.interval("flush_interval", room.flush_interval)
     runner.jobs.room_name, runner.jobs.full_name = name, full_name
-    runner.core.open(is_lobby=is_lobby, every_beat=_defines(room, "on_flush"), takes_lines=_defines(room, "on_message"))
+    own_hooks = tuple(hook for hook in ("on_flush", "on_message", "on_connection_lost") if _defines(room, hook))
+    runner.core.open(is_lobby=is_lobby, own_hooks=own_hooks)
     runner.open(env, interval)
     return runner
 

@@ -29,7 +29,7 @@ class ServerContext:
     read_budget: ReadBudget = field(default_factory=ReadBudget)
     # By transport, until its last input has run.
     handlers: dict[Transport, Handler] = field(default_factory=dict)
-    closely_watched: dict[Handler, None] = field(default_factory=dict)  # for silence, on the web port
+    json_links: dict[Handler, None] = field(default_factory=dict)  # those of the web port
     close_watch: Job | None = None  # while there are any
     disconnects: Counter[str] = field(default_factory=Counter)
     throttled: Counter[str] = field(default_factory=Counter)  # sessions, by the setting that they first ran into

@@ -121,6 +121,10 @@ class Client(LocalHolder, Caller):
         return len(self.membership.proxy.memberships) if self.membership else 1
 
     @property
+    def minds_drops(self) -> bool:
+        return self.membership is not None and self.membership.minds_drops
+
+    @property
     def log_fields(self) -> Mapping[str, object]:
         return {"session": self.name, "session_id": self.id}
 

@@ -38,6 +38,11 @@ class Receiver(ABC):
         """For how many its lines make work."""
 
     @property
+    def minds_drops(self) -> bool:
+        """Whether its game may act on a drop. Finding one soon takes frequent pings."""
+        return True
+
+    @property
     @abstractmethod
     def log_fields(self) -> Mapping[str, object]: ...
 

@@ -34,13 +34,14 @@ class Membership:
     """A client's side of one visit to a room. The proxy notes here what the room says, for the client to act on."""
 
     __slots__ = (
-        *("calls", "client", "data", "entered", "eviction", "has_views", "is_shown", "max_rate", "moves"),
-        *("moves_to_answer", "posted", "proxy", "resume_timeout", "returned", "seat", "settled"),
+        *("calls", "client", "data", "entered", "eviction", "has_views", "is_shown", "max_rate", "minds_drops"),
+        *("moves", "moves_to_answer", "posted", "proxy", "resume_timeout", "returned", "seat", "settled"),
     )
 
     max_rate: float  # the room's options, once it has admitted the client
     resume_timeout: float | None
     has_views: bool
+    minds_drops: bool
 
     def __init__(self, proxy: RoomProxy, seat: int, client: Client) -> None:
         self.proxy, self.seat, self.client = proxy, seat, client
@@ -95,7 +96,7 @@ class RoomProxy:
         who = client.id, client.name, client.data, client.user_id, client.address, client.connected
         reply = await self.ask(records.Admit, seat, *who, matched)
         if reply.problem is None and membership.eviction is None:
-            membership.max_rate, membership.resume_timeout, membership.has_views = reply.value
+            membership.max_rate, membership.resume_timeout, membership.has_views, membership.minds_drops = reply.value
             return membership
         if reply.problem is None:
             await self.release(membership, records.LeaveReason.CLOSED)

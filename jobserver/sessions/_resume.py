@@ -156,6 +156,10 @@ class ResumableStream(Link, LocalHolder):
         return self._receiver.neighbours
 
     @property
+    def minds_drops(self) -> bool:
+        return self._receiver.minds_drops
+
+    @property
     def log_fields(self) -> Mapping[str, object]:
         return self._receiver.log_fields
 

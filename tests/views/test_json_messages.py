@@ -204,9 +204,11 @@ def test_a_client_that_does_not_keep_up_gets_the_present_and_not_every_patch(ser
 
 
 def test_a_game_hears_of_a_silent_drop_and_a_client_that_answers_pings_stays(server):
-    ann, silent = seated(server), seated(server).get_token()
+    in_the_lobby, ann, silent = seated(server, room=None), seated(server), seated(server).get_token()
     assert ann.next("event")["name"] == "lost"
     assert ann.framed.pings >= 1
+    in_the_lobby.send(type="ping")
+    assert in_the_lobby.next("pong")  # it has been as silent, in a room that doesn't mind
     silent.framed.answers_pings = False
     assert (silent.framed.rest(), silent.framed.pings) == ([], 1)
     assert ann.do("result = [each.connected for each in room.sessions]") == [True, False]

@@ -20,16 +20,16 @@ from jobserver.wire import WEB_PING, Format, Problem, WebDecoder
 
 # Silence is counted in sweeps, not in seconds, so that a stall of the server is nobody's silence.
 SWEEP_SECONDS, SWEEPS_TO_PING, SWEEPS_TO_DROP = 4, 3, 7
-# A client that speaks JSON is watched more closely, so that its game knows of a silent drop within 5 s.
+# A client that speaks JSON is watched more closely if its game minds a silent drop, which then shows within 5 s.
 QUICK_SWEEP_SECONDS, QUICK_SWEEPS_TO_PING, QUICK_SWEEPS_TO_DROP = 0.75, 3, 6
 
 
 class WebLink(TransportLink):
-    __slots__ = ("_silent_sweeps",)
+    __slots__ = ("_is_watched_closely", "_silent_sweeps")
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
-        self._silent_sweeps = 0
+        self._silent_sweeps, self._is_watched_closely = 0, False
 
     def receive(self, data: bytes) -> None:
         self._silent_sweeps = 0
@@ -38,25 +38,28 @@ class WebLink(TransportLink):
     def use_format(self, format: Format) -> None:
         super().use_format(format)
         if format.has_json and not self.is_closing:
-            context, self._silent_sweeps = self._context, 0
-            context.closely_watched[self] = None
+            context = self._context
+            context.json_links[self] = None
             context.close_watch = context.close_watch or context.hub.timer.script(_sweep_closely(context))
 
     def begin_closing(self, cause: str) -> None:
         context = self._context
-        context.closely_watched.pop(self, None)
-        if context.close_watch is not None and not context.closely_watched:
+        context.json_links.pop(self, None)
+        if context.close_watch is not None and not context.json_links:
             context.close_watch.cancel()
             context.close_watch = None
         super().begin_closing(cause)
 
-    def check_silence(self, to_ping: int, to_drop: int) -> None:
-        if self.receiver is None or self.is_closing:
+    def check_silence(self, *, closely: bool) -> None:
+        """Each of the two sweeps calls it, and one of them counts."""
+        if self.receiver is None or self.is_closing or closely != (self.format.has_json and self.receiver.minds_drops):
             return
+        if closely != self._is_watched_closely:
+            self._is_watched_closely, self._silent_sweeps = closely, 0
         self._silent_sweeps = 0 if self.is_waiting_for_us else self._silent_sweeps + 1
-        if self._silent_sweeps == to_ping:
+        if self._silent_sweeps == (QUICK_SWEEPS_TO_PING if closely else SWEEPS_TO_PING):
             self.reply(WEB_PING)
-        elif self._silent_sweeps >= to_drop:
+        elif self._silent_sweeps >= (QUICK_SWEEPS_TO_DROP if closely else SWEEPS_TO_DROP):
             self.abort("dropped")
 
 
@@ -131,12 +134,12 @@ def ping_silent_peers(context: ServerContext) -> Generator[float, None, None]:
 
 
 def _check_silence(handler: Handler) -> None:
-    if isinstance(handler, WebLink) and not handler.format.has_json:
-        handler.check_silence(SWEEPS_TO_PING, SWEEPS_TO_DROP)
+    if isinstance(handler, WebLink):
+        handler.check_silence(closely=False)
 
 
 def _sweep_closely(context: ServerContext) -> Generator[float, None, None]:
-    check = methodcaller("check_silence", QUICK_SWEEPS_TO_PING, QUICK_SWEEPS_TO_DROP)
+    check = methodcaller("check_silence", closely=True)
     while True:
         yield QUICK_SWEEP_SECONDS
-        yield from in_batches(context.closely_watched, check)
+        yield from in_batches(context.json_links, check)
