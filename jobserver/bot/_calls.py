@@ -7,22 +7,23 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from time import monotonic
-from typing import Any
-
-from websockets.exceptions import WebSocketException
+from typing import TYPE_CHECKING, Any
 
 from jobserver.bot._ledger import Verdict
 from jobserver.bot._player import MISMATCH
 from jobserver.bot._report import Report
-from jobserver.bot._run import JOINS_AT_ONCE, SEND_EVERY, BotError, Plan, check_descriptors
-from jobserver.client import CallError, Client
+from jobserver.bot._run import JOINS_AT_ONCE, BotError, Plan, at_a_steady_rate, check_descriptors
+from jobserver.rooms import CallError
+
+if TYPE_CHECKING:
+    from jobserver.client import Client
 
 ANSWER_SECONDS = 15.0
 
 
 async def run_calls(plan: Plan, action: str, arguments: dict[str, Any], show: Callable[[str], None]) -> Report:
     check_descriptors(plan)
-    latencies, refusals = Counter[int](), Counter[str]()
+    latencies, refusals, calls = Counter[int](), Counter[str](), set[asyncio.Task[None]]()
 
     async def call(client: Client) -> None:
         began = monotonic()
@@ -32,28 +33,31 @@ async def run_calls(plan: Plan, action: str, arguments: dict[str, Any], show: Ca
             refusals[error.code] += 1
         latencies[int((monotonic() - began) * 1000)] += 1
 
+    def start_call(number: int) -> None:
+        calls.add(task := asyncio.create_task(call(clients[number])))
+        task.add_done_callback(calls.discard)
+
+    def tell(elapsed: float, sent: int) -> None:
+        show(f"calling {action}: {sent:,} sent, {sent - len(calls):,} answered")
+
     async with AsyncExitStack() as stack:
         clients = await _join(plan, stack, show)
-        per_second, calls, started = plan.clients * plan.rate, set[asyncio.Task[None]](), monotonic()
-        total, sent = max(round(per_second * plan.duration), 1), 0
-        while sent < total:
-            while sent < min((monotonic() - started) * per_second, total):
-                calls.add(task := asyncio.create_task(call(clients[sent % plan.clients])))
-                task.add_done_callback(calls.discard)
-                sent += 1
-            show(f"calling {action}: {sent:,} sent, {sent - len(calls):,} answered")
-            await asyncio.sleep(SEND_EVERY)
-        seconds = monotonic() - started
+        seconds = await at_a_steady_rate(plan, start_call, tell)
         if calls:
             await asyncio.wait(calls, timeout=ANSWER_SECONDS)
-        verdict = Verdict(delivered=sent - len(calls), lost=len(calls))
+        verdict = Verdict(delivered=plan.total - len(calls), lost=len(calls))
         for task in calls:
             task.cancel()
         disconnected = sum(client.closed for client in clients)
-    return Report(plan.clients, plan.rooms, seconds, sent, verdict, disconnected, latencies, refusals=refusals)
+    return Report(plan.clients, plan.rooms, seconds, plan.total, verdict, disconnected, latencies, refusals=refusals)
 
 
 async def _join(plan: Plan, stack: AsyncExitStack, show: Callable[[str], None]) -> list[Client]:
+    # Here, as `websockets` is slow to import, and every command imports the bot.
+    from websockets.exceptions import WebSocketException
+
+    from jobserver.client import Client
+
     url = f"{'wss' if plan.tls else 'ws'}://{f'[{plan.host}]' if ':' in plan.host else plan.host}:{plan.port}"
     clients, rooms, turns = list[Client](), plan.room_names(), asyncio.Semaphore(JOINS_AT_ONCE)
     stack.push_async_callback(lambda: asyncio.gather(*(client.__aexit__() for client in clients)))

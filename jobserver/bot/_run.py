@@ -44,6 +44,11 @@ class Plan:
     tls: ssl.SSLContext | None = None
     room_prefix: str = field(default_factory=lambda: f"bot-{secrets.token_hex(3)}")
 
+    @property
+    def total(self) -> int:
+        """How many lines or calls it sends."""
+        return max(round(self.clients * self.rate * self.duration), 1)
+
     def room_names(self) -> list[str]:
         return [f"{self.room_prefix}-{number + 1}" for number in range(self.rooms)]
 
@@ -143,19 +148,27 @@ async def _cut_now_and_then(plan: Plan, players: list[Player], returns: asyncio.
             returns.create_task(come_back(player))
 
 
-async def _send(plan: Plan, rooms: list[BotRoom], show: Callable[[str], None]) -> float:
+async def at_a_steady_rate(plan: Plan, send: Callable[[int], object], show: Callable[[float, int], object]) -> float:
+    """Gives the seconds taken. `send` gets each client's number in turn, and `show` the time and the count so far."""
     per_second = plan.clients * plan.rate
-    total, sent, started, shown = max(round(per_second * plan.duration), 1), 0, monotonic(), -1.0
+    total, sent, started, shown = plan.total, 0, monotonic(), -1.0
     while sent < total:
         elapsed = monotonic() - started
         while sent < min(elapsed * per_second, total):
-            rooms[sent % plan.clients % plan.rooms].speak()
+            send(sent % plan.clients)
             sent += 1
         if elapsed - shown >= 0.1:
             shown = elapsed
-            show(f"sending in {rooms[0].name}: {elapsed:.1f} s, {sent:,} sent, {_received(rooms):,} received")
+            show(elapsed, sent)
         await asyncio.sleep(SEND_EVERY)
     return monotonic() - started
+
+
+async def _send(plan: Plan, rooms: list[BotRoom], show: Callable[[str], None]) -> float:
+    def tell(elapsed: float, sent: int) -> None:
+        show(f"sending in {rooms[0].name}: {elapsed:.1f} s, {sent:,} sent, {_received(rooms):,} received")
+
+    return await at_a_steady_rate(plan, lambda client: rooms[client % plan.rooms].speak(), tell)
 
 
 async def _drain(rooms: list[BotRoom], show: Callable[[str], None]) -> None:

@@ -10,7 +10,7 @@ from jobserver.rooms._core import CLOSED, MAX_LISTED, NEW, OPEN, RoomCore, close
 from jobserver.rooms._data import travelling_copy
 from jobserver.rooms._environment import Environment, Meter, Observer
 from jobserver.rooms._flush_schedule import grouped, new_phases
-from jobserver.rooms._interface import COMMANDS, action, private_view, shared_view
+from jobserver.rooms._interface import action, private_view, shared_view
 from jobserver.rooms._jobs import Jobs, attempt
 from jobserver.rooms._options import check_class, opens_on_join, takes_matches
 from jobserver.rooms._room import Room, RoomFactory, open_room, prepare_kinds, saved_class
@@ -19,10 +19,10 @@ from jobserver.rooms._scheduler import Scheduler, Stopwatch, longest_wait
 from jobserver.rooms._session import MEMBER, Member, Session, checked_text
 from jobserver.rooms._token_bucket import BURST_SECONDS, TokenBucket
 
-__all__ = ["BURST_SECONDS", "CLOSED", "COMMANDS", "MAX_LISTED", "MEMBER", "NEW", "OPEN", "STALL_MICROS", "CallError"]
-__all__ += ["CallResult", "Environment", "Jobs", "Member", "Meter", "Observer", "Request", "Room", "RoomCore"]
-__all__ += ["RoomFactory", "RoomRunner", "Scheduler", "Session", "Stopwatch", "TokenBucket", "action", "attempt"]
-__all__ += ["calls", "check_class", "checked_request", "checked_request_id", "checked_text", "closed_error", "discard"]
+__all__ = ["BURST_SECONDS", "CLOSED", "MAX_LISTED", "MEMBER", "NEW", "OPEN", "STALL_MICROS", "CallError", "CallResult"]
+__all__ += ["Environment", "Jobs", "Member", "Meter", "Observer", "Request", "Room", "RoomCore", "RoomFactory"]
+__all__ += ["RoomRunner", "Scheduler", "Session", "Stopwatch", "TokenBucket", "action", "attempt", "calls"]
+__all__ += ["check_class", "checked_request", "checked_request_id", "checked_text", "closed_error", "discard"]
 __all__ += ["find_method", "grouped", "listing", "longest_wait", "new_phases", "open_room", "opens_on_join"]
 __all__ += ["prepare_kinds", "private_view", "records", "saved_class", "shared_view", "takes_matches"]
 __all__ += ["travelling_copy"]

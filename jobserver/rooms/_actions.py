@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import partial, update_wrapper
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import _records as records
@@ -13,7 +13,7 @@ from jobserver.rooms._interface import Action, Interface
 from jobserver.rooms._jobs import attempt
 from jobserver.rooms._session import MEMBER, Member, Session
 from jobserver.rooms._views import for_people
-from jobserver.wire import Problem, Unsendable, error_packet, json_packet, written
+from jobserver.wire import Problem, Unsendable, error_packet, result_packet, written
 
 if TYPE_CHECKING:
     from jobserver.rooms._core import RoomCore
@@ -28,11 +28,10 @@ def run_call(core: RoomCore, record: records.ActionCall, member: Member) -> None
         outcome: object = Problem("no_action", f"this room has no action {record.name[:64]!r}")
     else:
         outcome = _run(core, action, member.session, partial(action.parameters.from_json, record.arguments))
-    if record.call is None:
+    if (call := record.call) is None:
         return
-    is_refused = isinstance(outcome, Problem)
-    packet = error_packet(record.call, outcome) if is_refused else json_packet("result", id=record.call, value=outcome)  # type: ignore[arg-type]
-    answer = records.Answer(member.seat, record.call, packet.payload)
+    packet = error_packet(call, outcome) if isinstance(outcome, Problem) else result_packet(call, outcome)
+    answer = records.Answer(member.seat, call, packet.payload)
     if core.views is not None and member.presence is MEMBER:
         core.views.answer_later(answer)
     else:
@@ -70,7 +69,7 @@ def _run(core: RoomCore, action: Action, session: Session, read_arguments: Calla
     """Gives the result as it is on the wire, or a `Problem`."""
     arguments, error = attempt(read_arguments)
     if error is None:
-        job = update_wrapper(partial(action.function, **arguments), action.function, updated=())  # for the log
+        job = partial(action.function, **arguments)
         result, error = core.jobs.call(job, (core.room, session), partial(_sendable, core, action))
         if error is None:
             return result
@@ -85,7 +84,7 @@ def _sendable(core: RoomCore, action: Action, value: object) -> object:
         result = written(action.serializer.tree(value, core.shown_timer))
     except Unsendable as error:
         raise TypeError(error.about(f"the result of {action.name}")) from None
-    json_packet("result", id=2**53, value=result)  # so that one which is too large fails the job
+    result_packet(2**53, result)  # so that one which is too large fails the job
     return result
 
 

@@ -27,7 +27,19 @@ from jobserver.sessions._proxy import NO_SEAT, Membership
 from jobserver.sessions._takeover import NOT_HERE, REPLACED, Caller, Claim, Holder, LocalHolder
 from jobserver.sessions._timeouts import Deadline
 from jobserver.sessions._view_feed import room_message
-from jobserver.wire import JSON_ID, STALE, Heard, Message, Packet, Problem, Signal, Text, error_packet, json_packet
+from jobserver.wire import (
+    JSON_ID,
+    STALE,
+    Heard,
+    Message,
+    Packet,
+    Problem,
+    Signal,
+    Text,
+    error_packet,
+    json_packet,
+    result_packet,
+)
 
 if TYPE_CHECKING:
     from jobserver.sessions._hub import Hub
@@ -226,8 +238,7 @@ class Client(LocalHolder, Caller):
     # Output in JSON
 
     def answer(self, request_id: int | None, problem: Problem | None = None) -> None:
-        result = json_packet("result", id=request_id, value=None)
-        self.send_now(result if problem is None else error_packet(request_id, problem))
+        self.send_now(result_packet(request_id) if problem is None else error_packet(request_id, problem))
 
     def answer_request(self, problem: Problem | None = None) -> None:
         request_id, self.request = self.request, None

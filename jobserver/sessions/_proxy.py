@@ -13,7 +13,7 @@ from jobserver.sessions._deferred import Deferred
 from jobserver.sessions._names import LOBBY
 from jobserver.sessions._outbox import Outbox
 from jobserver.sessions._view_feed import ViewFeed
-from jobserver.wire import JSON_ID, Packet, Problem, json_packet
+from jobserver.wire import JSON_ID, Packet, Problem, result_packet
 
 if TYPE_CHECKING:
     from jobserver.sessions._client import Client
@@ -63,7 +63,7 @@ class Membership:
     def note_shown(self) -> list[Packet]:
         """Gives the answers to send behind the `room` message."""
         waiting, self.moves_to_answer, self.is_shown = self.moves_to_answer, (), True
-        return [json_packet("result", id=request_id, value=None) for request_id in waiting]
+        return list(map(result_packet, waiting))
 
 
 class RoomProxy:

@@ -24,7 +24,7 @@ def countdown(job: Job, top: Timer) -> dict[str, float | None]:
         return {"remaining": _seconds(job._wait() / speed), "duration": _seconds(job._whole_wait() / speed)}
     ends = (job._next_due() - offset) / speed
     if queue.base is not base:
-        ends += top._queue.base.present() - queue.base.now()  # type: ignore[attr-defined]
+        ends += base.present() - queue.base.now()  # type: ignore[attr-defined]
     return {"ends": _seconds(ends), "duration": _seconds(job._whole_wait() / speed)}
 
 

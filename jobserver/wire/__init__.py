@@ -12,6 +12,7 @@ from jobserver.wire._json import (
     json_packet,
     read_request,
     request_packet,
+    result_packet,
     to_json,
 )
 from jobserver.wire._messages import (
@@ -39,7 +40,7 @@ from jobserver.wire._packets import (
     read_output,
     text_packet,
 )
-from jobserver.wire._patch import COUNTDOWN_MARK, Unsendable, diff, patched, read_value, written
+from jobserver.wire._patch import COUNTDOWN_MARK, Unsendable, diff, read_value, written
 from jobserver.wire._plain import ATOMS, MAX_DEPTH, PLAIN_TYPES, plain_copy
 from jobserver.wire._telnet import DO_BINARY, ENCODINGS, LineDecoder, LineFormat, line_format
 from jobserver.wire._text import composed
@@ -48,12 +49,12 @@ if TYPE_CHECKING:
     from jobserver.wire._websocket import WEB_FORMAT, WEB_PING, WebDecoder
 
 __all__ = ["ATOMS", "COUNTDOWN_MARK", "CUT_SHORT", "DO_BINARY", "ENCODINGS", "JSON_ID", "MAX_DEPTH", "MAX_PAYLOAD"]
-__all__ += ["PACKET_FORMAT", "PATCH_ID", "PLAIN_TYPES", "ROOM_ID", "STALE", "WEB_FORMAT", "WEB_PING"]
-__all__ += ["BadRequest", "Countdown", "Decoder", "Event", "Format", "FramedFormat", "Heard", "LineDecoder"]
-__all__ += ["LineFormat", "Me", "Message", "Mirror", "Packet", "PacketDecoder", "Problem", "Signal", "Text"]
-__all__ += ["Unsendable", "WebDecoder", "cleaned", "composed", "diff", "error_packet", "fits_in_memory", "game_packet"]
-__all__ += ["in_pieces", "json_packet", "line_format", "pack", "patched", "plain_copy", "read_output", "read_request"]
-__all__ += ["read_value", "request_packet", "split_list", "text_packet", "to_json", "unpack", "written"]
+__all__ += ["PACKET_FORMAT", "PATCH_ID", "PLAIN_TYPES", "ROOM_ID", "STALE", "WEB_FORMAT", "WEB_PING", "BadRequest"]
+__all__ += ["Countdown", "Decoder", "Event", "Format", "FramedFormat", "Heard", "LineDecoder", "LineFormat", "Me"]
+__all__ += ["Message", "Mirror", "Packet", "PacketDecoder", "Problem", "Signal", "Text", "Unsendable", "WebDecoder"]
+__all__ += ["cleaned", "composed", "diff", "error_packet", "fits_in_memory", "game_packet", "in_pieces", "json_packet"]
+__all__ += ["line_format", "pack", "plain_copy", "read_output", "read_request", "read_value", "request_packet"]
+__all__ += ["result_packet", "split_list", "text_packet", "to_json", "unpack", "written"]
 
 
 def __getattr__(name: str) -> Any:

@@ -38,6 +38,10 @@ def request_packet(type: str, /, **fields: object) -> Packet:
     return Packet(JSON_ID, write({"type": type, **fields}))
 
 
+def result_packet(request_id: int | None, value: object = None) -> Packet:
+    return json_packet("result", id=request_id, value=value)
+
+
 def error_packet(request_id: int | None, problem: Problem) -> Packet:
     return json_packet("error", id=request_id, code=problem.code[:200], message=problem.text[:4000])
 
