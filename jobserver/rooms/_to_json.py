@@ -10,14 +10,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import Enum
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from types import UnionType
 from typing import Annotated, Any, NewType, TypeAlias, TypeVar, Union, get_args, get_origin
 
 from pydantic import PlainSerializer, RootModel, TypeAdapter, WrapSerializer
 from pydantic_core import to_jsonable_python
 
-from jobserver.rooms._fields import Field, annotation_of, has_fields, own_serializer, part_annotation, sent_fields
+from jobserver.rooms._fields import annotation_of, has_fields, own_serializer, part_annotation, sent_fields
 from jobserver.timer import Job, Timer, countdown
 from jobserver.wire import COUNTDOWN_MARK, MAX_DEPTH, Unsendable
 
@@ -34,9 +34,10 @@ class Serializer:
     def __init__(self, *annotations: Any) -> None:
         self._choices = [choice for each in annotations or [Any] for choice in _choices(each)]
         self._writers: dict[type, _Write] = {}
+        self._copies_flat_dicts = False  # known once it has met a dict
         custom = next(filter(None, map(_custom_writer, annotations)), None)
         self.write: _Write = custom or self._write
-        self.keeps_atoms = custom is None
+        self.kept = frozenset() if custom else _ATOMS  # the types whose values are their own trees
 
     @classmethod
     def of_result(cls, function: Callable[..., object]) -> Serializer:
@@ -47,12 +48,12 @@ class Serializer:
         return self.write(value, 0, timer)
 
     def write_all(self, steps: Iterable[Any], parts: Collection[Any], depth: int, timer: Timer | None) -> list[Any]:
-        """The parts of one container. They are usually all of one class, which is then looked up only once."""
+        """The parts of one container. The usual kinds are checked and copied together, which is far quicker."""
         kinds = set(map(type, parts))
-        if self.keeps_atoms and kinds <= _ATOMS:
+        if kinds <= self.kept:
             return list(parts)
-        if self.keeps_atoms and len(kinds) == 1 and depth < MAX_DEPTH and (write := self._writers.get(kinds.pop())):
-            return _write_parts(steps, parts, repeat(write), depth + 1, timer)
+        if kinds == {dict} and self._copies_flat_dicts and depth < MAX_DEPTH and _are_flat(parts):
+            return list(map(dict.copy, parts))
         return _write_parts(steps, parts, repeat(self.write), depth, timer)
 
     def _write(self, value: Any, depth: int, timer: Timer | None) -> Any:
@@ -91,7 +92,9 @@ class Serializer:
         if typed := [each for each in fitting if hasattr(_class_of(each), "__required_keys__")]:
             return _typed_dict_writer(typed)
         items = [get_args(each)[1] if len(get_args(each)) == 2 else Any for each in fitting]
-        return partial(_write_mapping, Serializer(*items or [self._unless_annotated(kind, Any)]))
+        values = Serializer(*items or [self._unless_annotated(kind, Any)])
+        self._copies_flat_dicts = bool(values.kept)
+        return partial(_write_mapping, values)
 
     def _list_writer(self, kind: type) -> _Write:
         fitting = [each for each in self._choices if _is_listed(_class_of(each))] or [
@@ -165,9 +168,14 @@ def _write_parts(
     return written
 
 
+def _are_flat(dicts: Collection[dict[Any, Any]]) -> bool:
+    keys, values = chain.from_iterable(dicts), chain.from_iterable(map(dict.values, dicts))
+    return _ATOMS.issuperset(map(type, values)) and _STRINGS.issuperset(map(type, keys))
+
+
 def _write_mapping(items: Serializer, value: Mapping[Any, Any], depth: int, timer: Timer | None) -> dict[str, Any]:
     has_string_keys = _STRINGS.issuperset(map(type, value))
-    if has_string_keys and items.keeps_atoms and _ATOMS.issuperset(map(type, value.values())):
+    if has_string_keys and items.kept.issuperset(map(type, value.values())):
         return {**value}
     parts = items.write_all(value, value.values(), depth, timer)
     return dict(zip(value if has_string_keys else map(_key, value), parts, strict=True))
@@ -211,20 +219,19 @@ def _typed_dict_writer(annotations: list[Any]) -> _Write:
 def _object_writer(annotation: Any) -> _Write:
     if dump := own_serializer(_class_of(annotation)):
         return lambda value, depth, timer: UNANNOTATED.write(dump(value), depth, timer)
-    fields: list[Field] = sent_fields(annotation)
-    keys, serializers = [field.key for field in fields], [Serializer(field.annotation) for field in fields]
+    fields = [(key, Serializer(part), read, is_left_out) for key, part, read, is_left_out in sent_fields(annotation)]
     if issubclass(_class_of(annotation), RootModel):
-        return lambda value, depth, timer: serializers[0].write(value.root, depth, timer)
-    keeps_atoms, optional = all(each.keeps_atoms for each in serializers), [each for each in fields if each.is_left_out]
-    readers, writers = [(field.key, field.read) for field in fields], [each.write for each in serializers]
+        return lambda value, depth, timer: fields[0][1].write(value.root, depth, timer)
 
     def write(value: object, depth: int, timer: Timer | None) -> dict[str, Any]:
-        tree = {key: read(value) for key, read in readers}
-        if not (keeps_atoms and _ATOMS.issuperset(map(type, tree.values()))):
-            tree = dict(zip(keys, _write_parts(keys, tree.values(), writers, depth, timer), strict=True))
-        for field in optional:
-            if field.is_left_out and field.is_left_out(field.read(value)):
-                del tree[field.key]
+        tree = {}
+        try:
+            for key, serializer, read, is_left_out in fields:
+                part = read(value)
+                if not (is_left_out and is_left_out(part)):
+                    tree[key] = part if type(part) in serializer.kept else serializer.write(part, depth, timer)
+        except Unsendable as error:
+            raise error.within(key) from None
         return tree
 
     return write

@@ -24,7 +24,6 @@ COUNTDOWN, SPLICES = "$countdown", "$splices"
 COUNTDOWN_MARK = secrets.token_hex(16)  # in a tree, the one key of a countdown's dict. No player can guess it
 
 MakeCountdown: TypeAlias = Callable[[dict[str, Any]], object]
-_Pairs: TypeAlias = tuple[list[Any], list[Any]]  # of old parts, and of the new ones in their places
 _ABSENT = object()
 
 
@@ -79,12 +78,16 @@ def written(tree: Any) -> Any:
 def diff(old: Any, new: Any) -> Any:
     """The patch from one tree to another, or None if they are the same. Raises `Unsendable`.
 
-    `==` is by far the quickest way to pass over what has not changed, but it takes True for 1. So what it has passed
-    over is checked afterwards, all at once.
+    `==` is not enough for containers, as it takes True for 1.
     """
-    passed_over: _Pairs = [], []
-    patch = _diff(old, new, passed_over)
-    return patch if _fingerprint(passed_over[0]) == _fingerprint(passed_over[1]) else _diff(old, new, None)
+    kind = type(new)
+    if kind is not type(old):
+        return [written(new)]
+    if kind is dict and not (COUNTDOWN_MARK in new or COUNTDOWN_MARK in old):
+        return _diff_dicts(old, new)
+    if kind is list:
+        return None if old == new and _fingerprint(old) == _fingerprint(new) else _diff_lists(old, new)
+    return None if old == new else [written(new)]
 
 
 def _escaped(key: str) -> str:
@@ -96,27 +99,11 @@ def _fingerprint(tree: Any) -> bytes:
     return marshal.dumps(tree, 2)
 
 
-def _diff(old: Any, new: Any, passed_over: _Pairs | None) -> Any:
-    kind = type(new)
-    if kind is not type(old):
-        return [written(new)]
-    if kind is list:
-        return _diff_lists(old, new, passed_over)
-    if kind is dict and not (COUNTDOWN_MARK in new or COUNTDOWN_MARK in old):
-        return _diff_dicts(old, new, passed_over)
-    return None if old == new else [written(new)]
-
-
-def _diff_dicts(old: dict[str, Any], new: dict[str, Any], passed_over: _Pairs | None) -> Any:
+def _diff_dicts(old: dict[str, Any], new: dict[str, Any]) -> Any:
     patch, added = {}, 0
     try:
         for key, part in new.items():
-            if (before := old.get(key, _ABSENT)) is part:
-                pass
-            elif passed_over and before == part:
-                passed_over[0].append(before)
-                passed_over[1].append(part)
-            elif (change := _diff(before, part, passed_over)) is not None:
+            if (before := old.get(key, _ABSENT)) is not part and (change := diff(before, part)) is not None:
                 patch[_escaped(key)] = change
                 added += before is _ABSENT
     except Unsendable as error:
@@ -126,7 +113,7 @@ def _diff_dicts(old: dict[str, Any], new: dict[str, Any], passed_over: _Pairs | 
     return patch or None
 
 
-def _diff_lists(old: list[Any], new: list[Any], passed_over: _Pairs | None) -> Any:
+def _diff_lists(old: list[Any], new: list[Any]) -> Any:
     splices, edits = _align(list(map(_fingerprint, old)), list(map(_fingerprint, new)))
     patch: dict[str, Any] = {}
     try:
@@ -135,7 +122,7 @@ def _diff_lists(old: list[Any], new: list[Any], passed_over: _Pairs | None) -> A
             for index in range(start, start + added):
                 items.append(written(new[index]))
         for old_index, index in edits:
-            if (change := _diff(old[old_index], new[index], passed_over)) is not None:
+            if (change := diff(old[old_index], new[index])) is not None:
                 patch[str(index)] = change
     except Unsendable as error:
         raise error.within(index) from None
@@ -147,6 +134,10 @@ def _align(old: list[bytes], new: list[bytes]) -> tuple[list[list[int]], list[tu
 
     It goes through both lists once. Where they differ, it keeps whichever item the other list still has to come.
     """
+    if len(old) == len(new):
+        changed = [at for at, item in enumerate(new) if item != old[at]]
+        if {old[at] for at in changed}.isdisjoint([new[at] for at in changed]):  # nothing has shifted, as is usual
+            return [], [(at, at) for at in changed]
     splices: list[list[int]] = []
     edits = []
     old_to_come, new_to_come = Counter(old), Counter(new)
