@@ -31,8 +31,8 @@ def _nowhere(data: bytes) -> None:
 
 class Connection(Transport, asyncio.BaseProtocol):
     __slots__ = (
-        *("_closing", "_context", "_discarded", "_input_ended", "_is_lost", "_on_open", "_replied"),
-        *("_send", "_slack", "_socket", "_tls"),
+        *("_closing", "_context", "_discarded", "_excused", "_input_ended", "_is_lost", "_on_open"),
+        *("_replied", "_send", "_slack", "_socket", "_tls"),
     )
 
     def __init__(self, context: ServerContext) -> None:
@@ -43,6 +43,9 @@ class Connection(Transport, asyncio.BaseProtocol):
         # While the peer keeps up, `write` is the socket's own method, so a flush's write costs no check.
         self.write = self._send = _nowhere
         self._replied: int | None = None  # bytes since it fell behind
+        # Only for a peer that gets views: the size of its largest write since it fell behind. That one doesn't count
+        # as backlog, as all its views together may be larger.
+        self._excused: int | None = None
         self._slack = 0  # how much more it may be written while it is behind, before that is thinned out
         self._discarded: int | None = None  # bytes since `discard_input`
         self._closing: tuple[Deadline, Job] | None = None
@@ -78,7 +81,10 @@ class Connection(Transport, asyncio.BaseProtocol):
 
     def pause_writing(self) -> None:
         self._replied = 0
-        self._slack = max(self.unsent(), MAX_UNSENT)  # so that large views aren't sent anew for one late patch
+        if self._excused is not None:
+            self._excused = self.unsent()
+            # Some patches may follow, so that large views aren't sent anew for one that is late.
+            self._slack = min(max(self._excused, MAX_UNSENT), self._context.backlogs.max_each // 2)
         if self._tls:
             self._tls.paused = True
         if self._send is not _nowhere:
@@ -126,6 +132,7 @@ class Connection(Transport, asyncio.BaseProtocol):
             pass  # uvloop, for a TLS connection that was reset a moment ago
 
     def keep_queue_short(self) -> None:
+        self._excused = self._excused or 0
         if self._is_open:
             limit_unsent(self._socket.get_extra_info("socket"))
 
@@ -133,12 +140,15 @@ class Connection(Transport, asyncio.BaseProtocol):
         return int(self._socket.get_write_buffer_size()) + (len(self._tls.waiting) if self._tls else 0)
 
     def _write_behind(self, data: bytes) -> None:
-        if self.unsent() > self._context.backlogs.max_each:
+        if self.unsent() > self._context.backlogs.max_each + (self._excused or 0):
             self.abort("backlog")
-        else:
+            return
+        if self._excused is not None:
             self._slack -= len(data)
-            self._send(data if self._slack >= 0 else self.handler.thinned_out(data))
-            self._context.backlogs.update(self)
+            data = data if self._slack >= 0 else self.handler.thinned_out(data)
+            self._excused = max(self._excused, len(data))
+        self._send(data)
+        self._context.backlogs.update(self)
 
     # Closing
 

@@ -47,6 +47,28 @@ class Board(Scripted, Room):
         self.emit("lost", session.name)
 
 
+class Atlas(Board):
+    """Its views together are more than `--max-backlog`. `scribble` changes them faster than a slow link can follow."""
+
+    @shared_view
+    def east(self):
+        return "e" * 500_000
+
+    @shared_view
+    def west(self):
+        return "w" * 500_000
+
+    @private_view
+    def north(self, session):
+        return "n" * 500_000
+
+    def scribble(self, steps):
+        for step in range(steps):
+            self.value = str(step).ljust(100_000)
+            self.emit("step", step)
+            yield 0.02
+
+
 @dataclass
 class Table:
     hands: dict[str, list[int]] = field(default_factory=dict)
@@ -107,7 +129,7 @@ class Secrets(Scripted, SavedRoom):
 
 
 FLAGS = (
-    *[flag for cls in (Board, Cards, Secrets) for flag in ("--room", f"{cls.__name__}={__name__}:{cls.__name__}")],
+    *[flag for kind in ("Board", "Atlas", "Cards", "Secrets") for flag in ("--room", f"{kind}={__name__}:{kind}")],
     *("--authenticate", "tests.sessions.returning.stage:authenticate", "--max-rate", 0, "--max-byte-rate", 0),
     *("--web-port", 0, "--packet-port", 0, "--flush-interval", 0.02),
 )

@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import ROOT, ServerProcess, wait_until
+from tests.support import ROOT, ServerProcess, linux_only, wait_until
 from tests.views.stage import FLAGS, value_run
 
 BEGIN = """async (credential) => {
@@ -134,6 +134,16 @@ def test_across_cuts_each_call_runs_once_and_settles_behind_its_views(network, s
         wait_until(lambda: page.evaluate("seen.status.splice(0).includes('resumed')"))
     results = page.evaluate("clearInterval(sender), Promise.all(calls)")
     assert all(results) and page.evaluate("run('result = room.heard')") == list(range(len(results)))
+
+
+@linux_only
+def test_a_slow_link_gets_every_event_and_the_present_views_and_is_not_cut_off(network, seated):
+    page = seated("atlas:a")
+    network[1].bytes_per_second = 1_500_000
+    page.evaluate("seen.view.length = seen.status.length = 0, run('timer.script(room.scribble(50))')")
+    wait_until(lambda: page.evaluate("client.view.shown?.trim() === '49' && seen.event.length === 50"))
+    assert page.evaluate("seen.event.map((event) => event.data)") == list(range(50))
+    assert page.evaluate("[seen.view.length < 40, seen.status, client.view.east.length]") == [True, [], 500_000]
 
 
 def test_a_resume_runs_no_stale_notification(network, seated):

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+import time
 
 from tests.support import wait_until
 
@@ -23,6 +24,7 @@ class Wifi:
         self.port = self._listener.getsockname()[1]
         self._sockets, self._dead, self._up = [], set(), True
         self._delayed_text, self.delayed, self._unheard, self._websockets = None, None, {}, []
+        self.bytes_per_second = float("inf")
         threading.Thread(target=self._accept, daemon=True).start()
 
     def fail(self):
@@ -68,6 +70,7 @@ class Wifi:
                 except OSError:
                     near.close()
                     continue
+                far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)  # so that a slow link shows at the server
                 if not self._up:
                     self._dead.update((near, far))
                 for ends in ((near, far), (far, near)):
@@ -83,6 +86,7 @@ class Wifi:
                     self._delayed_text, self.delayed = None, (sink, data)
                 elif source not in self._dead:
                     sink.sendall(data)
+                    time.sleep(len(data) / self.bytes_per_second)
                 elif source in self._unheard:
                     self._unheard[source] += data
         with contextlib.suppress(OSError):
