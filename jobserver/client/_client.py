@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from jobserver.client._inbox import Inbox
 from jobserver.client._stream import LAST_REASONS, Credential, Message, Stream
-from jobserver.rooms import CallError, checked_text
+from jobserver.rooms import CallError, checked_text, plain_arguments
 from jobserver.wire import JSON_ID, MAX_PAYLOAD, Me, Mirror, Packet, game_packet, json_packet, request_packet
 
 T = TypeVar("T")
@@ -107,11 +107,12 @@ class Client:
 
     async def call(self, name: str, /, **arguments: object) -> Any:
         """Call an action. It returns the result after that flush's views have been applied, or raises `CallError`."""
-        return await self._request("call", stay=self._stay, name=name, args=arguments)
+        return await self._request("call", stay=self._stay, name=name, args=plain_arguments(arguments))
 
     def notify(self, name: str, /, **arguments: object) -> None:
         """Call an action with no answer, as for held keys. It is dropped if it can't go now, and never sent again."""
-        self._stream.send_once(_checked(request_packet("call", stay=self._stay, name=name, args=arguments)))
+        request = request_packet("call", stay=self._stay, name=name, args=plain_arguments(arguments))
+        self._stream.send_once(_checked(request))
 
     async def wait_for(self, test: Callable[[dict[str, Any]], T]) -> T:
         """Wait until `test(view)` is true, and give its result. Raises `CallError` if the client closes first."""
@@ -131,9 +132,7 @@ class Client:
 
     def send(self, text: str) -> None:
         """Send a line. While the client is reconnecting it is queued."""
-        if checked_text("text", text).lower().split()[:1] == ["/resume"]:
-            raise ValueError("this client sends /resume by itself")
-        self._send(text)
+        self._send(checked_text("text", text))
 
     def send_packet(self, packet_id: int, payload: bytes) -> None:
         """Like `send`, for one of the game's own packets."""

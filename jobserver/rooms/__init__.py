@@ -3,8 +3,10 @@
 The names that `jobserver` exports are public, and the others are internal.
 """
 
+from jobserver.rooms import _annotations as type_hints
 from jobserver.rooms import _calls as calls
 from jobserver.rooms import _records as records
+from jobserver.rooms._actions import plain_arguments
 from jobserver.rooms._calls import CallError, CallResult, Request, checked_request, checked_request_id, find_method
 from jobserver.rooms._core import CLOSED, MAX_LISTED, NEW, OPEN, RoomCore, closed_error, listing
 from jobserver.rooms._data import travelling_copy
@@ -25,4 +27,4 @@ __all__ += ["RoomRunner", "Scheduler", "Session", "Stopwatch", "TokenBucket", "a
 __all__ += ["check_class", "checked_request", "checked_request_id", "checked_text", "closed_error", "discard"]
 __all__ += ["find_method", "grouped", "listing", "longest_wait", "new_phases", "open_room", "opens_on_join"]
 __all__ += ["prepare_kinds", "private_view", "records", "saved_class", "shared_view", "takes_matches"]
-__all__ += ["travelling_copy"]
+__all__ += ["plain_arguments", "travelling_copy", "type_hints"]

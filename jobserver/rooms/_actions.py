@@ -23,6 +23,19 @@ USAGE_WIDTH = 19
 NO_ACTION = Problem("no_action", "that is no action of this room; /help lists them")
 
 
+def plain_arguments(arguments: dict[str, object]) -> dict[str, Any]:
+    """For a client in Python, whose arguments may be enums, dataclasses and the like. They are written as a view is."""
+    from jobserver.rooms._to_json import UNANNOTATED  # and so pydantic, which is slow to import
+
+    plain = {}
+    for name, value in arguments.items():
+        try:
+            plain[name] = UNANNOTATED.tree(value, None)
+        except Unsendable as error:
+            raise CallError("bad_arguments", error.about(name)) from None
+    return plain
+
+
 def run_call(core: RoomCore, record: records.ActionCall, member: Member) -> None:
     if (action := core.interface.actions.get(record.name)) is None:
         outcome: object = Problem("no_action", f"this room has no action {record.name[:64]!r}")

@@ -8,6 +8,7 @@ from functools import cached_property
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
+from jobserver.rooms import _annotations
 from jobserver.timer import checks
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Marked:
 
     title: str
     first_parameters: tuple[str, ...]
+    _owner: type | None = None
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not isinstance(function, FunctionType):
@@ -49,7 +51,7 @@ class Marked:
         checks.body(function.__qualname__, function)
         self.function, self.name, self.__doc__ = function, function.__name__, function.__doc__
         try:
-            self._check_signature(inspect.signature(function))
+            self._check_signature(_annotations.signature(function))
         except TypeError:
             usage = f"def {self.name}({', '.join(self.first_parameters)})"
             raise TypeError(f"{function.__qualname__} is {self.title}, so begin it as in {usage}") from None
@@ -58,7 +60,7 @@ class Marked:
         signature.bind(*self.first_parameters)
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+        self.name, self._owner = name, owner
 
     def __get__(self, room: object, owner: type | None = None) -> Any:
         return self.function.__get__(room, owner)
@@ -70,7 +72,7 @@ class Marked:
     def serializer(self) -> Serializer:
         from jobserver.rooms._to_json import Serializer  # and so pydantic, which is slow to import
 
-        return Serializer.of_result(self.function)
+        return Serializer(_annotations.annotation_of(self.function, "return", self._owner))
 
 
 class SharedView(Marked):
@@ -91,7 +93,7 @@ class Action(Marked):
     def parameters(self) -> Parameters:
         from jobserver.rooms._parameters import Parameters
 
-        return Parameters(self.function)
+        return Parameters(self.function, self._owner)
 
 
 class Interface:
@@ -105,6 +107,11 @@ class Interface:
         self.actions = {name: each for name, each in marked.items() if isinstance(each, Action)}
         for name, member in marked.items():
             _check_name(cls, name, member)
+        for base in cls.__mro__[1:]:
+            for name, inherited in vars(base).items():
+                if isinstance(inherited, Marked) and name not in marked and members[name] is not None:
+                    cause = f"{cls.__name__}.{name} overrides {inherited.title}"
+                    raise TypeError(f"{cause}, so mark it too; to remove that, write {name} = None")
 
     @property
     def has_views(self) -> bool:

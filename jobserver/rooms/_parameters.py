@@ -11,8 +11,9 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from jobserver.rooms._annotations import annotation_of, evaluated, signature, unusable_annotation
 from jobserver.rooms._calls import CallError
-from jobserver.rooms._fields import annotation_of, unusable_annotation
+from jobserver.rooms._strictness import check_parsed_numbers, hidden_fields
 from jobserver.wire import Unsendable, cleaned, to_json
 
 MAX_COMPLAINTS = 3
@@ -24,8 +25,8 @@ _PLAINER |= {"missing": "is missing", "extra_forbidden": "is not a known field"}
 class Parameters:
     """Those after the session. A misfit raises `CallError`."""
 
-    def __init__(self, function: Callable[..., object]) -> None:
-        parameters = list(inspect.signature(function).parameters.values())[2:]
+    def __init__(self, function: Callable[..., object], cls: type | None) -> None:
+        parameters = list(signature(function).parameters.values())[2:]
         if any(each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) for each in parameters):
             raise TypeError(f"{function.__qualname__} is an action, so each of its parameters must take a keyword")
         self._names = [each.name for each in parameters]
@@ -36,14 +37,16 @@ class Parameters:
         def keywords(**arguments: object) -> dict[str, object]:
             return arguments
 
-        keywords.__annotations__ = {name: annotation_of(function, name) for name in self._names}
+        annotations = {name: annotation_of(function, name, cls) for name in self._names}
         keywords.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
             [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
         )
         try:
+            keywords.__annotations__ = {name: evaluated(each.written, each.names) for name, each in annotations.items()}
             self._adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(keywords)  # type: ignore[arg-type]
             self._adapter.rebuild()
-        except (NameError, PydanticUserError) as error:
+            self._hidden = hidden_fields(self._adapter.core_schema)
+        except (NameError, TypeError, PydanticUserError) as error:
             raise unusable_annotation(function.__qualname__, error) from None
 
     def from_json(self, arguments: bytes) -> dict[str, Any]:
@@ -62,14 +65,24 @@ class Parameters:
         except ValidationError as error:
             refused = {each["loc"][0] for each in error.errors() if each["loc"]}
         try:
-            return self.from_json(
-                to_json(cleaned({name: _as_json(word) if name in refused else word for name, word in words.items()}))
-            )
+            values = cleaned({name: _as_json(word) if name in refused else word for name, word in words.items()})
         except Unsendable as error:
-            raise CallError("bad_arguments", error.about("").removeprefix(".")) from None
+            raise _refusal(error) from None
+        return self.from_json(to_json(values))
 
     def _validate(self, arguments: bytes) -> dict[str, Any]:
-        return self._adapter.validate_json(arguments, strict=True, extra="forbid")
+        if self._hidden:
+            json.loads(arguments, object_hook=self._refuse_hidden)
+        values = self._adapter.validate_json(arguments, strict=True, extra="forbid")
+        try:
+            check_parsed_numbers(values)
+        except Unsendable as error:
+            raise _refusal(error) from None
+        return values
+
+    def _refuse_hidden(self, fields: dict[str, object]) -> None:
+        if names := self._hidden.intersection(fields):
+            raise CallError("bad_arguments", f"{min(names)} is not a known field")
 
 
 def _as_json(word: str) -> object:
@@ -81,6 +94,10 @@ def _as_json(word: str) -> object:
         with suppress(ValueError, RecursionError):
             return read(text)
     return word
+
+
+def _refusal(error: Unsendable) -> CallError:
+    return CallError("bad_arguments", error.about("").removeprefix("."))
 
 
 def _misfit(error: ValidationError) -> CallError:

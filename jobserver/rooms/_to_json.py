@@ -7,17 +7,17 @@ through here, where a doubt is an error.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, ItemsView, Iterable, Iterator, Mapping
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, repeat
-from types import UnionType
-from typing import Annotated, Any, NewType, TypeAlias, TypeVar, Union, get_args, get_origin
+from typing import Any, TypeAlias
 
-from pydantic import PlainSerializer, RootModel, TypeAdapter, WrapSerializer
+from pydantic import RootModel, SerializeAsAny
 from pydantic_core import to_jsonable_python
 
-from jobserver.rooms._fields import annotation_of, has_fields, own_serializer, part_annotation, sent_fields
+from jobserver.rooms import _fields, _serializers
+from jobserver.rooms._annotations import Annotation, Choice
 from jobserver.timer import Job, Timer, countdown
 from jobserver.wire import COUNTDOWN_MARK, MAX_DEPTH, Unsendable
 
@@ -26,22 +26,19 @@ _STRINGS = frozenset({str})
 
 # Takes a value, how deep that is, and the room's timer if clients know the room's time.
 _Write: TypeAlias = Callable[[Any, int, Timer | None], Any]
+_Fields: TypeAlias = list[tuple[str, "Serializer", Callable[[Any], object], Callable[[Any], bool] | None]]
 
 
 class Serializer:
     """For the values of one annotation, or of any of several. It learns each class as it first meets it."""
 
-    def __init__(self, *annotations: Any) -> None:
-        self._choices = [choice for each in annotations or [Any] for choice in _choices(each)]
+    def __init__(self, *annotations: Annotation) -> None:
+        choices = [choice for each in annotations or [Annotation()] for choice in each.choices()]
+        self._choices = [Choice(object) if SerializeAsAny in map(type, each.options) else each for each in choices]
+        self._custom = [(each, dump) for each in choices if (dump := _serializers.of_annotation(each))]
         self._writers: dict[type, _Write] = {}
         self._copies_flat_dicts = False  # known once it has met a dict
-        custom = next(filter(None, map(_custom_writer, annotations)), None)
-        self.write: _Write = custom or self._write
-        self.kept = frozenset() if custom else _ATOMS  # the types whose values are their own trees
-
-    @classmethod
-    def of_result(cls, function: Callable[..., object]) -> Serializer:
-        return cls(annotation_of(function, "return"))
+        self.kept = frozenset(kind for kind in _ATOMS if not self._custom_for(kind))  # such values are their own trees
 
     def tree(self, value: object, timer: Timer | None) -> Any:
         """Raises `Unsendable`. Numbers are checked later, as they are written."""
@@ -56,8 +53,8 @@ class Serializer:
             return list(map(dict.copy, parts))
         return _write_parts(steps, parts, repeat(self.write), depth, timer)
 
-    def _write(self, value: Any, depth: int, timer: Timer | None) -> Any:
-        if (kind := type(value)) in _ATOMS:
+    def write(self, value: Any, depth: int, timer: Timer | None) -> Any:
+        if (kind := type(value)) in self.kept:
             return value
         if depth >= MAX_DEPTH:
             raise Unsendable(f"is nested over {MAX_DEPTH} deep, or contains itself")
@@ -65,94 +62,97 @@ class Serializer:
             write = self._writers[kind] = self._writer_for(kind)
         return write(value, depth + 1, timer)
 
+    def _custom_for(self, kind: type) -> Callable[[Any], object] | None:
+        """The serializer of the choice that it is. If it is none of them, any serializer is safer than none."""
+        own = [dump for choice, dump in self._custom if choice.covers(kind)]
+        if own or any(each.covers(kind) for each in self._choices):
+            return own[0] if own else None
+        return self._custom[0][1] if self._custom else None
+
     def _writer_for(self, kind: type) -> _Write:
+        if dump := self._custom_for(kind):
+            return partial(_write_custom, dump)
         if issubclass(kind, Job):
             return _write_job
+        if _fields.has_fields(kind) and not issubclass(kind, Enum):
+            named = [each for base in kind.__mro__ for each in self._choices if each.cls is base]
+            return _object_writer(self._unless_any(kind, [each for each in named if _fields.has_fields(each.cls)])[0])
+        if dump := _serializers.of_class(kind):
+            return partial(_write_custom, dump)
         if issubclass(kind, Enum):
             return lambda value, depth, timer: UNANNOTATED.write(value.value, depth, timer)
-        if has_fields(kind):
-            named = [
-                each for base in kind.__mro__ for each in self._choices if _class_of(each) is base and has_fields(base)
-            ]
-            return _object_writer(named[0] if named else self._unless_annotated(kind, kind))
         if issubclass(kind, Mapping):
             return self._mapping_writer(kind)
-        if issubclass(kind, Iterable) and not issubclass(kind, str | bytes | bytearray):
+        if _is_listed(kind) and issubclass(kind, Collection | Iterator):
             return self._list_writer(kind)
         return _write_leaf
 
-    def _unless_annotated(self, kind: type, result: Any) -> Any:
-        """For a value that none of the choices describes."""
-        if Any not in self._choices:
-            raise Unsendable(f"is a {kind.__name__}, which its annotation doesn't allow")
-        return result
+    def _unless_any(self, kind: type, fitting: list[Choice]) -> list[Choice]:
+        """A value that no choice describes is written by its own class, if `Any` is among them."""
+        if not fitting and Choice(object) not in self._choices:
+            hint = "; only a dataclass or a model says which fields to send" * _fields.has_fields(kind)
+            raise Unsendable(f"is a {kind.__name__}, which its annotation doesn't allow{hint}")
+        return fitting or [Choice.of(kind)]
+
+    def _containers(self, kind: type, is_alike: Callable[[type], bool]) -> list[Choice]:
+        """The choices that it is, or else those of its sort, as a list is for a tuple."""
+        alike = [each for each in self._choices if is_alike(each.cls)]
+        own = [each for each in alike if each.covers(kind) or _is_typed_dict(each)]
+        fitting = self._unless_any(kind, own if own or Choice(object) in self._choices else alike)
+        # A bare `tuple` or `dict` says less than the value's own class may.
+        return [Choice.of(kind) if each.is_standard and not each.arguments else each for each in fitting]
+
+    def _items(self, *annotations: Annotation) -> Serializer:
+        """`list[Card] | Any` allows any list."""
+        return Serializer(*annotations, *[Annotation()] * (Choice(object) in self._choices))
 
     def _mapping_writer(self, kind: type) -> _Write:
-        fitting = [each for each in self._choices if issubclass(_class_of(each), Mapping)]
-        if typed := [each for each in fitting if hasattr(_class_of(each), "__required_keys__")]:
-            return _typed_dict_writer(typed)
-        items = [get_args(each)[1] if len(get_args(each)) == 2 else Any for each in fitting]
-        values = Serializer(*items or [self._unless_annotated(kind, Any)])
-        self._copies_flat_dicts = bool(values.kept)
+        fitting = self._containers(kind, lambda cls: issubclass(cls, Mapping))
+        typed = [_TypedDict(each) for each in fitting if _is_typed_dict(each)]
+        plain = [each.items() for each in fitting if not _is_typed_dict(each)]
+        values = self._items(*[items[1] if len(items) == 2 else Annotation() for items in plain])
+        if typed:
+            return partial(_write_typed_dict, typed, partial(_write_mapping, values) if plain else None)
+        self._copies_flat_dicts |= kind is dict and values.kept == _ATOMS
         return partial(_write_mapping, values)
 
     def _list_writer(self, kind: type) -> _Write:
-        fitting = [each for each in self._choices if _is_listed(_class_of(each))] or [
-            self._unless_annotated(kind, kind)
-        ]
-        places = [_places(kind if each is tuple and hasattr(kind, "_fields") else each) for each in fitting]
-        if len(places) == 1 and ... not in places[0]:
+        places = list(map(_places, self._containers(kind, _is_listed)))
+        if len(places) == 1 and places[0][-1].written is not ...:
             return partial(_write_tuple, [Serializer(each).write for each in places[0]])
-        items = Serializer(*[item for each in places for item in each if item is not ...])
+        items = self._items(*[item for each in places for item in each if item.written is not ...])
         return partial(_write_set if issubclass(kind, set | frozenset) else _write_list, items)
 
 
-# Annotations
-
-
-def _choices(annotation: Any) -> list[Any]:
-    """The members of a union, without aliases and wrappers."""
-    origin, args = get_origin(annotation), get_args(annotation)
-    if origin in (Union, UnionType):
-        return [choice for each in args for choice in _choices(each)]
-    if origin is Annotated or getattr(origin, "_name", "") in ("Required", "NotRequired", "ReadOnly", "Final"):
-        return _choices(args[0])
-    if isinstance(annotation, NewType):
-        return _choices(annotation.__supertype__)
-    if isinstance(annotation, TypeVar):
-        return _choices(annotation.__bound__ or Any)
-    if type(origin or annotation).__name__ == "TypeAliasType":
-        return _choices(origin.__value__[args] if origin else annotation.__value__)
-    return [Any if annotation is object else annotation]
-
-
-def _class_of(annotation: Any) -> type:
-    cls = get_origin(annotation) or annotation
-    return cls if isinstance(cls, type) else object
+def _is_typed_dict(choice: Choice) -> bool:
+    return hasattr(choice.cls, "__required_keys__")
 
 
 def _is_listed(cls: type) -> bool:
-    return issubclass(cls, Iterable) and not (issubclass(cls, str | bytes | Mapping | Enum) or has_fields(cls))
+    is_other = issubclass(cls, str | bytes | bytearray | Mapping | Enum) or _fields.has_fields(cls)
+    return issubclass(cls, Iterable) and not is_other
 
 
-def _places(annotation: Any) -> list[Any]:
+def _places(choice: Choice) -> list[Annotation]:
     """The annotations of a tuple's items, or that of all the items and then `...`."""
-    cls, args = _class_of(annotation), get_args(annotation)
-    if names := getattr(cls, "_fields", None):
-        return [part_annotation(annotation, name) for name in names]
-    return list(args) if cls is tuple and args else [args[0] if args else Any, ...]
-
-
-def _custom_writer(annotation: Any) -> _Write | None:
-    """A serializer of the game's own decides by itself what is sent."""
-    for each in (annotation, *get_args(annotation)) if get_origin(annotation) in (Union, UnionType) else (annotation,):
-        if any(isinstance(option, PlainSerializer | WrapSerializer) for option in getattr(each, "__metadata__", ())):
-            dump = TypeAdapter(annotation).dump_python
-            return lambda value, depth, timer: UNANNOTATED.write(dump(value, mode="json"), depth, timer)
-    return None
+    if names := getattr(choice.cls, "_fields", None):
+        places = list(map(choice.field, names))
+        if any(map(_fields.is_excluded, places)):
+            raise TypeError(f"{choice.cls.__name__} is sent as a list, so it can't exclude a field; use a dataclass")
+        return places
+    items = choice.items()
+    if items and issubclass(choice.cls, tuple):
+        return list(items)
+    if issubclass(choice.cls, ItemsView):
+        items = (Annotation(Choice(tuple, items)),)
+    return [items[0] if items else Annotation(), Annotation(...)]
 
 
 # Writers
+
+
+def _write_custom(dump: Callable[[Any], object], value: object, depth: int, timer: Timer | None) -> Any:
+    return UNANNOTATED.write(dump(value), depth - 1, timer)
 
 
 def _write_parts(
@@ -177,8 +177,10 @@ def _write_mapping(items: Serializer, value: Mapping[Any, Any], depth: int, time
     has_string_keys = _STRINGS.issuperset(map(type, value))
     if has_string_keys and items.kept.issuperset(map(type, value.values())):
         return {**value}
-    parts = items.write_all(value, value.values(), depth, timer)
-    return dict(zip(value if has_string_keys else map(_key, value), parts, strict=True))
+    keys, parts = value if has_string_keys else map(_key, value), items.write_all(value, value.values(), depth, timer)
+    if len(tree := dict(zip(keys, parts, strict=True))) < len(value):
+        raise Unsendable("has keys that are the same as strings, as 1 and '1' are")
+    return tree
 
 
 def _write_list(items: Serializer, value: Iterable[Any], depth: int, timer: Timer | None) -> list[Any]:
@@ -188,8 +190,13 @@ def _write_list(items: Serializer, value: Iterable[Any], depth: int, timer: Time
 
 def _write_set(items: Serializer, value: Iterable[Any], depth: int, timer: Timer | None) -> list[Any]:
     """Sorted, as a set's own order differs between processes, and a replay must give the same."""
-    parts = _write_list(items, value, depth, timer)
-    return sorted(parts, key=lambda part: (0, part) if type(part) in (int, float) else (1, repr(part)))
+    return sorted(_write_list(items, value, depth, timer), key=_order)
+
+
+def _order(tree: Any) -> tuple[str, Any]:
+    if isinstance(tree, list | dict):
+        return "parts", list(map(_order, tree.values() if isinstance(tree, dict) else tree))
+    return ("number", tree) if type(tree) in (int, float) else (type(tree).__name__, tree)
 
 
 def _write_tuple(places: list[_Write], value: Iterable[Any], depth: int, timer: Timer | None) -> list[Any]:
@@ -198,43 +205,51 @@ def _write_tuple(places: list[_Write], value: Iterable[Any], depth: int, timer: 
     return _write_parts(range(len(parts)), parts, places, depth, timer)
 
 
-def _typed_dict_writer(annotations: list[Any]) -> _Write:
-    declared: dict[str, list[Any]] = {}
-    for each in annotations:
-        for key in _class_of(each).__annotations__:
-            declared.setdefault(key, []).append(part_annotation(each, key))
-    by_key = {key: Serializer(*choices).write for key, choices in declared.items()}
+class _TypedDict:
+    def __init__(self, choice: Choice) -> None:
+        fields = _fields.typed_dict_fields(choice)
+        self.fields, self._required = _prepared(fields), choice.cls.__required_keys__
+        self._tags = {each.key: tags for each in fields if (tags := each.annotation.literals())}
 
-    def write(value: Mapping[Any, Any], depth: int, timer: Timer | None) -> dict[str, Any]:
-        keys = [key for key in value if key in by_key]
-        return dict(
-            zip(
-                keys, _write_parts(keys, map(value.get, keys), map(by_key.__getitem__, keys), depth, timer), strict=True
-            )
-        )
-
-    return write
+    def fit(self, value: Mapping[Any, Any]) -> tuple[bool, bool, int]:
+        """The greater, the likelier that the value is of this TypedDict, and not of another in a union."""
+        has_tags = all(value[key] in tags for key, tags in self._tags.items() if key in value)
+        return has_tags, self._required <= value.keys(), sum(field[0] in value for field in self.fields)
 
 
-def _object_writer(annotation: Any) -> _Write:
-    if dump := own_serializer(_class_of(annotation)):
-        return lambda value, depth, timer: UNANNOTATED.write(dump(value), depth, timer)
-    fields = [(key, Serializer(part), read, is_left_out) for key, part, read, is_left_out in sent_fields(annotation)]
-    if issubclass(_class_of(annotation), RootModel):
-        return lambda value, depth, timer: fields[0][1].write(value.root, depth, timer)
+def _write_typed_dict(
+    typed: list[_TypedDict], otherwise: _Write | None, value: Mapping[Any, Any], depth: int, timer: Timer | None
+) -> Any:
+    best = max(typed, key=lambda each: each.fit(value))
+    if otherwise and not all(best.fit(value)[:2]):
+        return otherwise(value, depth, timer)
+    return _write_fields([field for field in best.fields if field[0] in value], value, depth, timer)
 
-    def write(value: object, depth: int, timer: Timer | None) -> dict[str, Any]:
-        tree = {}
-        try:
-            for key, serializer, read, is_left_out in fields:
-                part = read(value)
-                if not (is_left_out and is_left_out(part)):
-                    tree[key] = part if type(part) in serializer.kept else serializer.write(part, depth, timer)
-        except Unsendable as error:
-            raise error.within(key) from None
-        return tree
 
-    return write
+@lru_cache(1024)  # or a class that contains itself would get a writer for each path
+def _object_writer(choice: Choice) -> _Write:
+    if dump := _serializers.of_class(choice.cls):
+        return partial(_write_custom, dump)
+    fields = _prepared(_fields.object_fields(choice))
+    if issubclass(choice.cls, RootModel):
+        return lambda value, depth, timer: _write_fields(fields, value, depth, timer).get("root")
+    return partial(_write_fields, fields)
+
+
+def _prepared(fields: list[_fields.Field]) -> _Fields:
+    return [(key, Serializer(annotation), read, is_left_out) for key, annotation, read, is_left_out in fields]
+
+
+def _write_fields(fields: _Fields, value: object, depth: int, timer: Timer | None) -> dict[str, Any]:
+    tree = {}
+    try:
+        for key, serializer, read, is_left_out in fields:
+            part = read(value)
+            if not (is_left_out and is_left_out(part)):
+                tree[key] = part if type(part) in serializer.kept else serializer.write(part, depth, timer)
+    except Unsendable as error:
+        raise error.within(key) from None
+    return tree
 
 
 def _write_job(job: Job, depth: int, timer: Timer | None) -> Any:
@@ -253,11 +268,14 @@ def _write_leaf(value: object, *rest: object) -> Any:
 
 
 def _key(key: object) -> str:
-    written = UNANNOTATED.write(key, 0, None)
-    parts = written if isinstance(key, tuple) else [written]
-    if not _ATOMS.issuperset(map(type, parts)):
-        raise Unsendable(f"has a key of the type {type(key).__name__}, which can't be sent")
-    return ",".join([str(part).lower() if type(part) is bool else str(part) for part in parts])
+    def text(tree: object) -> str:
+        if isinstance(tree, dict):
+            raise Unsendable(f"has a key of the type {type(key).__name__}, which can't be sent")
+        if isinstance(tree, list):
+            return ",".join(map(text, tree))
+        return str(tree).lower() if type(tree) is bool else str(tree)
+
+    return text(UNANNOTATED.write(key, 0, None))
 
 
 UNANNOTATED = Serializer()

@@ -6,7 +6,6 @@ a member whose client has asked for views. It gets all of them once, and from th
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -166,4 +165,4 @@ def stamp(output: list[records.Output], now: float) -> None:
     """Note the room's time as its views leave, which for a saved room is after the commit."""
     for at, record in enumerate(output):
         if type(record) is records.SharedViews:
-            output[at] = replace(record, now=now)
+            output[at] = records.SharedViews(record.views, record.time, now)

@@ -12,14 +12,13 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum
 from functools import lru_cache
-from types import SimpleNamespace
-from typing import Any, get_origin, get_type_hints
+from typing import Any, get_origin
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, to_jsonable_python
 
 from jobserver._log import short
-from jobserver.rooms import CallError, calls
+from jobserver.rooms import CallError, calls, type_hints
 from jobserver.saved._compare import Mismatch, attributes, compare_reloaded, compare_stored
 from jobserver.saved._retries import BadArguments
 from jobserver.saved._snapshot import Snapshot, cached, is_model
@@ -178,7 +177,7 @@ class TypedArguments:
     def __init__(self, cls: type, name: str) -> None:
         self._title, method = f"{cls.__name__}.{name}", calls.bound(calls.member_method(cls, name), object())
         assert method is not None
-        self._method, self._signature = method, inspect.signature(method)
+        self._method, self._signature = method, type_hints.signature(method)
         self._adapters: dict[str, TypeAdapter[Any]] = {}
         self._parameters = lru_cache(16)(self._bind)
 
@@ -219,11 +218,9 @@ class TypedArguments:
         if parameter.annotation is parameter.empty:
             return _ANY
         if parameter.name not in self._adapters:
-            # One by one, as the method's other annotations may be of names that only a type checker sees.
-            annotated = SimpleNamespace(__annotations__={"it": parameter.annotation})
             try:
-                hints = get_type_hints(annotated, _globals_of(self._method), include_extras=True)
-                self._adapters[parameter.name] = TypeAdapter(hints["it"])
+                annotation = type_hints.evaluated(parameter.annotation, _globals_of(self._method))
+                self._adapters[parameter.name] = TypeAdapter(annotation)
             except (NameError, PydanticUserError) as error:
                 cause = f"{error}".splitlines()[0]
                 raise TypeError(f"the annotation of {parameter.name} in {self._title} can't be used: {cause}") from None

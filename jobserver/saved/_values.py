@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from jobserver.rooms import calls
+from jobserver.rooms import calls, type_hints
 from jobserver.saved._snapshot import Snapshot, cached
 from jobserver.wire import MAX_DEPTH, PLAIN_TYPES, pack, plain_copy
 
@@ -38,7 +37,8 @@ class PlainArguments:
 
     def __init__(self, cls: type, name: str) -> None:
         self._title, member = f"{cls.__name__}.{name}", calls.member_method(cls, name)
-        self._signature = inspect.signature(member, follow_wrapped=False) if isinstance(member, FunctionType) else None
+        is_plain = isinstance(member, FunctionType)
+        self._signature = type_hints.signature(member, follow_wrapped=False) if is_plain else None
         self._counts: set[int] = set()  # that are known to fit
 
     def store(self, args: Sequence[object]) -> list[Any]:

@@ -5,6 +5,7 @@
 
 from jobserver.sessions import _calls as calls
 from jobserver.sessions import _joining as joining
+from jobserver.sessions import _json_output as json_output
 from jobserver.sessions import _names as names
 from jobserver.sessions._client import Client
 from jobserver.sessions._deferred import Deferred, Semaphore, sleep, start
@@ -25,4 +26,4 @@ __all__ += ["UNREACHABLE", "AuthConfig", "Authenticate", "Caller", "Claim", "Cli
 __all__ += ["Directory", "Holder", "Hub", "Link", "MayOpen", "OpenRoom", "OpenRooms", "QuietLobby", "Receiver"]
 __all__ += ["ReplayBuffers", "RoomProxy", "SavedRooms", "Semaphore", "User", "Writer", "become", "calls"]
 __all__ += ["checked_kinds", "is_public", "joining", "name_taken", "names", "no_saved_room", "room_entry"]
-__all__ += ["saved_kinds", "sleep", "start"]
+__all__ += ["json_output", "saved_kinds", "sleep", "start"]

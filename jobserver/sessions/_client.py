@@ -18,7 +18,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jobserver.rooms import TokenBucket, records
-from jobserver.sessions import _commands, _joining, _names, _requests
+from jobserver.sessions import _commands, _joining, _json_output, _names, _requests
 from jobserver.sessions._deferred import Deferred, start
 from jobserver.sessions._input_methods import COMMAND_STARTS
 from jobserver.sessions._link import Link, as_drop
@@ -26,7 +26,6 @@ from jobserver.sessions._login import UNANSWERED
 from jobserver.sessions._proxy import NO_SEAT, Membership
 from jobserver.sessions._takeover import NOT_HERE, REPLACED, Caller, Claim, Holder, LocalHolder
 from jobserver.sessions._timeouts import Deadline
-from jobserver.sessions._view_feed import room_message
 from jobserver.wire import (
     JSON_ID,
     STALE,
@@ -36,9 +35,6 @@ from jobserver.wire import (
     Problem,
     Signal,
     Text,
-    error_packet,
-    json_packet,
-    result_packet,
 )
 
 if TYPE_CHECKING:
@@ -226,47 +222,17 @@ class Client(LocalHolder, Caller):
 
     def refuse(self, problem: Problem) -> None:
         if self.request is not None:
-            self.answer_request(problem)
+            _json_output.answer_request(self, problem)
         elif not problem.fatal:
             self.tell(problem.line)
         if problem.fatal:
             self.expel(problem)
 
     def refuse_now(self, problem: Problem) -> None:
-        self.send_now(Text(problem.line)) if self.request is None else self.answer_request(problem)
-
-    # Output in JSON
-
-    def answer(self, request_id: int | None, problem: Problem | None = None) -> None:
-        self.send_now(result_packet(request_id) if problem is None else error_packet(request_id, problem))
-
-    def answer_request(self, problem: Problem | None = None) -> None:
-        request_id, self.request = self.request, None
-        if request_id is not None:
-            self.answer(request_id, problem)
-
-    def send_identity(self) -> None:
-        if self.speaks_json:
-            self.send_now(json_packet("me", id=self.id, user_id=self.user_id, name=self.name, spectator=False))
-
-    def subscribe(self) -> None:
-        """See that it gets a `room` message. One that is between rooms gets that from the next."""
-        membership = self.membership
-        if not (self.speaks_json and self.connected):
-            return
-        if membership is None:
-            if self.barrier:
-                self._send_room(None)
-        elif membership.has_views:
-            membership.proxy.post(records.Subscribe(membership.seat))
-        elif membership.entered:
-            self._send_room(membership.proxy.target)
-            for answer in membership.note_shown():
-                self.send_now(answer)
-
-    def _send_room(self, target: str | None) -> None:
-        """For a room that has no views, and so need not know."""
-        self.link.reply(b"".join(map(self.link.format.encode, room_message(target, self.stay))))
+        if self.request is None:
+            self.send_now(Text(problem.line))
+        else:
+            _json_output.answer_request(self, problem)
 
     # Procedures
 
@@ -309,7 +275,7 @@ class Client(LocalHolder, Caller):
 
     def set_name(self, name: str) -> None:
         self.name = name
-        self.send_identity()
+        _json_output.send_identity(self)
         self._tell_room(records.Rename(self.seat, name))
 
     def _tell_room(self, news: records.News) -> None:
@@ -386,8 +352,8 @@ class Client(LocalHolder, Caller):
             self.state, self.address = CONNECTED, address
             self._tell_room(records.Returned(self.seat, address, fresh))
             if not fresh:
-                self.send_identity()  # the page may have been reloaded
-            self.subscribe()
+                _json_output.send_identity(self)  # the page may have been reloaded
+            _json_output.subscribe(self)
 
     # A takeover, as the caller
 
@@ -401,7 +367,7 @@ class Client(LocalHolder, Caller):
     def hand_over(self) -> Link | None:
         if self.ending:
             return None
-        self.answer_request()
+        _json_output.answer_request(self)
         link = self.link
         self.use(Link())
         return link
@@ -432,7 +398,7 @@ class Client(LocalHolder, Caller):
         self.use(link)
 
     def _welcome_back(self, claim: Claim) -> None:
-        self.send_identity()
+        _json_output.send_identity(self)
         self.link.reply(self.link.format.encode(STALE))  # it has the guest's views
         self.send_now(Text(f"* Logged in as {self.name}."))
         if self.membership is not None:
@@ -478,8 +444,7 @@ class Client(LocalHolder, Caller):
             answer.resolve(NOT_HERE)
 
     def _close_link(self, cause: str) -> None:
-        if self.speaks_json:
-            self.send_now(json_packet("closed", reason=cause))
+        _json_output.send_closed(self, cause)
         self.link.close(cause)
 
 

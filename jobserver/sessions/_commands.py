@@ -32,6 +32,7 @@ HELP = """\
 _BEFORE_LOGIN = ("/login", "/resume", "/ping", "/encoding", "/quit")
 
 RESERVED = Problem("unknown_command", "that command is kept for a later release; see /help")
+RESUMES_ITSELF = Problem("unknown_command", "this client resumes by itself, with JSON messages")
 NAME_FIXED = Problem("name_fixed", "names come from accounts here; get yours with /login CREDENTIAL")
 
 
@@ -56,6 +57,15 @@ def _login(client: Client, credential: str) -> None:
         client.do(log_in, client, authenticator, credential)
     else:
         client.tell(NO_LOGINS.line)
+
+
+def _resume(client: Client, claim: str) -> None:
+    if client.speaks_json:  # so a player has typed it, and it would upset the count that the client keeps
+        client.tell(RESUMES_ITSELF.line)
+    elif claim:
+        client.do(resume, client, claim)
+    else:
+        issue_token(client)
 
 
 def _help(client: Client, _: str) -> None:
@@ -102,6 +112,6 @@ _COMMANDS: dict[str, Callable[[Client, str], None]] = {
     "/who": lambda client, _: client.say(records.Who(client.seat)),
     "/help": _help,
     "/login": _login,
-    "/resume": lambda client, rest: client.do(resume, client, rest) if rest else issue_token(client),
+    "/resume": _resume,
     "/quit": lambda client, _: client.quit(),
 }

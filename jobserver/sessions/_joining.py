@@ -13,7 +13,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
 from jobserver.rooms import records
-from jobserver.sessions import _names
+from jobserver.sessions import _json_output, _names
 from jobserver.sessions._deferred import sleep
 from jobserver.sessions._kinds import MayOpen
 from jobserver.sessions._proxy import HELD_ELSEWHERE, NO_SEAT, UNLOADABLE, UNREACHABLE, Membership, RoomProxy
@@ -174,7 +174,7 @@ async def _enter(client: Client, membership: Membership, first_line: str) -> boo
     client.mark_end_of_stale_input()
     balance = client.bucket.balance(monotonic()) if client.bucket else None
     if membership.has_views:
-        client.subscribe()  # first, so that the flush which has the output of `on_join` has the views too
+        _json_output.subscribe(client)  # first, so that the flush which has the output of `on_join` has the views too
     reply = await membership.proxy.ask(
         records.Enter, membership.seat, client.name, client.data, first_line, balance, client.address, client.connected
     )
@@ -226,17 +226,17 @@ async def _leave(client: Client, membership: Membership, reason: Reason) -> None
 def _answer_what_is_left(client: Client, membership: Membership) -> None:
     """All but the calls that the room has given back."""
     for request_id in membership.moves_to_answer:
-        client.answer(request_id, SENT_AWAY)
+        _json_output.answer(client, request_id, SENT_AWAY)
     unanswered = Counter[Any](membership.calls or ())
     unanswered.subtract(each.call for each in membership.returned or () if isinstance(each, records.ActionCall))
     for call in unanswered.elements():
-        client.answer(call, UNANSWERED_CALL)
+        _json_output.answer(client, call, UNANSWERED_CALL)
 
 
 def _refuse_calls(client: Client, unrun: Iterable[records.MemberInput]) -> None:
     for record in unrun:
         if isinstance(record, records.ActionCall) and record.call is not None:
-            client.answer(record.call, WRONG_ROOM)
+            _json_output.answer(client, record.call, WRONG_ROOM)
 
 
 def _drop_game_input(client: Client) -> None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from jobserver.sessions import _joining, _names
+from jobserver.sessions import _joining, _json_output, _names
 from jobserver.sessions._deferred import Deferred, sleep
 from jobserver.sessions._takeover import NOT_HERE, Claim
 from jobserver.sessions._timeouts import Timeouts
@@ -188,7 +188,7 @@ async def _begin(client: Client, user: User, announce: bool) -> None:
     await _joining.start_anew(client, user.data)
     await _take_name(client, _names.made_legal(user.name))
     if _names.is_guest(client.name):  # else it was sent with the new name
-        client.send_identity()
+        _json_output.send_identity(client)
     if announce:
         client.send_now(Text(f"* Logged in as {client.name}."))
     for room in await client.hub.saved.rooms_of(user.id):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import records
+from jobserver.sessions import _json_output
 from jobserver.sessions._deferred import Deferred
 from jobserver.sessions._names import LOBBY
 from jobserver.sessions._outbox import Outbox
@@ -153,7 +154,7 @@ class RoomProxy:
                 self.outbox.add(membership.client)
                 membership.entered = True
                 if not membership.has_views:
-                    membership.client.subscribe()
+                    _json_output.subscribe(membership.client)
             case records.OwnViews():
                 self.views.add(membership, record)
             case records.Answer() if membership.calls and record.call in membership.calls:

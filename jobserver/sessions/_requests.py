@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jobserver.rooms import records
-from jobserver.sessions import _joining, _names
+from jobserver.sessions import _joining, _json_output, _names
 from jobserver.sessions._login import NO_LOGINS, log_in
 from jobserver.sessions._match import join_match
 from jobserver.sessions._proxy import UNREACHABLE
@@ -39,7 +39,10 @@ def handle(client: Client, payload: bytes) -> None:
         else:
             handler(client, request)
     except BadRequest as error:
-        client.answer(error.request_id, error.problem) if client.speaks_json else client.refuse(NO_HELLO)
+        if client.speaks_json:
+            _json_output.answer(client, error.request_id, error.problem)
+        else:
+            client.refuse(NO_HELLO)
 
 
 def _field(request: Request, name: str, kind: type, *default: object) -> Any:
@@ -53,7 +56,7 @@ def _field(request: Request, name: str, kind: type, *default: object) -> Any:
 
 def _turn_down(client: Client, request: Request, problem: Problem) -> None:
     if request.get("id") is not None:
-        client.answer(request["id"], problem)
+        _json_output.answer(client, request["id"], problem)
     if problem.fatal:
         client.expel(problem)
 
@@ -68,12 +71,12 @@ async def _serve(client: Client, request_id: int, procedure: Callable[..., Await
     await procedure(client, *args)
     membership = client.membership
     if client.request is None or procedure not in _MOVES or (membership and membership.is_shown):
-        client.answer_request()
+        _json_output.answer_request(client)
     elif membership and membership.entered:
         membership.moves_to_answer += (request_id,)
         client.request = None
     else:
-        client.answer_request(UNREACHABLE)
+        _json_output.answer_request(client, UNREACHABLE)
 
 
 def _hello(client: Client, request: Request) -> None:
@@ -84,8 +87,8 @@ def _hello(client: Client, request: Request) -> None:
             return
         client.link.use_format(format.with_json)
         client.use(client.link)
-    client.send_identity()
-    client.subscribe()
+    _json_output.send_identity(client)
+    _json_output.subscribe(client)
 
 
 def _call(client: Client, request: Request) -> None:
@@ -123,7 +126,7 @@ _HANDLERS: dict[str, Callable[[Client, Request], None]] = {
     "token": lambda client, _: issue_token(client),
     "resume": _resume,
     "ping": _ping,
-    "sync": lambda client, _: client.subscribe(),
+    "sync": lambda client, _: _json_output.subscribe(client),
     "join": lambda client, request: _start(client, request, _joining.join, _field(request, "room", str)),
     "match": lambda client, request: _start(client, request, join_match, _field(request, "kind", str, "")),
     "leave": lambda client, request: _start(client, request, _joining.join, _names.LOBBY),

@@ -6,8 +6,8 @@ import re
 from functools import partial
 from typing import Any
 
-from jobserver.rooms import CallError, checked_text, records
-from jobserver.sessions import Client, MayOpen, User, become, joining
+from jobserver.rooms import CallError, checked_text, plain_arguments, records
+from jobserver.sessions import Client, MayOpen, User, become, joining, json_output
 from jobserver.testing._hub import SimHub
 from jobserver.testing._link import SimLink
 from jobserver.wire import PACKET_FORMAT, Me, Mirror, Packet, Problem, game_packet, request_packet, text_packet
@@ -34,7 +34,7 @@ class SimClient:
         self._unsent: list[bytes] = []
         self._is_moving = False
         self._answers: dict[int, dict[str, Any] | None] = {}  # of the calls under way; the others are notifications
-        self._client.send_identity()
+        json_output.send_identity(self._client)
         self._client.do(self._log_in if isinstance(who, User) else self._arrive, who, room)
 
     async def _arrive(self, name: str | None, room: str) -> None:
@@ -77,7 +77,7 @@ class SimClient:
             raise CallError("unavailable", "this client is not connected")
         self._answers[call := next(self._hub.call_ids)] = None
         try:
-            self._send(request_packet("call", id=call, stay=self._stay, name=name, args=arguments))
+            self._send(self._call_packet(call, name, arguments))
             for _ in range(MAX_STEPS_TO_ANSWER):
                 if self._answers[call] is not None or self.closed or not self._hub.advance_to_next_job():
                     break
@@ -92,9 +92,12 @@ class SimClient:
 
     def notify(self, name: str, /, **arguments: object) -> None:
         """Call an action with the next flush, unless it is disconnected. A refusal is raised as time moves on."""
-        packet = request_packet("call", id=next(self._hub.call_ids), stay=self._stay, name=name, args=arguments)
+        packet = self._call_packet(next(self._hub.call_ids), name, arguments)
         if self._link.missed is None:
             self._send(packet)
+
+    def _call_packet(self, call: int, name: str, arguments: dict[str, object]) -> Packet:
+        return request_packet("call", id=call, stay=self._stay, name=name, args=plain_arguments(arguments))
 
     def read_events(self) -> list[tuple[str, Any]]:
         """The events that have arrived since the last such read, as `(name, data)`."""

@@ -32,10 +32,9 @@ def json_packet(type: str, /, **fields: object) -> Packet:
 
 
 def request_packet(type: str, /, **fields: object) -> Packet:
-    """For a client in Python, whose arguments may be enums, dataclasses, dates and the like."""
-    from pydantic_core import to_json as write
-
-    return Packet(JSON_ID, write({"type": type, **fields}))
+    """For a client in Python. The server checks it, and names what is wrong, so a NaN is written too."""
+    text = json.dumps({"type": type, **fields}, ensure_ascii=False, separators=(",", ":"))
+    return Packet(JSON_ID, text.encode(errors="backslashreplace"))
 
 
 def result_packet(request_id: int | None, value: object = None) -> Packet:

@@ -106,6 +106,18 @@ async def test_across_resumes_each_call_runs_once_and_settles_behind_its_views(s
         assert server.rooms["b"].heard == list(range(120))
 
 
+@pytest.mark.parametrize("line", ["/resume", "／ＲＥＳＵＭＥ", "/resume token 0"])
+async def test_a_typed_resume_is_refused_and_upsets_nothing(server, wifi, line):
+    async with connect(wifi.port) as ann:
+        await ann.join("board:b")
+        ann.send(line)
+        await ann.call("add", number=1)
+        wifi.hang_up()
+        await ann.call("add", number=2)
+        assert server.rooms["b"].heard == [1, 2]
+    assert any("resumes by itself" in line for line in [line async for line in ann.lines()])
+
+
 async def test_a_notification_is_never_sent_again(server, wifi):
     async with connect(wifi.port) as ann:
         await ann.join("board:b")

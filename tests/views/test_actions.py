@@ -1,12 +1,14 @@
 """How an action's arguments are checked, how a call settles, and the same from a line."""
 
 import enum
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from jobserver import CallError, Room, action
 from jobserver.testing import Sim
@@ -22,6 +24,13 @@ class Suit(enum.Enum):
 class Spot:
     x: float
     y: float = 0
+    _owner: str = ""
+
+
+class Order(BaseModel):
+    weights: dict[float, int] = {}
+    price: Decimal = Decimal(0)
+    spot: Spot | None = None
 
 
 class Game(Room):
@@ -45,6 +54,10 @@ class Game(Room):
     def steer(self, session, angle: float = Field(0.0, le=7), fast: bool = False, way: Literal[1, "up"] = "up"):
         self.got.append((angle, fast, way))
         return "steered"
+
+    @action
+    def order(self, session, order: Order, counts: dict[int, int] | None = None):
+        self.got.append((order, counts))
 
     @action
     def call(self, session):
@@ -77,6 +90,21 @@ def test_arguments_arrive_as_their_annotations_say(game):
     ]
 
 
+def test_numbers_that_come_as_strings_arrive_as_numbers(game):
+    _, ann, got = game
+    ann.call("order", order={"weights": {"0.5": 1}, "price": "9.99"}, counts={"3": 4})
+    assert got == [(Order(weights={0.5: 1}, price=Decimal("9.99")), {3: 4})]
+
+
+def test_an_annotation_that_would_be_checked_too_late_is_refused():
+    class Lazy(Room):
+        @action
+        def add(self, session, numbers: Iterable[int]): ...
+
+    with pytest.raises(TypeError, match=r"Lazy.add.*use a list"):
+        Sim(Lazy)
+
+
 def test_each_string_is_cleaned_as_a_line_is(game):
     _, ann, got = game
     ann.call("take", anything={" \u1112\u1161\x1b[31m": ["a\nb\u202e "]})
@@ -100,6 +128,11 @@ def test_each_string_is_cleaned_as_a_line_is(game):
         ("build", {"suit": "clubs", "spots": []}, "suit: Input should be 'hearts'"),
         ("build", {"suit": "hearts", "spots": [{"x": 1, "z": 1}]}, r"spots\[0\].z is not a known field"),
         ("build", {"suit": "hearts", "spots": [{"x": float("inf")}]}, r"spots\[0\].x is inf"),
+        ("build", {"suit": "hearts", "spots": [{"x": 1, "_owner": "me"}]}, "_owner is not a known field"),
+        ("order", {"order": {"spot": {"x": 1, "_owner": "me"}}}, "_owner is not a known field"),
+        ("order", {"order": {"weights": {"nan": 1}}}, r"order.weights\[nan\] is nan"),
+        ("order", {"order": {"price": "1e999999999"}}, "order.price is inf"),
+        ("order", {"order": {}, "counts": {"9" * 20: 1}}, r"counts\[9+\] is an integer"),
         ("take", {"anything": {"a": [-(2**60)]}}, r"anything.a\[0\] is an integer"),
         ("take", {"anything": nested(33)}, r"anything\[0\].* is nested over 32 deep"),
     ],

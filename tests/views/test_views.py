@@ -240,6 +240,25 @@ def test_a_mistaken_mark_is_refused_as_the_class_is_defined(name, mark, function
         type("Game", (Room,), {name: mark(function)})
 
 
+@pytest.mark.parametrize("name", ["shown", "own", "add"])
+def test_an_override_that_has_lost_its_mark_is_refused(name):
+    with pytest.raises(TypeError, match=f"Child.{name} overrides .* so mark it too"):
+        type("Child", (Board,), {name: lambda self: None})
+
+
+def test_a_subclass_can_replace_or_remove_a_view():
+    class Child(Board):
+        own = None
+
+        @shared_view
+        def shown(self):
+            return [super().shown()]
+
+    with Sim(Child) as sim:
+        (ann := sim.connect()).call("add", number=1)
+        assert ann.view == {"shown": [1]}
+
+
 def test_no_action_can_take_the_name_of_a_command_in_the_help():
     with Sim(Plain) as sim:
         (ann := sim.connect()).send("/help")
