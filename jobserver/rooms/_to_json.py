@@ -10,23 +10,16 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, ItemsView, Iterable, Iterator, Mapping
 from enum import Enum
 from functools import lru_cache, partial
-from itertools import chain, repeat
-from typing import Any, TypeAlias
+from itertools import repeat
+from typing import Any
 
 from pydantic import RootModel, SerializeAsAny
-from pydantic_core import to_jsonable_python
 
-from jobserver.rooms import _fields, _serializers
+from jobserver.rooms import _fields, _serializers, _writers
 from jobserver.rooms._annotations import Annotation, Choice
-from jobserver.timer import Job, Timer, countdown
-from jobserver.wire import COUNTDOWN_MARK, MAX_DEPTH, Unsendable
-
-_ATOMS = frozenset({type(None), bool, int, float, str})
-_STRINGS = frozenset({str})
-
-# Takes a value, how deep that is, and the room's timer if clients know the room's time.
-_Write: TypeAlias = Callable[[Any, int, Timer | None], Any]
-_Fields: TypeAlias = list[tuple[str, "Serializer", Callable[[Any], object], Callable[[Any], bool] | None]]
+from jobserver.rooms._writers import ATOMS, Fields, Write
+from jobserver.timer import Job, Timer
+from jobserver.wire import MAX_DEPTH, Unsendable
 
 
 class Serializer:
@@ -36,9 +29,9 @@ class Serializer:
         choices = [choice for each in annotations or [Annotation()] for choice in each.choices()]
         self._choices = [Choice(object) if SerializeAsAny in map(type, each.options) else each for each in choices]
         self._custom = [(each, dump) for each in choices if (dump := _serializers.of_annotation(each))]
-        self._writers: dict[type, _Write] = {}
+        self._by_class: dict[type, Write] = {}
         self._copies_flat_dicts = False  # known once it has met a dict
-        self.kept = frozenset(kind for kind in _ATOMS if not self._custom_for(kind))  # such values are their own trees
+        self.kept = frozenset(kind for kind in ATOMS if not self._custom_for(kind))  # such values are their own trees
 
     def tree(self, value: object, timer: Timer | None) -> Any:
         """Raises `Unsendable`. Numbers are checked later, as they are written."""
@@ -49,17 +42,17 @@ class Serializer:
         kinds = set(map(type, parts))
         if kinds <= self.kept:
             return list(parts)
-        if kinds == {dict} and self._copies_flat_dicts and depth < MAX_DEPTH and _are_flat(parts):
+        if kinds == {dict} and self._copies_flat_dicts and depth < MAX_DEPTH and _writers.are_flat(parts):
             return list(map(dict.copy, parts))
-        return _write_parts(steps, parts, repeat(self.write), depth, timer)
+        return _writers.write_parts(steps, parts, repeat(self.write), depth, timer)
 
     def write(self, value: Any, depth: int, timer: Timer | None) -> Any:
         if (kind := type(value)) in self.kept:
             return value
         if depth >= MAX_DEPTH:
             raise Unsendable(f"is nested over {MAX_DEPTH} deep, or contains itself")
-        if (write := self._writers.get(kind)) is None:
-            write = self._writers[kind] = self._writer_for(kind)
+        if (write := self._by_class.get(kind)) is None:
+            write = self._by_class[kind] = self._writer_for(kind)
         return write(value, depth + 1, timer)
 
     def _custom_for(self, kind: type) -> Callable[[Any], object] | None:
@@ -69,14 +62,13 @@ class Serializer:
             return own[0] if own else None
         return self._custom[0][1] if self._custom else None
 
-    def _writer_for(self, kind: type) -> _Write:
+    def _writer_for(self, kind: type) -> Write:
         if dump := self._custom_for(kind):
             return partial(_write_custom, dump)
         if issubclass(kind, Job):
-            return _write_job
+            return _writers.write_job
         if _fields.has_fields(kind) and not issubclass(kind, Enum):
-            named = [each for base in kind.__mro__ for each in self._choices if each.cls is base]
-            return _object_writer(self._unless_any(kind, [each for each in named if _fields.has_fields(each.cls)])[0])
+            return self._object_writer(kind)
         if dump := _serializers.of_class(kind):
             return partial(_write_custom, dump)
         if issubclass(kind, Enum):
@@ -85,7 +77,7 @@ class Serializer:
             return self._mapping_writer(kind)
         if _is_listed(kind) and issubclass(kind, Collection | Iterator):
             return self._list_writer(kind)
-        return _write_leaf
+        return _writers.write_leaf
 
     def _unless_any(self, kind: type, fitting: list[Choice]) -> list[Choice]:
         """A value that no choice describes is written by its own class, if `Any` is among them."""
@@ -106,22 +98,34 @@ class Serializer:
         """`list[Card] | Any` allows any list."""
         return Serializer(*annotations, *[Annotation()] * (Choice(object) in self._choices))
 
-    def _mapping_writer(self, kind: type) -> _Write:
+    def _object_writer(self, kind: type) -> Write:
+        bases = filter(_fields.has_fields, kind.__mro__)
+        named = [each for base in bases for each in self._choices if each.cls is base]
+        choice = self._unless_any(kind, named)[0]
+        if dump := _serializers.of_class(choice.cls):
+            return partial(_write_custom, dump)
+        fields = _object_fields(choice)
+        if issubclass(choice.cls, RootModel):
+            return lambda value, depth, timer: _writers.write_fields(fields, value, depth, timer).get("root")
+        return partial(_writers.write_fields, fields)
+
+    def _mapping_writer(self, kind: type) -> Write:
         fitting = self._containers(kind, lambda cls: issubclass(cls, Mapping))
-        typed = [_TypedDict(each) for each in fitting if _is_typed_dict(each)]
+        typed = [_typed_dict_writer(each) for each in fitting if _is_typed_dict(each)]
         plain = [each.items() for each in fitting if not _is_typed_dict(each)]
         values = self._items(*[items[1] if len(items) == 2 else Annotation() for items in plain])
+        write = partial(_writers.write_mapping, _key, values)
         if typed:
-            return partial(_write_typed_dict, typed, partial(_write_mapping, values) if plain else None)
-        self._copies_flat_dicts |= kind is dict and values.kept == _ATOMS
-        return partial(_write_mapping, values)
+            return partial(_writers.write_typed_dict, typed, write if plain else None)
+        self._copies_flat_dicts |= kind is dict and values.kept == ATOMS
+        return write
 
-    def _list_writer(self, kind: type) -> _Write:
+    def _list_writer(self, kind: type) -> Write:
         places = list(map(_places, self._containers(kind, _is_listed)))
         if len(places) == 1 and places[0][-1].written is not ...:
-            return partial(_write_tuple, [Serializer(each).write for each in places[0]])
+            return partial(_writers.write_tuple, [Serializer(each).write for each in places[0]])
         items = self._items(*[item for each in places for item in each if item.written is not ...])
-        return partial(_write_set if issubclass(kind, set | frozenset) else _write_list, items)
+        return partial(_writers.write_set if issubclass(kind, set | frozenset) else _writers.write_list, items)
 
 
 def _is_typed_dict(choice: Choice) -> bool:
@@ -148,123 +152,23 @@ def _places(choice: Choice) -> list[Annotation]:
     return [items[0] if items else Annotation(), Annotation(...)]
 
 
-# Writers
-
-
 def _write_custom(dump: Callable[[Any], object], value: object, depth: int, timer: Timer | None) -> Any:
     return UNANNOTATED.write(dump(value), depth - 1, timer)
 
 
-def _write_parts(
-    steps: Iterable[Any], parts: Iterable[Any], writers: Iterable[_Write], depth: int, timer: Timer | None
-) -> list[Any]:
-    """An error gains its part's step."""
-    written = []
-    for step, part, write in zip(steps, parts, writers, strict=False):
-        try:
-            written.append(write(part, depth, timer))
-        except Unsendable as error:
-            raise error.within(step) from None
-    return written
+@lru_cache(1024)  # or a class that contains itself would get serializers for each path
+def _object_fields(choice: Choice) -> Fields:
+    return _prepared(_fields.object_fields(choice))
 
 
-def _are_flat(dicts: Collection[dict[Any, Any]]) -> bool:
-    keys, values = chain.from_iterable(dicts), chain.from_iterable(map(dict.values, dicts))
-    return _ATOMS.issuperset(map(type, values)) and _STRINGS.issuperset(map(type, keys))
+def _typed_dict_writer(choice: Choice) -> _writers.TypedDictWriter:
+    fields = _fields.typed_dict_fields(choice)
+    tags = {each.key: values for each in fields if (values := each.annotation.literals())}
+    return _writers.TypedDictWriter(_prepared(fields), choice.cls.__required_keys__, tags)
 
 
-def _write_mapping(items: Serializer, value: Mapping[Any, Any], depth: int, timer: Timer | None) -> dict[str, Any]:
-    has_string_keys = _STRINGS.issuperset(map(type, value))
-    if has_string_keys and items.kept.issuperset(map(type, value.values())):
-        return {**value}
-    keys, parts = value if has_string_keys else map(_key, value), items.write_all(value, value.values(), depth, timer)
-    if len(tree := dict(zip(keys, parts, strict=True))) < len(value):
-        raise Unsendable("has keys that are the same as strings, as 1 and '1' are")
-    return tree
-
-
-def _write_list(items: Serializer, value: Iterable[Any], depth: int, timer: Timer | None) -> list[Any]:
-    parts = list(value)
-    return items.write_all(range(len(parts)), parts, depth, timer)
-
-
-def _write_set(items: Serializer, value: Iterable[Any], depth: int, timer: Timer | None) -> list[Any]:
-    """Sorted, as a set's own order differs between processes, and a replay must give the same."""
-    return sorted(_write_list(items, value, depth, timer), key=_order)
-
-
-def _order(tree: Any) -> tuple[str, Any]:
-    if isinstance(tree, list | dict):
-        return "parts", list(map(_order, tree.values() if isinstance(tree, dict) else tree))
-    return ("number", tree) if type(tree) in (int, float) else (type(tree).__name__, tree)
-
-
-def _write_tuple(places: list[_Write], value: Iterable[Any], depth: int, timer: Timer | None) -> list[Any]:
-    if len(parts := list(value)) != len(places):
-        raise Unsendable(f"has {len(parts)} items, and its annotation has {len(places)}")
-    return _write_parts(range(len(parts)), parts, places, depth, timer)
-
-
-class _TypedDict:
-    def __init__(self, choice: Choice) -> None:
-        fields = _fields.typed_dict_fields(choice)
-        self.fields, self._required = _prepared(fields), choice.cls.__required_keys__
-        self._tags = {each.key: tags for each in fields if (tags := each.annotation.literals())}
-
-    def fit(self, value: Mapping[Any, Any]) -> tuple[bool, bool, int]:
-        """The greater, the likelier that the value is of this TypedDict, and not of another in a union."""
-        has_tags = all(value[key] in tags for key, tags in self._tags.items() if key in value)
-        return has_tags, self._required <= value.keys(), sum(field[0] in value for field in self.fields)
-
-
-def _write_typed_dict(
-    typed: list[_TypedDict], otherwise: _Write | None, value: Mapping[Any, Any], depth: int, timer: Timer | None
-) -> Any:
-    best = max(typed, key=lambda each: each.fit(value))
-    if otherwise and not all(best.fit(value)[:2]):
-        return otherwise(value, depth, timer)
-    return _write_fields([field for field in best.fields if field[0] in value], value, depth, timer)
-
-
-@lru_cache(1024)  # or a class that contains itself would get a writer for each path
-def _object_writer(choice: Choice) -> _Write:
-    if dump := _serializers.of_class(choice.cls):
-        return partial(_write_custom, dump)
-    fields = _prepared(_fields.object_fields(choice))
-    if issubclass(choice.cls, RootModel):
-        return lambda value, depth, timer: _write_fields(fields, value, depth, timer).get("root")
-    return partial(_write_fields, fields)
-
-
-def _prepared(fields: list[_fields.Field]) -> _Fields:
+def _prepared(fields: list[_fields.Field]) -> Fields:
     return [(key, Serializer(annotation), read, is_left_out) for key, annotation, read, is_left_out in fields]
-
-
-def _write_fields(fields: _Fields, value: object, depth: int, timer: Timer | None) -> dict[str, Any]:
-    tree = {}
-    try:
-        for key, serializer, read, is_left_out in fields:
-            part = read(value)
-            if not (is_left_out and is_left_out(part)):
-                tree[key] = part if type(part) in serializer.kept else serializer.write(part, depth, timer)
-    except Unsendable as error:
-        raise error.within(key) from None
-    return tree
-
-
-def _write_job(job: Job, depth: int, timer: Timer | None) -> Any:
-    if timer is None:
-        raise Unsendable("is a job, and clients can count one down only in a room that has a view")
-    return {COUNTDOWN_MARK: countdown(job, timer)} if job.active else None
-
-
-def _write_leaf(value: object, *rest: object) -> Any:
-    try:
-        if type(leaf := to_jsonable_python(value)) in _ATOMS:
-            return leaf
-    except ValueError:
-        pass
-    raise Unsendable(f"is of the type {type(value).__name__}, which can't be sent; use its id or its fields")
 
 
 def _key(key: object) -> str:

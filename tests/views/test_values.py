@@ -278,6 +278,15 @@ def test_a_fault_in_a_later_change_is_found_too():
             ann.call("do", code="room.value['ships'][1]['x'] = float('nan')")
 
 
+@pytest.mark.parametrize(
+    ("annotation", "expected"), [(list[dict], {"card": None, "1": 2}), (list[Seat], {"card": None})]
+)
+@pytest.mark.parametrize("key", ["1", 1])
+def test_dicts_that_are_copied_together_arrive_as_the_first_did(annotation, expected, key):
+    crowd = [{"card": None, key: 2}] * 3
+    assert shown([crowd, crowd], list[annotation]) == [[expected] * 3] * 2
+
+
 def test_an_annotation_that_cannot_be_used_stops_the_start():
     class Game(Room):
         @shared_view
