@@ -181,8 +181,9 @@ def test_a_call_fails_when_its_session_ends(network, seated):
 
 def test_a_games_text_cannot_close_the_client(network, seated):
     page = seated()
+    page.evaluate("client.addEventListener('line', ({ detail }) => (window.lastLine = detail))")
     page.evaluate("run(\"timer.after(0.05, me.send, '* Bye.')\")")
-    page.evaluate("new Promise((resolve) => client.addEventListener('line', resolve))")
+    wait_until(lambda: page.evaluate("window.lastLine === '* Bye.'"))
     network[1].hang_up()
     wait_until(lambda: page.evaluate("seen.status.at(-1) === 'resumed'"))
 
