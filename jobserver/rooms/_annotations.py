@@ -135,6 +135,10 @@ class Choice:
     def is_standard(self) -> bool:
         return self.cls.__module__ in _STANDARD_MODULES
 
+    @property
+    def is_typed_dict(self) -> bool:
+        return hasattr(self.cls, "__required_keys__")
+
     def covers(self, kind: type) -> bool:
         """`issubclass` would raise for a protocol or a TypedDict."""
         return issubclass(kind, self.cls) if self.is_standard else self.cls in kind.__mro__
@@ -147,7 +151,7 @@ class Choice:
     def declaring(self, name: str) -> Choice:
         """The class or base that has this field or property."""
         lineage = [each for each in self.lineage() if name in own_annotations(each.cls) or name in vars(each.cls)]
-        if hasattr(self.cls, "__required_keys__"):  # a TypedDict repeats its bases' fields
+        if self.is_typed_dict:  # which repeats its bases' fields
             return next(each for each in reversed(lineage) if name in own_annotations(each.cls))
         return min(lineage, key=lambda each: self.cls.__mro__.index(each.cls), default=self)
 

@@ -73,7 +73,11 @@ def typed_dict_fields(choice: Choice) -> list[Field]:
 
 
 def is_excluded(annotation: Annotation) -> bool:
-    return _field("it", annotation, id, []) is None
+    return any(each.exclude for each in _marks_in(annotation))
+
+
+def _marks_in(annotation: Annotation) -> list[FieldInfo]:
+    return [each for choice in annotation.choices() for each in choice.options if isinstance(each, FieldInfo)]
 
 
 def _field(name: str, annotation: Annotation, read: Callable[[Any], object], options: list[Any]) -> Field | None:
@@ -81,7 +85,7 @@ def _field(name: str, annotation: Annotation, read: Callable[[Any], object], opt
     marks = [each for each in options if isinstance(each, FieldInfo)]
     if name.startswith("_") or any(each.exclude for each in marks):
         return None
-    marks += [each for choice in annotation.choices() for each in choice.options if isinstance(each, FieldInfo)]
+    marks += _marks_in(annotation)
     if any(each.exclude for each in marks):
         return None
     return Field(name, annotation, read, next(filter(None, (each.exclude_if for each in marks)), None))

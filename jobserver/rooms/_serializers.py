@@ -42,14 +42,18 @@ def of_class(cls: Any) -> Dump | None:
     is_root = getattr(cls, "__pydantic_root_model__", False)
     is_decorated = decorators and (decorators.model_serializers or (is_root and decorators.field_serializers))
     has_schema = any("__get_pydantic_core_schema__" in vars(base) for base in cls.__mro__ if base is not BaseModel)
-    if not (is_decorated or (has_schema and "serialization" in TypeAdapter(cls).core_schema)):
+    if not (is_decorated or has_schema):
         return None
     adapter = TypeAdapter(cls)
+    if not (is_decorated or "serialization" in adapter.core_schema):
+        return None
     return lambda value: _without_hidden(adapter.dump_python(value, mode="json"), value)
 
 
 def _without_hidden(tree: object, value: object) -> object:
     """If a serializer passes on a dataclass that it finds in the value, pydantic writes its underscore fields too."""
+    if not isinstance(tree, dict | list):
+        return tree
     hidden: set[str] = set()
     seen, waiting = set(), [value]
     while waiting:

@@ -34,6 +34,8 @@ def _nodes(schema: object) -> Iterator[dict[str, Any]]:
 
 def check_parsed_numbers(value: object, depth_left: int = MAX_DEPTH + 1) -> None:
     """Those that came as strings: a dict's keys, a `Decimal`, a `complex`. Raises `Unsendable`."""
+    if type(value) in (str, int, float, bool):  # as most are, and these were checked with the JSON
+        return
     if isinstance(value, Decimal | complex):
         check_number(complex(value).real)
         check_number(complex(value).imag)

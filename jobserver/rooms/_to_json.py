@@ -57,10 +57,12 @@ class Serializer:
 
     def _custom_for(self, kind: type) -> Callable[[Any], object] | None:
         """The serializer of the choice that it is. If it is none of them, any serializer is safer than none."""
-        own = [dump for choice, dump in self._custom if choice.covers(kind)]
-        if own or any(each.covers(kind) for each in self._choices):
-            return own[0] if own else None
-        return self._custom[0][1] if self._custom else None
+        for choice, dump in self._custom:
+            if choice.covers(kind):
+                return dump
+        if self._custom and not any(each.covers(kind) for each in self._choices):
+            return self._custom[0][1]
+        return None
 
     def _writer_for(self, kind: type) -> Write:
         if dump := self._custom_for(kind):
@@ -89,7 +91,7 @@ class Serializer:
     def _containers(self, kind: type, is_alike: Callable[[type], bool]) -> list[Choice]:
         """The choices that it is, or else those of its sort, as a list is for a tuple."""
         alike = [each for each in self._choices if is_alike(each.cls)]
-        own = [each for each in alike if each.covers(kind) or _is_typed_dict(each)]
+        own = [each for each in alike if each.covers(kind) or each.is_typed_dict]
         fitting = self._unless_any(kind, own if own or Choice(object) in self._choices else alike)
         # A bare `tuple` or `dict` says less than the value's own class may.
         return [Choice.of(kind) if each.is_standard and not each.arguments else each for each in fitting]
@@ -111,8 +113,8 @@ class Serializer:
 
     def _mapping_writer(self, kind: type) -> Write:
         fitting = self._containers(kind, lambda cls: issubclass(cls, Mapping))
-        typed = [_typed_dict_writer(each) for each in fitting if _is_typed_dict(each)]
-        plain = [each.items() for each in fitting if not _is_typed_dict(each)]
+        typed = [_typed_dict_writer(each) for each in fitting if each.is_typed_dict]
+        plain = [each.items() for each in fitting if not each.is_typed_dict]
         values = self._items(*[items[1] if len(items) == 2 else Annotation() for items in plain])
         write = partial(_writers.write_mapping, _key, values)
         if typed:
@@ -126,10 +128,6 @@ class Serializer:
             return partial(_writers.write_tuple, [Serializer(each).write for each in places[0]])
         items = self._items(*[item for each in places for item in each if item.written is not ...])
         return partial(_writers.write_set if issubclass(kind, set | frozenset) else _writers.write_list, items)
-
-
-def _is_typed_dict(choice: Choice) -> bool:
-    return hasattr(choice.cls, "__required_keys__")
 
 
 def _is_listed(cls: type) -> bool:

@@ -89,7 +89,7 @@ class TypedDictWriter:
 def write_typed_dict(
     typed: list[TypedDictWriter], otherwise: Write | None, value: Mapping[Any, Any], depth: int, timer: Timer | None
 ) -> Any:
-    best = max(typed, key=lambda each: each.fit(value))
+    best = typed[0] if len(typed) == 1 else max(typed, key=lambda each: each.fit(value))
     if otherwise and not all(best.fit(value)[:2]):
         return otherwise(value, depth, timer)
     return write_fields([field for field in best.fields if field[0] in value], value, depth, timer)

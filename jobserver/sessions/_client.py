@@ -26,16 +26,7 @@ from jobserver.sessions._login import UNANSWERED
 from jobserver.sessions._proxy import NO_SEAT, Membership
 from jobserver.sessions._takeover import NOT_HERE, REPLACED, Caller, Claim, Holder, LocalHolder
 from jobserver.sessions._timeouts import Deadline
-from jobserver.wire import (
-    JSON_ID,
-    STALE,
-    Heard,
-    Message,
-    Packet,
-    Problem,
-    Signal,
-    Text,
-)
+from jobserver.wire import JSON_ID, STALE, Heard, Message, Packet, Problem, Signal, Text
 
 if TYPE_CHECKING:
     from jobserver.sessions._hub import Hub
