@@ -1,16 +1,12 @@
-"""Answers the one HTTP request of a connection: with a file, with an upgrade to WebSocket, or with why not."""
+"""Reads the one HTTP request of a connection to the web port."""
 
 from __future__ import annotations
 
 import ipaddress
 import re
 from collections.abc import Sequence
-from functools import cache
-from http import HTTPStatus
-from importlib.resources import files
 from urllib.parse import urlsplit
 
-from websockets.datastructures import Headers
 from websockets.exceptions import TooManyHeaders
 from websockets.http11 import Request, Response
 from websockets.server import ServerProtocol
@@ -28,20 +24,6 @@ _UNUSED_LINE = rb"\n(?!(?:%b):)[-\w!#$%%&'*+.^`|~]++:[^\n]*+" % _USED_HEADERS
 _UNUSED_HEADERS = re.compile(rb"(?:%b)+" % _UNUSED_LINE, re.IGNORECASE)
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _NO_REQUEST = re.compile(rb"[^\n]*+(?<!HTTP/1\.[01]\r)(?<!HTTP/1\.[01])\n|[^A-Z]")
-
-_SCRIPT = "text/javascript; charset=utf-8"
-_FILES = {
-    "/": ("index.html", "text/html; charset=utf-8"),
-    "/page.css": ("page.css", "text/css; charset=utf-8"),
-    "/page.js": ("page.js", _SCRIPT),
-    "/jobserver.js": ("jobserver.js", _SCRIPT),
-    "/jobserver.d.ts": ("jobserver.d.ts", "text/plain; charset=utf-8"),
-}
-_FILE_HEADERS = {
-    "Access-Control-Allow-Origin": "*",
-    "Cache-Control": "no-cache",
-    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'self'",
-}
 
 
 class TooLarge(ValueError):
@@ -99,10 +81,6 @@ def parse(head: bytes) -> Request:
     raise ValueError("this port takes HTTP GET requests without a body")
 
 
-def text(status: int, sentence: str) -> Response:
-    return _response(status, f"{sentence}\n".encode(), "text/plain; charset=utf-8")
-
-
 def wants_upgrade(request: Request) -> bool:
     return any("websocket" in value.lower() for value in request.headers.get_all("Upgrade"))
 
@@ -110,20 +88,6 @@ def wants_upgrade(request: Request) -> bool:
 def upgrade(request: Request) -> Response:
     """Its status is 101, unless the handshake is bad."""
     return ServerProtocol().accept(request)
-
-
-def page(request: Request) -> Response:
-    if request.method not in ("GET", "HEAD"):
-        response = text(405, "this port takes GET requests")
-        response.headers["Allow"] = "GET, HEAD"
-    elif found := _FILES.get(request.path.partition("?")[0]):
-        response = _response(200, _read(found[0]), found[1])
-        response.headers.update(_FILE_HEADERS)
-    else:
-        response = text(404, "there is /, /jobserver.js, and WebSocket")
-    if request.method == "HEAD":
-        response.body = b""
-    return response
 
 
 def foreign_origin(request: Request, allowed: Sequence[str]) -> str | None:
@@ -137,16 +101,6 @@ def foreign_origin(request: Request, allowed: Sequence[str]) -> str | None:
 
 def _is_own(origin: str, host: str) -> bool:
     return is_localhost_or_address(origin) and urlsplit(origin).netloc.lower() == host.lower()
-
-
-@cache
-def _read(name: str) -> bytes:
-    return (files(__package__) / "static" / name).read_bytes()
-
-
-def _response(status: int, body: bytes, content_type: str) -> Response:
-    headers = {"Content-Type": content_type, "Content-Length": str(len(body)), "X-Content-Type-Options": "nosniff"}
-    return Response(status, HTTPStatus(status).phrase, Headers(headers, Connection="close"), body)
 
 
 def is_localhost_or_address(url: str) -> bool:

@@ -14,7 +14,7 @@ from jobserver.server._context import ServerContext
 from jobserver.server._link import TransportLink
 from jobserver.server._proxies import forwarded_address
 from jobserver.server._transport import Handler, Transport
-from jobserver.server.web import _http
+from jobserver.server.web import _http, _responses
 from jobserver.sessions import Deadline
 from jobserver.wire import WEB_PING, Format, Problem, WebDecoder
 
@@ -75,7 +75,7 @@ class WebOpening(Opening):
 
     @staticmethod
     def refusal(problem: Problem) -> bytes:
-        return _http.text(503 if problem.code == "server_full" else 400, problem.line).serialize()
+        return _responses.text(503 if problem.code == "server_full" else 400, problem.line).serialize()
 
     def begin(self) -> None:
         self._deadline = self._context.hub.timeouts.deadline(self.handshake_seconds, self._give_up)
@@ -86,18 +86,21 @@ class WebOpening(Opening):
                 return
             request = _http.parse(self._head.kept)
         except ValueError as error:
-            self._respond(_http.text(431 if isinstance(error, _http.TooLarge) else 400, f"{error}"), "bad_request")
+            self._respond(_responses.text(431 if isinstance(error, _http.TooLarge) else 400, f"{error}"), "bad_request")
             return
-        self._upgrade(request) if _http.wants_upgrade(request) else self._respond(_http.page(request), "")
+        if _http.wants_upgrade(request):
+            self._upgrade(request)
+        else:
+            self._respond(_responses.page(request.method, request.path.partition("?")[0]), "")
 
     def shut_down(self, notice: str) -> None:
-        self._respond(_http.text(503, notice), "shutdown")
+        self._respond(_responses.text(503, notice), "shutdown")
 
     def _upgrade(self, request: Request) -> None:
         settings = self._context.settings
         if (origin := _http.foreign_origin(request, settings.web_origin)) is not None:
             self._context.hub.log("warning", "a page may not connect; allow it with --web-origin", origin=origin[:200])
-            self._respond(_http.text(403, "pages of that origin may not connect; see --web-origin"), "bad_origin")
+            self._respond(_responses.text(403, "pages of that origin may not connect; see --web-origin"), "bad_origin")
         elif (response := _http.upgrade(request)).status_code != 101:
             self._respond(response, "bad_request")
         else:
@@ -111,7 +114,7 @@ class WebOpening(Opening):
 
     def _give_up(self) -> None:
         cause = "bad_request" if self._head.size else ""  # browsers open spare connections, and leave them unused
-        self._respond(_http.text(408, f"no whole request came in {self.handshake_seconds:g} s"), cause)
+        self._respond(_responses.text(408, f"no whole request came in {self.handshake_seconds:g} s"), cause)
 
     def _respond(self, response: Response, cause: str) -> None:
         self.transport.reply(response.serialize())
