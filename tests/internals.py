@@ -88,7 +88,13 @@ def limit_rooms(sim, most):
 
 
 def match_offers(sim, kind):
-    return [room for hub in _hubs(sim) for room in hub.directory.vacancies[kind].taken]
+    return [
+        room
+        for hub in _hubs(sim)
+        for pool, rooms in hub.directory.vacancies.items()
+        if pool.split()[0] == kind
+        for room in rooms.taken
+    ]
 
 
 def offer_match(sim, kind, room):

@@ -23,31 +23,34 @@ SURFACE = {
     jobserver.Room: "__init__(name); broadcast(text, *, sender=None, skip=None); broadcast_packet(packet_id, payload); "
     "call(fn, *args); call_room(target, method, *args, create=True, request_id=None); close(reason=''); "
     "emit(name, data=None, *, skip=None); empty_timeout; flush_interval; "
-    "help; max_rate; max_sessions; name; on_admit(session); on_close(); on_connection_lost(session); "
+    "help; listing; max_rate; max_sessions; max_spectators; name; "
+    "on_admit(session); on_close(); on_connection_lost(session); "
     "on_connection_restored(session, fresh); on_flush(); on_join(session); on_leave(session, reason); "
     "on_message(session, text); on_name_changed(session, old_name); on_packet(session, packet_id, payload); "
-    "open_on_join; push(fn, *args); quick_match; resume_timeout; rng; sessions; spawn(awaitable, then=None); "
-    "start_matching(); stop_matching(); timer",
+    "open_on_join; options; push(fn, *args); quick_match; resume_timeout; rng; sessions; spawn(awaitable, then=None); "
+    "spectators; start_matching(); stop_matching(); timer",
     jobserver.SavedRoom: "__init__(name); delete(); empty_timeout; max_rate; on_create(); on_load(); "
     "on_migrate(old_version); on_post_failed(target, method, args, code); open_on_join; "
     "post(target, method, *args, create=True); run_task(fn, *args); spawn(awaitable, then=None); version; while_asleep",
     jobserver.User: "__init__(id, name, data=<factory>)",
     jobserver.CallError: "__init__(code, text='')",
     jobserver.Session: "address; afford(text); connected; data; emit(name, data=None); id; kick(reason=''); "
-    "move(target); name; send(text); send_packet(packet_id, payload); user_id",
+    "move(target); name; send(text); send_packet(packet_id, payload); spectator; user_id",
     jobserver.Server: "__init__(rooms=None, **settings); "
-    "call_room(target, method, *args, create=True, request_id=None); metrics_port; packet_port; port; "
+    "call_room(target, method, *args, create=True, request_id=None); list_rooms(kind=None); "
+    "metrics_port; packet_port; port; "
     "post(target, method, *args, create=True, request_id=None); rooms; saved_rooms(kind); serve_forever(); web_port",
     testing.Sim: "__init__(rooms, *, flush_interval=0.25, start=None, seed=0, authenticate=None, require_login=False); "
     "advance(seconds); "
     "call_room(target, method, *args, create=True, request_id=None); "
-    "connect(name=None, room='r1', *, user_id=None, data=None, packets=False); "
-    "now; post(target, method, *args, create=True, request_id=None); "
+    "connect(name=None, room='r1', *, user_id=None, data=None, packets=False, watch=False); "
+    "list_rooms(kind=None); now; post(target, method, *args, create=True, request_id=None); "
     "restart(down=0, rooms=None); rooms; saved_rooms(kind); settle()",
     testing.SimClient: "call(name, /, **arguments); close(); closed; disconnect(); me; notify(name, /, **arguments); "
     "read(); read_events(); read_packets(); reconnect(); room; send(text); send_packet(packet_id, payload); view",
     client.Client: "__init__(url, credential=None, *, ssl=None); call(name, /, **arguments); closed; events(); "
-    "join(target); leave(); lines(); match(kind=None); me; notify(name, /, **arguments); now; packets(); room; "
+    "join(target, *, watch=False); leave(); lines(); match(kind=None, **options); "
+    "me; notify(name, /, **arguments); now; packets(); room; rooms(kind=None); "
     "send(text); send_packet(packet_id, payload); view; view_time; wait_for(test)",
     client.Countdown: "duration; paused; remaining",
 }

@@ -1,5 +1,6 @@
 """Two nodes in memory: the cluster's own peers, forwarders and codec on one manual clock, with no engine between."""
 
+import json
 from collections import ChainMap
 from contextvars import Context
 from itertools import count
@@ -77,14 +78,16 @@ class _EdgeDirectory(Directory):
     def __init__(self, home):
         super().__init__()
         self._home, self._epochs = home, count()
+        self._options = {}  # of the rooms that /match is about to open
         self.names = home.directory.names
 
-    async def claim_room(self, key, name, kind, *, listed):
-        found = await self._home.find_room(name if key in self._home.rooms else f"{kind}:{name}", MayOpen.ALWAYS)
+    async def claim_room(self, key, name, kind, *, public):
+        target = name if key in self._home.rooms else f"{kind}:{name}"
+        found = await self._home.find_room(target, MayOpen.ALWAYS, self._options.pop(key, None))
         return await self.locate_room(key) if isinstance(found, RoomProxy) else found
 
-    async def find_saved(self, kind, name, may_open):
-        found = await self._home.saved.find(kind, name, may_open)
+    async def find_saved(self, kind, name, may_open, options=None):
+        found = await self._home.saved.find(kind, name, may_open, options)
         return await self.locate_room(found.name) if isinstance(found, RoomProxy) else found
 
     async def locate_room(self, key):
@@ -94,14 +97,19 @@ class _EdgeDirectory(Directory):
         address = vars(place).setdefault("address", f"{next(self._epochs)} {key}")
         return self.peer.proxy(address, place.name, place.kind)
 
-    async def list_rooms(self, most):
-        return await self._home.directory.list_rooms(most)
+    async def public_rooms(self, most):
+        return await self._home.directory.public_rooms(most)
 
-    async def find_match(self, kind, new, but):
-        return await self._home.directory.find_match(kind, new, but)
+    async def listings(self, prefix, start, most):
+        return await self._home.directory.listings(prefix, start, most)
 
-    def forget_match(self, kind, room):
-        self._home.directory.forget_match(kind, room)
+    async def find_match(self, pool, new, but):
+        room = await self._home.directory.find_match(pool, new, but)
+        self._options[room] = dict(json.loads(pool.partition(" ")[2] or "[]"))
+        return room
+
+    def forget_match(self, pool, target):
+        self._home.directory.forget_match(pool, target)
 
     def find_runner(self, address):
         room = self._home.rooms.get(address.split()[1])

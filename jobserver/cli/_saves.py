@@ -72,6 +72,8 @@ def _show(store: Store, room: str) -> None:
         "version": save.version,
         "saved": _date(save.clock["start"] + round(save.time)),
         "state": save.state,
+        **({"options": save.options} if save.options else {}),
+        **({"listing": save.listing[0]} if save.listing else {}),
         "timer": _timer_tree(save),
         "members": [
             {
@@ -80,6 +82,7 @@ def _show(store: Store, room: str) -> None:
                 "data": member.data,
                 "absent_since": _date(member.absent_since),
             }
+            | ({"spectator": True} if member.spectator else {})
             for member in save.members
         ],
         "posts": list(map(_unfinished, posts)),

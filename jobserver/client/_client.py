@@ -93,17 +93,29 @@ class Client:
         """An estimate of the room's time at this moment. None in a room that has no views."""
         return self._mirror.now
 
-    async def join(self, target: str) -> None:
-        """Go to the room `name` or `kind:name`. It returns once `view` is that room's, and fails as a call does."""
-        await self._request("join", room=target)
+    async def join(self, target: str, *, watch: bool = False) -> None:
+        """Go to the room `name` or `kind:name`, with `watch` as a spectator.
 
-    async def match(self, kind: str | None = None) -> None:
-        """Like `join`, for a match with others who are looking for one."""
-        await self._request("match", kind=kind)
+        It returns once `view` is that room's, and fails as a call does.
+        """
+        await self._request("join", room=target, watch=watch)
+
+    async def match(self, kind: str | None = None, **options: str) -> None:
+        """Like `join`, for a match with others who are looking for one with equal options."""
+        await self._request("match", kind=kind, options=options)
 
     async def leave(self) -> None:
         """Like `join`, for the lobby."""
         await self._request("leave")
+
+    async def rooms(self, kind: str | None = None) -> list[dict[str, Any]]:
+        """The open rooms that have a listing: each one's `name`, `players` and `listing`."""
+        found, start = [], ""
+        while start is not None:
+            page = await self._request("rooms", kind=kind, start=start)
+            found += page["rooms"]
+            start = page["next"]
+        return found
 
     async def call(self, name: str, /, **arguments: object) -> Any:
         """Call an action. It returns the result after that flush's views have been applied, or raises `CallError`."""
@@ -162,7 +174,7 @@ class Client:
 
     async def _request(self, type: str, **fields: object) -> Any:
         self._send(_checked(request_packet(type, id=(request_id := next(self._ids)), **fields)))
-        if type != "call":
+        if type in ("join", "match", "leave"):
             self._moves.add(request_id)
         answer = self._requests[request_id] = asyncio.get_running_loop().create_future()
         return await answer

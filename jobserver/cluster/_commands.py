@@ -16,7 +16,8 @@ QUIET = "jobserver:quiet"  # while it exists, no new lease is given
 LAST_ID = "jobserver:last-id"
 ROOM_INDEX = "jobserver:rooms"  # the leases of those that /rooms shows, scored by when they expire
 NODE, INBOX, ROOM, NAME, USER = (f"jobserver:{kind}:" for kind in ("node", "inbox", "room", "name", "user"))
-MATCHES = "jobserver:matches:"  # for each kind, the rooms that /match may fill, scored by the seats taken
+LISTINGS = "jobserver:listings"  # "TARGET\0LEASE\0ENTRY" for each room with a listing, in the order of their bytes
+MATCHES = "jobserver:matches:"  # for each kind and options, the rooms that /match may fill, scored by the seats taken
 
 IDS_PER_BLOCK = 1000
 ID_MARGIN = 100 * IDS_PER_BLOCK  # more than a cluster can take between two heartbeats
@@ -26,7 +27,7 @@ KEYS_PER_SCAN = 10_000
 
 # Every command that nodes need, in a script or not, in a form that changes nothing. No node is called "probe".
 _PROBE = INBOX + "probe"
-_KEY_OF_EACH_SORT = (GENERATION, QUIET, LAST_ID, ROOM_INDEX, _PROBE, NODE, ROOM, NAME, USER, MATCHES)
+_KEY_OF_EACH_SORT = (GENERATION, QUIET, LAST_ID, ROOM_INDEX, LISTINGS, _PROBE, NODE, ROOM, NAME, USER, MATCHES)
 PROBES: tuple[Command, ...] = (
     ("DEL", _PROBE),
     ("EVAL", "return 1", len(_KEY_OF_EACH_SORT), *_KEY_OF_EACH_SORT),
@@ -102,7 +103,7 @@ return ARGV[1]
 """
 
 _HOLD = f"""{_KEEP}{_NOW}
-local index, lease, listed, lost = KEYS[1], ARGV[1], ARGV[2] == '1', {{}}
+local index, lease, public, lost = KEYS[1], ARGV[1], ARGV[2] == '1', {{}}
 for i = 1, #KEYS - 1 do
   local key, mine = KEYS[i + 1], ARGV[i + 2]
   local holder = redis.call('GET', key)
@@ -110,10 +111,10 @@ for i = 1, #KEYS - 1 do
     table.insert(lost, i - 1)
   else
     redis.call('SET', key, mine, 'PX', lease)
-    if listed then redis.call('ZADD', index, now + lease, mine) end
+    if public then redis.call('ZADD', index, now + lease, mine) end
   end
 end
-if listed then
+if public then
   redis.call('ZREMRANGEBYSCORE', index, '-inf', now)
   keep(index, lease)
 end
@@ -125,10 +126,21 @@ if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
 return redis.call('ZREM', KEYS[2], ARGV[1])
 """
 
-_LIST_ROOMS = f"""{_NOW}
+_PUBLIC_ROOMS = f"""{_NOW}
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now)
 return {{redis.call('ZCARD', KEYS[1]), redis.call('ZRANGE', KEYS[1], 0, ARGV[1] - 1)}}
 """
+
+_SET_LISTING = f"""{_KEEP}
+local start = ARGV[2]
+for _, old in ipairs(redis.call('ZRANGE', KEYS[1], '[' .. start, '(' .. start .. '\\255', 'BYLEX')) do
+  redis.call('ZREM', KEYS[1], old)
+end
+if ARGV[3] ~= '' then redis.call('ZADD', KEYS[1], 0, start .. ARGV[3]) end
+keep(KEYS[1], ARGV[1])
+"""
+
+_KEEP_KEY = f"{_KEEP}keep(KEYS[1], ARGV[1])"
 
 _OFFER_MATCHES = f"""{_KEEP}
 redis.call('ZADD', KEYS[1], unpack(ARGV, 2))
@@ -148,7 +160,7 @@ return new
 """
 
 
-def _script(source: str, keys: list[str], *args: str | int) -> Command:
+def _script(source: str, keys: list[str], *args: str | bytes | int) -> Command:
     # The whole text each time, not its hash: a Redis that restarted knows no scripts.
     return ("EVAL", source, len(keys), *keys, *args)
 
@@ -164,41 +176,58 @@ def take_ids(generation: str) -> Command:
     return _script(_TAKE_IDS, [GENERATION, LAST_ID], generation, IDS_PER_BLOCK)
 
 
-def claim(prefix: str, key: str, lease: str, node: str, generation: str, *, listed: bool = False) -> Command:
+def claim(prefix: str, key: str, lease: str, node: str, generation: str, *, public: bool = False) -> Command:
     """Gives the lease of a room or a user, whoever holds it, or nothing if no new lease may be given now."""
-    return _script(_CLAIM, [prefix + key, NODE + node, GENERATION, QUIET, ROOM_INDEX], lease, generation, int(listed))
+    return _script(_CLAIM, [prefix + key, NODE + node, GENERATION, QUIET, ROOM_INDEX], lease, generation, int(public))
 
 
-def locate_room(key: str) -> Command:
-    """Gives a list of one: the room's lease, or nothing."""
-    return ("MGET", ROOM + key)
+def locate_rooms(*keys: str) -> Command:
+    """Gives a list of each room's lease, or nothing."""
+    return ("MGET", *[ROOM + key for key in keys])
 
 
-def hold(prefix: str, values: Mapping[str, str], lease_ms: int, *, listed: bool = False) -> Command:
+def hold(prefix: str, values: Mapping[str, str], lease_ms: int, *, public: bool = False) -> Command:
     """Take or renew each key. Gives the positions of those that someone else holds."""
-    return _script(_HOLD, [ROOM_INDEX, *[prefix + key for key in values]], lease_ms, int(listed), *values.values())
+    return _script(_HOLD, [ROOM_INDEX, *[prefix + key for key in values]], lease_ms, int(public), *values.values())
 
 
 def release(prefix: str, key: str, value: str) -> Command:
     return _script(_RELEASE, [prefix + key, ROOM_INDEX], value)
 
 
-def list_rooms(most: int) -> Command:
-    return _script(_LIST_ROOMS, [ROOM_INDEX], most)
+def public_rooms(most: int) -> Command:
+    return _script(_PUBLIC_ROOMS, [ROOM_INDEX], most)
 
 
-def offer_matches(kind: str, taken: Iterable[tuple[str, int]], lease_ms: int) -> Command:
+def set_listing(target: str, lease: str, entry: bytes | None, lease_ms: int) -> Command:
+    return _script(_SET_LISTING, [LISTINGS], lease_ms, f"{target}\0{lease}\0", entry or b"")
+
+
+def keep_listings(lease_ms: int) -> Command:
+    return _script(_KEEP_KEY, [LISTINGS], lease_ms)
+
+
+def read_listings(prefix: str, start: str, most: int) -> Command:
+    """No UTF-8 has the byte 255."""
+    return ("ZRANGE", LISTINGS, f"[{max(prefix, start)}", b"(%b\xff" % prefix.encode(), "BYLEX", "LIMIT", 0, most)
+
+
+def drop_listings(stored: list[bytes]) -> Command:
+    return ("ZREM", LISTINGS, *stored)
+
+
+def offer_matches(pool: str, taken: Iterable[tuple[str, int]], lease_ms: int) -> Command:
     return _script(
-        _OFFER_MATCHES, [MATCHES + kind], lease_ms, *[part for room, seats in taken for part in (seats, room)]
+        _OFFER_MATCHES, [MATCHES + pool], lease_ms, *[part for room, seats in taken for part in (seats, room)]
     )
 
 
-def withdraw_match(kind: str, room: str) -> Command:
-    return ("ZREM", MATCHES + kind, room)
+def withdraw_match(pool: str, room: str) -> Command:
+    return ("ZREM", MATCHES + pool, room)
 
 
-def find_match(kind: str, new: str, but: list[str] | None, lease_ms: int) -> Command:
-    return _script(_FIND_MATCH, [MATCHES + kind], lease_ms, new, int(but is not None), *(but or ()))
+def find_match(pool: str, new: str, but: list[str] | None, lease_ms: int) -> Command:
+    return _script(_FIND_MATCH, [MATCHES + pool], lease_ms, new, int(but is not None), *(but or ()))
 
 
 def find_nodes(cursor: bytes) -> Command:

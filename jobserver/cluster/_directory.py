@@ -8,13 +8,15 @@ from contextlib import suppress
 from itertools import count
 from math import inf
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 from jobserver._log import log
 from jobserver._tasks import keep_running
 from jobserver.cluster import _commands
 from jobserver.cluster._commands import IDS_PER_BLOCK, NAME, ROOM, USER, Command
 from jobserver.cluster._heartbeat import Heartbeat, period
+from jobserver.cluster._lease import Lease
+from jobserver.cluster._listings import ClusterListings
 from jobserver.cluster._node import Node, refuse_misfits
 from jobserver.cluster._peer import GOODBYE, UNAVAILABLE
 from jobserver.cluster._redis import START_SECONDS, RedisClient
@@ -28,11 +30,11 @@ from jobserver.sessions import (
     Directory,
     Holder,
     Hub,
+    Listings,
     RoomProxy,
     joining,
     name_taken,
     names,
-    room_entry,
     start,
 )
 from jobserver.wire import Format, Problem
@@ -41,26 +43,6 @@ MAX_ID = 2**31 - 1  # a packet's sender id is an i32
 SURVIVORS_SECONDS = 0.5
 NODE_CHECK_SECONDS = 20.0  # it scans, and the database may hold millions of other keys
 GOODBYE_SECONDS = 0.2
-
-
-class Lease(NamedTuple):
-    """A node's id is random and is used for one life only, so a node and an epoch never come twice."""
-
-    node: str
-    epoch: str
-    kind: str
-    name: str
-
-    @classmethod
-    def parse(cls, stored: bytes) -> Lease:
-        return cls(*stored.decode().split(" "))
-
-    def address(self, key: str) -> str:
-        """What messages call the room. A former owner's match nothing."""
-        return f"{self.epoch} {key}"
-
-    def __str__(self) -> str:
-        return " ".join(self)
 
 
 class ClusterDirectory(Directory):
@@ -73,10 +55,11 @@ class ClusterDirectory(Directory):
         self._lease = lease
         self.redis = RedisClient(url, timeout=lease / 4, block=period(lease))
         self._heartbeat = Heartbeat(self, lease)
+        self.shared_listings = ClusterListings(self.redis.send, self._ask, self._heartbeat.lease_ms)
         self._tasks: list[asyncio.Task[None]] = []
         self._leases: dict[str, Lease] = {}
         self._user_claims: dict[str, Client] = {}  # those that Redis has granted, by `user_key`
-        self._unlisted: set[str] = set()
+        self._private: set[str] = set()
         self._claims: dict[str, Deferred[RoomProxy | Problem | None]] = {}
         self._epochs = count(1)
         self._free_ids: deque[int] = deque()
@@ -272,10 +255,10 @@ class ClusterDirectory(Directory):
     def has_remote_members(self) -> bool:
         return any(peer.has_members_here for peer in self.node.peers.values())
 
-    async def claim_room(self, key: str, name: str, kind: str, *, listed: bool) -> RoomProxy | Problem | None:
+    async def claim_room(self, key: str, name: str, kind: str, *, public: bool) -> RoomProxy | Problem | None:
         if key in self._claims:
             return await self._claims[key]
-        claim = self._claim_room(key, Lease(self.node.id, str(next(self._epochs)), kind, name), listed)
+        claim = self._claim_room(key, Lease(self.node.id, str(next(self._epochs)), kind, name), public)
         answer = self._claims[key] = start(claim, self._claim_failed)
         answer.then(lambda _: self._claims.pop(key))
         return await answer
@@ -284,11 +267,11 @@ class ClusterDirectory(Directory):
         self.hub.report_fault(error)
         return UNAVAILABLE
 
-    async def _claim_room(self, key: str, mine: Lease, listed: bool) -> RoomProxy | Problem | None:
+    async def _claim_room(self, key: str, mine: Lease, public: bool) -> RoomProxy | Problem | None:
         if not self._heartbeat.healthy:
             return UNAVAILABLE
         stored = await self._ask(
-            _commands.claim(ROOM, key, str(mine), mine.node, self._heartbeat.generation, listed=listed)
+            _commands.claim(ROOM, key, str(mine), mine.node, self._heartbeat.generation, public=public)
         )
         self.check_leases()
         if stored is None or mine.node != self.node.id:
@@ -299,8 +282,8 @@ class ClusterDirectory(Directory):
             return self._remote_proxy(key, lease)
         if lease == mine:
             self._leases[key] = lease
-            if not listed:
-                self._unlisted.add(key)
+            if not public:
+                self._private.add(key)
         else:  # left by a claim that was sent twice
             self.redis.send(_commands.release(ROOM, key, str(lease)))
         return None
@@ -308,7 +291,7 @@ class ClusterDirectory(Directory):
     async def locate_room(self, key: str) -> RoomProxy | Problem | None:
         if key in self._claims:
             return await self._claims[key]
-        if (reply := await self._ask(_commands.locate_room(key))) is None:
+        if (reply := await self._ask(_commands.locate_rooms(key))) is None:
             return UNAVAILABLE
         lease = reply[0] and Lease.parse(reply[0])
         return self._remote_proxy(key, lease) if lease and lease.node != self.node.id else None
@@ -320,12 +303,12 @@ class ClusterDirectory(Directory):
         return key in self._leases
 
     def release_room(self, key: str) -> None:
-        self._unlisted.discard(key)
+        self._private.discard(key)
         if lease := self._leases.pop(key, None):
             self.redis.send(_commands.release(ROOM, key, str(lease)))
 
-    def held_rooms(self, *, listed: bool) -> dict[str, str]:
-        return {key: str(lease) for key, lease in self._leases.items() if (key not in self._unlisted) == listed}
+    def held_rooms(self, *, public: bool) -> dict[str, str]:
+        return {key: str(lease) for key, lease in self._leases.items() if (key not in self._private) == public}
 
     def lose_room(self, key: str, lease: str) -> None:
         if str(self._leases.get(key)) == lease:
@@ -333,22 +316,32 @@ class ClusterDirectory(Directory):
             if room := self.hub.rooms.get(key):  # else it is being loaded
                 room.runner.halt(joining.ROOM_LOST.line)
 
-    async def list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
-        reply = await self._ask(_commands.list_rooms(most))
+    async def public_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
+        reply = await self._ask(_commands.public_rooms(most))
         if reply is None:
             return UNAVAILABLE
-        return reply[0], sorted(room_entry(lease.name, lease.kind) for lease in map(Lease.parse, reply[1]))
+        leases = sorted(map(Lease.parse, reply[1]), key=lambda lease: names.bare(lease.name))
+        return reply[0], [names.target(lease.kind, lease.name) for lease in leases]
 
-    def offer_match(self, kind: str, room: str, taken: int | None) -> None:
-        super().offer_match(kind, room, taken)
-        if taken is None:
-            self.redis.send(_commands.withdraw_match(kind, room))
+    def set_listing(self, key: str, target: str, entry: bytes | None) -> None:
+        if entry is not None and key in self._leases:
+            self.shared_listings.put(target, self._leases[key], entry)
         else:
-            self.redis.send(_commands.offer_matches(kind, [(room, taken)], self._heartbeat.lease_ms))
+            self.shared_listings.remove(target)
 
-    async def find_match(self, kind: str, new: str, but: list[str] | None) -> str | Problem:
+    async def listings(self, prefix: str, start: str, most: int) -> Listings | Problem:
+        return await self.shared_listings.read(prefix, start, most)
+
+    def offer_match(self, pool: str, room: str, taken: int | None) -> None:
+        super().offer_match(pool, room, taken)
+        if taken is None:
+            self.redis.send(_commands.withdraw_match(pool, room))
+        else:
+            self.redis.send(_commands.offer_matches(pool, [(room, taken)], self._heartbeat.lease_ms))
+
+    async def find_match(self, pool: str, new: str, but: list[str] | None) -> str | Problem:
         """An offer outlives its node. Whoever is sent there then opens an empty room of that name."""
-        room: bytes | None = await self._ask(_commands.find_match(kind, new, but, self._heartbeat.lease_ms))
+        room: bytes | None = await self._ask(_commands.find_match(pool, new, but, self._heartbeat.lease_ms))
         return UNAVAILABLE if room is None else room.decode()
 
     def _find_runner(self, address: str) -> Deferred[RoomRunner | None]:

@@ -69,8 +69,8 @@ class Heartbeat:
         info = f"{NodeInfo.of(directory.hub)}"
         reply = redis.send(_commands.heartbeat(node.id, info, self.lease_ms, self.generation, fresh, self.last_id))
         last = reply
-        for listed in (True, False):
-            last = self._hold(_commands.ROOM, directory.held_rooms(listed=listed), directory.lose_room, listed) or last
+        for public in (True, False):
+            last = self._hold(_commands.ROOM, directory.held_rooms(public=public), directory.lose_room, public) or last
         if sent - self._claims_renewed >= self._lease / 6 - SHORTEST_PAUSE:
             self._renew_claims()
         peers = list(node.peers)
@@ -91,6 +91,7 @@ class Heartbeat:
             if self.generation:
                 log("warning", "the engine has lost its data; registering anew")
                 self._renew_claims()
+                directory.shared_listings.write_again()
                 for peer in list(node.peers.values()):
                     peer.tidy(confirm_again=True)
             self.generation = generation.decode()
@@ -112,13 +113,14 @@ class Heartbeat:
         self._claims_renewed = monotonic()
         self._hold(_commands.NAME, self._directory.held_names(), self._directory.lose_name)
         self._hold(_commands.USER, self._directory.held_users(), self._directory.lose_user)
-        for kind, vacancies in self._directory.vacancies.items():
+        self._directory.shared_listings.keep()
+        for pool, vacancies in self._directory.vacancies.items():
             offers = iter(vacancies.taken.items())
             while batch := list(islice(offers, KEYS_PER_COMMAND)):
-                self._redis.send(_commands.offer_matches(kind, batch, self.lease_ms))
+                self._redis.send(_commands.offer_matches(pool, batch, self.lease_ms))
 
     def _hold(
-        self, prefix: str, values: Mapping[str, str], on_lost: Callable[[str, str], None], listed: bool = False
+        self, prefix: str, values: Mapping[str, str], on_lost: Callable[[str, str], None], public: bool = False
     ) -> Any:
         """Renew in batches, and return the last batch's answer. A key that has vanished is taken again."""
         items, answer = iter(values.items()), None
@@ -128,6 +130,6 @@ class Heartbeat:
                 for position in lost or ():
                     on_lost(*batch[position])
 
-            answer = self._redis.send(_commands.hold(prefix, dict(batch), self.lease_ms, listed=listed))
+            answer = self._redis.send(_commands.hold(prefix, dict(batch), self.lease_ms, public=public))
             answer.then(report)
         return answer

@@ -76,6 +76,7 @@ def received(entry: Entry) -> list[str] | list[tuple[int, bytes]] | list[tuple[s
 
 def tell_input(entry: Entry, seats: SeatNames) -> str | None:
     """None for one that is only the room's own business."""
+    record = plain_record(entry)
     match entry:
         case ["line", seat, text]:
             return f"{seats.name(seat)}: {text}"
@@ -83,10 +84,13 @@ def tell_input(entry: Entry, seats: SeatNames) -> str | None:
             return f"{seats.name(seat)}: {_packet(packet_id, payload)}"
         case ["action", seat, _, name, arguments]:
             return f"{seats.name(seat)} calls {name} with {_text(arguments)}"
-        case _ if isinstance(command := plain_record(entry), records.Command):
-            return f"{seats.name(command.seat)}: {command.as_typed()}"
-        case ["admit", _, _, _, name, data, user_id, *_]:
-            return f"{name} asks to join" + f" as user {user_id}" * (user_id is not None) + f" with {data}" * bool(data)
+        case _ if isinstance(record, records.Command):
+            return f"{seats.name(record.seat)}: {record.as_typed()}"
+        case _ if isinstance(record, records.Admit):
+            who = f" as user {record.user_id}" * (record.user_id is not None) + f" with {record.data}" * bool(
+                record.data
+            )
+            return f"{record.name} asks to {'watch' if record.spectator else 'join'}{who}"
         case ["enter", _, _, name, *_]:
             return f"{name} joins"
         case ["leave", _, seat, reason]:
@@ -154,6 +158,12 @@ def tell_output(entry: Entry, seats: SeatNames) -> str:
             return f"post to {room}: {_call(method, args)}"
         case ["task", method, args]:
             return f"task {_call(method, args)}"
+        case ["listed", players, listing]:
+            return (
+                "the room is unlisted"
+                if listing is None
+                else f"the room is listed, with {players} in it: {_text(listing)}"
+            )
         case ["spawn"]:
             return "work is spawned"
     return "the room closes"

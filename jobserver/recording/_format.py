@@ -41,9 +41,13 @@ class Heading(NamedTuple):
     missed_since: int = 0
     members_may_return: bool = False
     process: int = 0  # 0 in format 1, whose saved rooms undid no job
+    options: dict[str, str] | None = None  # of the /match that opened it, for any room
 
 
-HEADING: Shape = (str, str, str, int, int, int, float, float, bool, list | None, bytes | None, *[int] * 3, bool, int)
+HEADING: Shape = (
+    *(str, str, str, int, int, int, float, float, bool),
+    *(list | None, bytes | None, int, int, int, bool, int, dict | None),
+)
 
 
 def _recorded_fields(cls: type[records.Record]) -> list[Field[Any]]:

@@ -74,6 +74,8 @@ def _heading(body: bytes) -> Heading:
     fields = unpack(body)
     if isinstance(fields, dict) and fields.pop("refuses_posts", None) is not None:  # format 1
         fields["process"] = 0
+    if isinstance(fields, dict):
+        fields.setdefault("options", None)
     if not (isinstance(fields, dict) and [*fields] == [*Heading.__annotations__] and _fit([*fields.values()], HEADING)):
         raise _malformed("heading")
     heading = Heading(**fields)
@@ -145,6 +147,8 @@ def _check_size(what: str, packed: bytes) -> None:
 
 def _is_input(entry: object) -> bool:
     match entry:
+        case [float(time), "admit", *fields] if _fit([*fields, False, None], INPUTS["admit"]):  # format 1
+            return _is_time(time)
         case [float(time), str(tag), *fields] if tag in INPUTS and _fit(fields, INPUTS[tag]) and _is_time(time):
             if tag == "leave":
                 return fields[-1] in _LEAVE_REASONS

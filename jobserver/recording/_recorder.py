@@ -53,7 +53,7 @@ class Recorders:
         title = kind, runner.jobs.room_name, class_name(type(runner.core.room))
         heading = Heading(
             *title, seed, date, runner.clock.start, 0.0, self._flush_interval, runner.core.matching.applies
-        )
+        )._replace(options=runner.opening.options)
         if not isinstance(runner, SavedRunner):
             return heading
         origin = runner.origin

@@ -25,7 +25,7 @@ def open_replayed(
         process = SteadyTime(env.timer, inf), heading.process, heading.start_date
         absent = heading.missed_since, heading.members_may_return
         origin = Origin(f"{heading.kind}:{heading.name}", heading.save, env.kinds, heading.max_state, *process, *absent)
-    runner = open_room(kinds[heading.kind], heading.name, env, is_lobby=False, origin=origin)
+    runner = open_room(kinds[heading.kind], heading.name, env, is_lobby=False, origin=origin, options=heading.options)
     runner.clock.wake()
     if runner.clock.start != heading.start:
         runner.core.apply(records.DateStep(heading.start))

@@ -13,13 +13,14 @@ from jobserver.rooms._interface import Action, Interface
 from jobserver.rooms._jobs import attempt
 from jobserver.rooms._session import MEMBER, Member, Session
 from jobserver.rooms._views import for_people
-from jobserver.wire import Problem, Unsendable, error_packet, result_packet, written
+from jobserver.wire import Problem, Unsendable, error_packet, result_packet, to_json, written
 
 if TYPE_CHECKING:
     from jobserver.rooms._core import RoomCore
 
 VIEW_HELP = "/view               what you can see of the game"
 USAGE_WIDTH = 19
+WATCHING = Problem("watching", "you are only watching, and nobody got that; /join the room to play")
 NO_ACTION = Problem("no_action", "that is no action of this room; /help lists them")
 
 
@@ -37,8 +38,10 @@ def plain_arguments(arguments: dict[str, object]) -> dict[str, Any]:
 
 
 def run_call(core: RoomCore, record: records.ActionCall, member: Member) -> None:
-    if (action := core.interface.actions.get(record.name)) is None:
-        outcome: object = Problem("no_action", f"this room has no action {record.name[:64]!r}")
+    if member.is_spectator:
+        outcome: object = WATCHING
+    elif (action := core.interface.actions.get(record.name)) is None:
+        outcome = Problem("no_action", f"this room has no action {record.name[:64]!r}")
     else:
         outcome = _run(core, action, member.session, partial(action.parameters.from_json, record.arguments))
     if (call := record.call) is None:
@@ -57,7 +60,9 @@ def run_line(core: RoomCore, text: str, member: Member) -> bool:
     word, *rest = text.split(maxsplit=1)
     name, session = word[1:].lower() if word[0] == "/" else "", member.session
     if name == "view" and core.views is not None:
-        lines = core.views.as_lines(session)
+        lines = core.views.as_lines(member)
+    elif member.is_spectator:
+        lines = [WATCHING.line]
     elif action := next((each for each in core.interface.actions.values() if each.name.lower() == name), None):
         outcome = _run(core, action, session, partial(action.parameters.from_words, "".join(rest)))
         lines = [_as_line(action, outcome, core.clock.time)]
@@ -73,9 +78,22 @@ def run_line(core: RoomCore, text: str, member: Member) -> bool:
 def help_lines(interface: Interface) -> list[str]:
     lines = []
     for action in interface.actions.values():
-        summary = (inspect.getdoc(action.function) or "").partition("\n")[0]
-        lines.append(f"{_usage(action):<{USAGE_WIDTH}} {summary}".rstrip())
+        lines.append(f"{_usage(action):<{USAGE_WIDTH}} {_summary(action)}".rstrip())
     return lines + [VIEW_HELP] * interface.has_views
+
+
+def as_json(interface: Interface) -> bytes:
+    """What a page needs to draw a form for each action."""
+    actions = interface.actions.values()
+    return to_json(
+        written(
+            [{"name": each.name, "summary": _summary(each), "parameters": each.parameters.fields} for each in actions]
+        )
+    )
+
+
+def _summary(action: Action) -> str:
+    return (inspect.getdoc(action.function) or "").partition("\n")[0]
 
 
 def _run(core: RoomCore, action: Action, session: Session, read_arguments: Callable[[], dict[str, Any]]) -> object:

@@ -2,6 +2,8 @@
 
 The core never asks what time it is, and does no I/O. The same records at the same times give the same output.
 The record `GamePacket` is run by the method `_apply_game_packet`, and so on.
+
+A *member* is a player or a spectator. Only players run hooks, count toward `max_sessions`, and keep the room open.
 """
 
 from __future__ import annotations
@@ -18,6 +20,8 @@ from jobserver.rooms import _actions, _calls, _data
 from jobserver.rooms import _records as records
 from jobserver.rooms._interface import Interface
 from jobserver.rooms._jobs import FAILED, Jobs, attempt
+from jobserver.rooms._listing import ListingWatch
+from jobserver.rooms._matching import MatchOffer
 from jobserver.rooms._options import empty_micros, help_text, member_limits
 from jobserver.rooms._records import INTERNAL_ERROR, ROOM_GONE, Data, LeaveReason
 from jobserver.rooms._session import LEAVING, MEMBER, REMOVED, RESERVED, Member, Session
@@ -52,27 +56,6 @@ TRANSITIONS = {
 }
 
 
-class MatchOffer:
-    """A room's side of /match: whether it wants more players, and what it has last said about that."""
-
-    __slots__ = ("_told", "applies", "wanted")
-
-    def __init__(self) -> None:
-        self.applies = False  # only to a room that /match has opened
-        self.wanted = True
-        self._told: records.Vacancy | None = None
-
-    def has_seat(self, taken: int, limit: object) -> bool:
-        return self.wanted and (limit is None or (isinstance(limit, int | float) and taken < limit))
-
-    def news(self, taken: int, limit: object) -> list[records.Vacancy]:
-        before, self._told = self._told, records.Vacancy(taken if self.has_seat(taken, limit) else None)
-        return [] if self._told == before else [self._told]
-
-    def tell_again(self) -> None:
-        self._told = None
-
-
 class RoomCore:
     def __init__(self, room: Room, jobs: Jobs, post: Callable[[records.Input], None]) -> None:
         self.room, self.jobs, self.clock, self._post = room, jobs, jobs.clock, post
@@ -82,10 +65,13 @@ class RoomCore:
         self.interface: Interface = room._room_interface
         self.views = Views(self, self.interface) if self.interface.has_views else None
         self.matching = MatchOffer()
+        self._listing = ListingWatch()
         self._admitting = False
         self._close_at: float | None = None  # while it is empty
         self.seats: dict[int, Member] = {}  # the members' and those of joins under way, by seat
-        self.members: dict[Session, Member] = {}
+        self._spectator_seats = 0  # how many of those
+        self.players: dict[Session, Member] = {}
+        self.spectators: dict[Session, Member] = {}
         self.output: list[records.Output] = []
         self.unwritten = False  # something has been sent since the last `Write`
         self.before_shut: Callable[[], None] = _nothing  # the last moment at which it is whole
@@ -94,6 +80,10 @@ class RoomCore:
         self.is_lobby, self.own_hooks, self.every_beat = is_lobby, own_hooks, "on_flush" in own_hooks
         if is_lobby:
             self._change("visited")
+
+    @property
+    def is_open(self) -> bool:
+        return self.state is OPEN
 
     @property
     def ended(self) -> bool:
@@ -106,7 +96,8 @@ class RoomCore:
     @property
     def is_deserted(self) -> bool:
         """Whether it keeps seats only for players who have no connection."""
-        return not any(member.session._connected for member in self.seats.values()) and self._seats_taken() > 0
+        connected = (member.session._connected for member in self.seats.values() if not member.is_spectator)
+        return not any(connected) and self._seats_taken() > 0
 
     @property
     def shown_timer(self) -> Timer | None:
@@ -116,7 +107,7 @@ class RoomCore:
     @property
     def has_news(self) -> bool:
         """Whether its members need a flush."""
-        return self.unwritten or (self.views is not None and self.views.are_due and not self.ended)
+        return self.unwritten or (self.views is not None and self.views.are_due and self.state is OPEN)
 
     def next_due(self) -> float:
         """When it next has something to do without a record."""
@@ -176,7 +167,7 @@ class RoomCore:
             self.jobs.observer.note_act(record)
         match record:
             case records.Broadcast():
-                if self.members:
+                if self.players or self.spectators:
                     self.output.append(record)
                     self.unwritten = True
             case records.Send():
@@ -209,7 +200,9 @@ class RoomCore:
     def _apply_line(self, record: records.Line, member: Member) -> None:
         if member.bucket is not None:
             member.bucket.spend(self.clock.time / 1e6, 1, len(record.text))
-        if (self.interface.actions or self.views) and _actions.run_line(self, record.text, member):
+        if (self.interface.actions or self.views or member.is_spectator) and _actions.run_line(
+            self, record.text, member
+        ):
             return
         self.jobs.run(self.room.on_message, (member.session, record.text), member.session)
 
@@ -221,11 +214,16 @@ class RoomCore:
     def _apply_game_packet(self, record: records.GamePacket, member: Member) -> None:
         if member.bucket is not None:
             member.bucket.spend(self.clock.time / 1e6, 1, len(record.payload))
-        self.jobs.run(self.room.on_packet, (member.session, record.packet_id, record.payload), member.session)
+        if member.is_spectator:
+            member.session.send(_actions.WATCHING.line)
+        else:
+            self.jobs.run(self.room.on_packet, (member.session, record.packet_id, record.payload), member.session)
 
     def _apply_who(self, record: records.Who, member: Member) -> None:
-        entries = [f"{session.name}#{session.id}" for session in islice(self.members, MAX_LISTED)]
-        member.session.send(listing(f"{len(self.members)} in {self.jobs.room_name}", entries, len(self.members)))
+        for what, sessions in ((f"in {self.jobs.room_name}", self.players), ("watching", self.spectators)):
+            if sessions or sessions is self.players:
+                entries = [f"{session.name}#{session.id}" for session in islice(sessions, MAX_LISTED)]
+                member.session.send(list_line(f"{len(sessions)} {what}", entries, len(sessions)))
 
     def _apply_help(self, record: records.Help, member: Member) -> None:
         own_help, error = attempt(help_text, self.room)
@@ -259,7 +257,14 @@ class RoomCore:
 
     def _announce(self, hook: Callable[..., object], member: Member, *args: object) -> None:
         if member.presence is MEMBER and not self.ended:
+            self._run_hook(hook, member, *args)
+
+    def _run_hook(self, hook: Callable[..., object], member: Member, *args: object) -> None:
+        """None runs for a spectator, but a view may show who is watching."""
+        if not member.is_spectator:
             self.jobs.run(hook, (member.session, *args), member.session)
+        elif self.views is not None:
+            self.views.note_change()
 
     # What the server and the clocks do
 
@@ -322,27 +327,45 @@ class RoomCore:
         # A second copy, so that the method can't change the record that it was called by.
         return _calls.run_method(self.jobs, method, _calls.copy_arguments(record.args))
 
+    def _apply_describe(self, record: records.Describe) -> bytes:
+        return _actions.as_json(self.interface)
+
     def _apply_admit(self, record: records.Admit) -> records.MemberTerms | Problem:
         if self.ended:
             return ROOM_GONE
-        limit = self.room.max_sessions
-        is_first = self.state is NEW and not self.seats
-        if record.matched and not (is_first or self.matching.has_seat(self._seats_taken(), limit)):
-            self.matching.tell_again()
-            return records.NOT_MATCHING
-        if limit is not None and not self.is_lobby and len(self.seats) >= checks.number("max_sessions", limit):
-            return Problem("room_full", f"{self.jobs.room_name} is full at {limit}; try another room")
+        if refusal := self._refuse_spectator() if record.spectator else self._refuse_player(record):
+            return refusal
         limits = member_limits(self.room)
         member, self._admitting = Member(self, record), True
         verdict = self.jobs.run(_checking_verdict(self.room.on_admit), (member.session,), member.session)
         self._admitting = False
         if verdict is None and not self.ended:
-            self.seats[member.seat], self._close_at = member, None
-            return *limits, self.views is not None, self.views is not None or "on_connection_lost" in self.own_hooks
+            self._take_seat(member)
+            minds_drops = self.views is not None or "on_connection_lost" in self.own_hooks
+            return *limits, self.views is not None, minds_drops and not member.is_spectator
         member.end()
         return (
             INTERNAL_ERROR if verdict is FAILED else ROOM_GONE if verdict is None else Problem("refused", f"{verdict}")
         )
+
+    def _refuse_player(self, record: records.Admit) -> Problem | None:
+        if record.options not in (None, self.matching.options):  # by an offer that has outlived its room
+            return Problem("refused", "that match has other options")
+        limit, is_first = self.room.max_sessions, self.state is NEW and not self.seats
+        if record.matched and not (is_first or self.matching.has_seat(self._seats_taken(), limit)):
+            self.matching.tell_again()
+            return records.NOT_MATCHING
+        if limit is not None and not self.is_lobby and self._player_seats >= checks.number("max_sessions", limit):
+            return Problem("room_full", f"{self.jobs.room_name} is full at {limit}; try another room")
+        return None
+
+    def _refuse_spectator(self) -> Problem | None:
+        name, limit = self.jobs.room_name, self.room.max_spectators
+        if self.state is NEW and not self._player_seats:
+            return not_open(name)
+        if limit is not None and self._spectator_seats >= checks.number("max_spectators", limit):
+            return Problem("room_full", f"{name} takes no{' more' if limit else ''} spectators; try another room")
+        return None
 
     def _apply_enter(self, record: records.Enter) -> Problem | None:
         if (member := self.seats.get(record.seat)) is None:
@@ -355,10 +378,11 @@ class RoomCore:
         if record.greeting:
             self.output.append(records.Send(member.seat, Text(record.greeting)))
         member.presence = MEMBER
-        self.members[session] = member
+        self._group_of(member)[session] = member
         self.output.append(records.Entered(member.seat))
-        self._change("visited")
-        self.jobs.run(self.room.on_join, (session,), session)
+        if not member.is_spectator:
+            self._change("visited")
+        self._run_hook(self.room.on_join, member)
         if not record.connected:
             self._announce(self.room.on_connection_lost, member)
         return None
@@ -373,8 +397,23 @@ class RoomCore:
 
     # Seats
 
+    @property
+    def _player_seats(self) -> int:
+        return len(self.seats) - self._spectator_seats
+
     def _seats_taken(self) -> int:
-        return len(self.seats)
+        """As `/match` counts them."""
+        return self._player_seats
+
+    def _group_of(self, member: Member) -> dict[Session, Member]:
+        return self.spectators if member.is_spectator else self.players
+
+    def _take_seat(self, member: Member) -> None:
+        self.seats[member.seat] = member
+        if member.is_spectator:
+            self._spectator_seats += 1
+        else:
+            self._close_at = None
 
     def _set_matching(self, wanted: bool) -> None:
         """Those who are on their way in go to another match, unless the game counts them as it admits them."""
@@ -386,7 +425,7 @@ class RoomCore:
     def _remove_member(self, member: Member) -> None:
         if member.presence is MEMBER:
             member.presence = REMOVED
-            del self.members[member.session]
+            del self._group_of(member)[member.session]
             self.output.append(records.Stood(member.seat))
 
     def _depart(self, member: Member, reason: LeaveReason) -> Data | None:
@@ -397,12 +436,13 @@ class RoomCore:
         self._remove_member(member)
         if member.presence is REMOVED:
             member.presence = LEAVING
-            self.jobs.run(self.room.on_leave, (session, reason), session)
+            self._run_hook(self.room.on_leave, member, reason)
             data, complaints = _data.travelling_copy(session.data)
             if complaints and reason in (LeaveReason.MOVED, LeaveReason.CLOSED):
                 self.jobs.report(TypeError("; ".join(complaints)), None, session)
         member.end()
         del self.seats[member.seat]
+        self._spectator_seats -= member.is_spectator
         self._notice_if_empty()
         return data
 
@@ -427,6 +467,8 @@ class RoomCore:
             self.jobs.run(self.room.on_flush, ())
         if self.matching.applies and not self.ended:
             self.output += self.matching.news(self._seats_taken(), 0 if self.is_deserted else self.room.max_sessions)
+        if self.state is OPEN and not self.is_lobby:
+            self._listing.check(self)
         if is_flush and self.views is not None:
             self.views.end_flush()
 
@@ -435,7 +477,7 @@ class RoomCore:
         return compute_views(*args)
 
     def _notice_if_empty(self) -> None:
-        if self.seats or self.is_lobby or self._close_at is not None:
+        if self._player_seats or self.is_lobby or self._close_at is not None:
             return
         wait, error = attempt(self._time_to_stay) if self.state is OPEN else (0.0, None)
         if wait:
@@ -457,8 +499,9 @@ class RoomCore:
         if self.views is not None:
             self.views.publish()  # so that its members see how the game ended
         self.clock.end_scripts()
-        for member in list(self.members.values()):
+        for member in [*self.players.values(), *self.spectators.values()]:
             self._remove_member(member)
+        notice = notice or f"* Room {self.jobs.room_name} closed." * (not self._player_seats)  # under its spectators
         for member in list(self.seats.values()):
             self._evict(member, LeaveReason.CLOSED, notice)
         self.jobs.run(self.room.on_close, ())
@@ -487,9 +530,13 @@ def _checking_verdict(on_admit: Callable[[Session], object]) -> Callable[[Sessio
     return ask
 
 
-def listing(title: str, entries: list[str], total: int) -> str:
+def list_line(title: str, entries: list[str], total: int) -> str:
     more = f", and {total - len(entries)} more" if total > len(entries) else ""
     return f"* {title}: {', '.join(entries)}{more}"
+
+
+def not_open(room_name: str) -> Problem:
+    return Problem("no_room", f"no room named {room_name} is open; check the name")
 
 
 def closed_error(room_name: str) -> RuntimeError:

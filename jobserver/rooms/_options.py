@@ -36,8 +36,9 @@ def check_room(room: Room, factory: object) -> None:
             raise TypeError(f"{cls.__name__} sets {name} on self, which is too late; set it on the class")
         if getattr(room, name) is not _class_option(factory, name):
             raise TypeError(f"{cls.__name__} sets {name}, so give the class or a functools.partial of it")
-    if room.max_sessions is not None:
-        checks.number("max_sessions", room.max_sessions)
+    for name in ("max_sessions", "max_spectators"):
+        if (limit := getattr(room, name)) is not None:
+            checks.number(name, limit)
     member_limits(room)
     # A property may need a state that is not loaded yet, so it is checked only when it is used.
     if not isinstance(cls.empty_timeout, property):
@@ -58,6 +59,11 @@ def opens_on_join(factory: object) -> bool:
 
 def takes_matches(factory: object) -> bool:
     return _class_option(factory, "quick_match")
+
+
+def may_take_spectators(factory: object) -> bool:
+    """As far as its class tells."""
+    return getattr(class_of(factory), "max_spectators", None) != 0
 
 
 def member_limits(room: Room) -> tuple[float, float | None]:

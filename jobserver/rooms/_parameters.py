@@ -7,12 +7,14 @@ import json
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from jobserver.rooms._annotations import annotation_of, evaluated, signature, unusable_annotation
 from jobserver.rooms._calls import CallError
+from jobserver.rooms._forms import form_fields
 from jobserver.rooms._strictness import check_parsed_numbers, hidden_fields
 from jobserver.wire import Unsendable, cleaned, to_json
 
@@ -48,6 +50,10 @@ class Parameters:
             self._hidden = hidden_fields(self._adapter.core_schema)
         except (NameError, TypeError, PydanticUserError) as error:
             raise unusable_annotation(function.__qualname__, error) from None
+
+    @cached_property
+    def fields(self) -> list[dict[str, Any]]:
+        return form_fields(self._adapter)
 
     def from_json(self, arguments: bytes) -> dict[str, Any]:
         try:

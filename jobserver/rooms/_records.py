@@ -19,7 +19,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
 
 from jobserver.wire import Message, Problem
 
-VERSION = 7
+VERSION = 8
 """Nodes work together only if this is the same. Raise it when you add or change a record that crosses nodes."""
 
 Data: TypeAlias = dict[Any, Any]
@@ -179,6 +179,8 @@ class Admit(Question):
     address: str
     connected: bool
     matched: bool  # it comes by /match
+    spectator: bool = False
+    options: dict[str, str] | None = None  # those of its /match
 
 
 @record
@@ -229,6 +231,13 @@ class Call(Question):
 
 
 @record
+class Describe(Question):
+    """Answered with the room's actions and their parameters, as JSON."""
+
+    question: int
+
+
+@record
 class Hold(Question):
     """Counts a task in (1) or out (-1) of those that keep a saved room awake."""
 
@@ -240,7 +249,8 @@ class Hold(Question):
 class Recall(Question):
     """Asks a saved room about a seat that was lost, or about a user.
 
-    Answered with the data as committed; with True for a user who has dropped out of it; or with None.
+    Answered with None, or with whether it was a spectator, and its data as committed. A user who has dropped out of
+    the room has no data there.
     """
 
     question: int
@@ -578,6 +588,14 @@ class Vacancy(Output):
     """How many seats are taken in a room that /match may fill. None if it may not."""
 
     taken: int | None
+
+
+@record
+class Listed(GameOutput):
+    """How the lists of rooms are to show it. With no listing, they don't."""
+
+    players: int
+    listing: bytes | None  # a JSON object
 
 
 @record

@@ -19,7 +19,7 @@ from jobserver.rooms._events import event_packet
 from jobserver.rooms._interface import Interface
 from jobserver.rooms._options import check_class, check_room, class_of
 from jobserver.rooms._runner import OPENING, RoomOpening, RoomRunner
-from jobserver.rooms._session import Session, checked_text
+from jobserver.rooms._session import Member, Session, checked_text
 from jobserver.timer import Seconds, Timer, checks
 from jobserver.wire import Text, game_packet
 
@@ -37,6 +37,9 @@ class Room:
 
     max_sessions: int | None = None
 
+    max_spectators: int | None = 0
+    """How many may watch, with `/join ROOM watch`. They take no seat. None is no limit."""
+
     max_rate: float = 120
     """Lines, packets and calls a second that it takes from one client; 0 is no limit. `--max-rate` overrides it."""
 
@@ -51,6 +54,9 @@ class Room:
 
     quick_match: bool = False
     """If True, `/match` fills and opens rooms of this kind. It is read from the class."""
+
+    listing: dict[str, Any] | None = None
+    """While this is a dict, `list_rooms` shows the room with it. That makes the room's name public."""
 
     help: str = ""
     """Added to `/help`."""
@@ -79,7 +85,17 @@ class Room:
     @property
     def sessions(self) -> Sequence[Session]:
         """The members, in the order they joined. It is safe to kick or move them while looping."""
-        return _Members(self._room_runner)
+        return _Sessions(self._room_runner.core.players)
+
+    @cached_property
+    def spectators(self) -> Sequence[Session]:
+        """Like `sessions`, for those who only watch. `on_admit` is the only hook that runs for them."""
+        return _Sessions(self._room_runner.core.spectators)
+
+    @cached_property
+    def options(self) -> dict[str, str]:
+        """What the `/match` that opened it asked for, as in `/match cards mode=ranked`. Otherwise it is empty."""
+        return dict(self._room_runner.core.matching.options)
 
     @cached_property
     def rng(self) -> random.Random:
@@ -222,10 +238,18 @@ def saved_class(factory: object) -> type[Room] | None:
     return cls if cls is not None and issubclass(cls, Room) and cls._room_runner_type is not RoomRunner else None
 
 
-def open_room(factory: RoomFactory, name: str, env: Environment, *, is_lobby: bool, origin: Any = None) -> RoomRunner:
+def open_room(
+    factory: RoomFactory,
+    name: str,
+    env: Environment,
+    *,
+    is_lobby: bool,
+    origin: Any = None,
+    options: dict[str, str] | None = None,
+) -> RoomRunner:
     """Call a game's factory, check what it gives, and start its clock."""
     full_name = name if origin is None else origin.room
-    opening = OPENING.set(RoomOpening(env.timer.utcnow, env.new_seed(full_name), env, origin))
+    opening = OPENING.set(RoomOpening(env.timer.utcnow, env.new_seed(full_name), env, origin, options))
     try:
         room = factory(name)
     finally:
@@ -262,11 +286,11 @@ def _defines(room: Room, hook: str) -> bool:
     return getattr(getattr(room, hook), "__func__", None) is not getattr(Room, hook)
 
 
-class _Members(Sequence[Session]):
+class _Sessions(Sequence[Session]):
     """A view, so that `len(room.sessions)` costs nothing in a lobby of thousands."""
 
-    def __init__(self, runner: RoomRunner) -> None:
-        self._members = runner.core.members
+    def __init__(self, members: dict[Session, Member]) -> None:
+        self._members = members
 
     def __len__(self) -> int:
         return len(self._members)

@@ -51,6 +51,7 @@ class RoomOpening(NamedTuple):
     seed: int | None = None
     env: Environment | None = None
     origin: Any = None  # what a saved room is loaded from
+    options: dict[str, str] | None = None  # of the /match that opens it
 
 
 OPENING: ContextVar[RoomOpening] = ContextVar("opening", default=RoomOpening())  # noqa: B039, as it can't be changed
@@ -70,6 +71,7 @@ class RoomRunner:
         new_clock = partial(self._clock_type(room), self.opening.date, self._book, self._timer_changed)
         self.jobs = self._jobs_type(name, new_clock)
         self.clock, self.core = self.jobs.clock, self._core_type(room, self.jobs, self._post_for_game)
+        self.core.matching.options = self.opening.options or {}
         self.subscribers: list[Subscriber] = []
         self._inbox: deque[tuple[float, Input]] = deque()
         self._after_flush: list[tuple[float, Input]] = []

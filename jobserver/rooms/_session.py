@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum, auto
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import _data
@@ -28,13 +29,13 @@ RESERVED, MEMBER, REMOVED, LEAVING = Presence
 
 
 class Member:
-    __slots__ = ("arrived_with", "bucket", "core", "matched", "presence", "seat", "session")
+    __slots__ = ("arrived_with", "bucket", "core", "is_spectator", "matched", "presence", "seat", "session")
 
     def __init__(self, core: RoomCore, admit: Admit) -> None:
         self.core, self.seat, self.presence = core, admit.seat, RESERVED
         self.arrived_with: Data | None = admit.data
         self.bucket: TokenBucket | None = None
-        self.matched = admit.matched
+        self.matched, self.is_spectator = admit.matched, admit.spectator
         self.session = Session(self, admit, _data.Draft(_data.travelling_copy(admit.data)[0]))
 
     def end(self) -> None:
@@ -56,7 +57,10 @@ class Session:
     """
 
     # A game may keep its own attributes here too.
-    __slots__ = ("__dict__", "__weakref__", "_address", "_connected", "_data", "_id", "_member", "_name", "_user_id")
+    __slots__ = (
+        *("__dict__", "__weakref__", "_address", "_connected", "_data", "_id", "_is_spectator", "_member", "_name"),
+        "_user_id",
+    )
 
     def __init__(self, member: Member, admit: Admit, data: dict[Any, Any]) -> None:
         self._member: Member | None = member
@@ -66,6 +70,7 @@ class Session:
         self._user_id = admit.user_id
         self._address = admit.address
         self._connected = admit.connected
+        self._is_spectator = admit.spectator
 
     @property
     def id(self) -> int:
@@ -90,6 +95,11 @@ class Session:
     def connected(self) -> bool:
         """False while its seat is kept for it after a drop."""
         return self._connected
+
+    @cached_property  # not a property, as a game may have an attribute of its own by this name
+    def spectator(self) -> bool:
+        """Whether it only watches. That never changes within a visit."""
+        return self._is_spectator
 
     @property
     def data(self) -> dict[Any, Any]:
@@ -125,7 +135,10 @@ class Session:
             member.core.act(Kick(member.seat, reason))
 
     def move(self, target: str) -> None:
-        """Send it to the room `name` or `kind:name`. If that is refused, it is told and stays."""
+        """Send it to the room `name` or `kind:name`. If that is refused, it is told and stays.
+
+        A spectator goes on as one, unless it is sent to the lobby.
+        """
         checked_text("target", target)
         if member := self._member:
             member.core.act(Move(member.seat, target))

@@ -60,8 +60,11 @@ class Views:
         return bool(self._answers or (self._viewers and self._jobs_seen != self._clock.jobs_run))
 
     def subscribe(self, member: Member) -> None:
-        self._viewers[member] = list(map(SentView, self._interface.private))
+        self._viewers[member] = self._private_views(member)
         self._newcomers.add(member)
+
+    def _private_views(self, member: Member) -> list[SentView]:
+        return [] if member.is_spectator else list(map(SentView, self._interface.private))
 
     def note_change(self) -> None:
         """One that no job has made."""
@@ -82,15 +85,15 @@ class Views:
         if self._core.jobs.waiting:  # such as the `on_leave` of someone whom `on_flush` has kicked
             self._core.jobs.waiting.append(self.end_flush)
             return
-        if not self._core.ended:
+        if self._core.is_open:
             self.publish()
         self.answer_now()
 
-    def as_lines(self, session: Session) -> list[str]:
+    def as_lines(self, member: Member) -> list[str]:
         """For `/view`."""
         lines = []
-        for sent in map(SentView, (*self._interface.shared, *self._interface.private)):
-            self._update(sent, session if sent.view in self._interface.private else None)
+        for sent in (*map(SentView, self._interface.shared), *self._private_views(member)):
+            self._update(sent, member.session if sent.view in self._interface.private else None)
             lines.append(f"* {sent.view.name}: {for_people(written(sent._tree), self._clock.time)}")
         return lines
 

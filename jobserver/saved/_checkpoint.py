@@ -1,15 +1,15 @@
-"""The last good contents of a saved room: its `state`, its saved timers, and its members' data."""
+"""The last good contents of a saved room: its `state` and `listing`, its saved timers, and its members' data."""
 
 from __future__ import annotations
 
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jobserver.rooms import Member, attempt, travelling_copy
+from jobserver.rooms import Member, attempt, listing_json, travelling_copy
 from jobserver.saved._snapshot import Snapshot
 from jobserver.saved._values import state_codec
 from jobserver.timer import SavedClock
-from jobserver.wire import pack
+from jobserver.wire import pack, plain_copy
 
 if TYPE_CHECKING:
     from jobserver.saved._room import SavedRoom
@@ -34,7 +34,7 @@ class Checkpoint:
         self.codec = state_codec(type(room))
         self.max_bytes = 0
         self.seconds = 0.0  # that it last took to advance
-        self._state = self._data = _NOTHING
+        self._state = self._listing = self._data = _NOTHING
         self.may_be_stale = True  # code outside the room's jobs has had its turn, and may have changed `state`
 
     @property
@@ -46,6 +46,11 @@ class Checkpoint:
     def packed_state(self) -> bytes:
         return self._state.packed
 
+    @property
+    def listing(self) -> list[Any]:
+        """As a `Save` has it."""
+        return list(self._listing.snapshot.roots)
+
     def start_from(self, stored_state: dict[Any, Any]) -> None:
         """Take the size of a save that has been loaded. A new field or job must not lock a room that is full."""
         size = len(pack(stored_state)) + self.max_bytes // 16
@@ -56,9 +61,9 @@ class Checkpoint:
         """Accept what a job has done. If that can't be saved, this raises, and the checkpoint stays where it was."""
         began = monotonic()
         state, timers, data = self._read_state(), self._timers.read(_packed_size), self._read_data()
-        self.seconds = monotonic() - began
+        listing, self.seconds = self._read_listing(), monotonic() - began
         self._check_size(state.size + timers.size + data.size + OTHER_BYTES)
-        self._state, self._data = state, data
+        self._state, self._listing, self._data = state, listing, data
         self._timers.accept(timers)
 
     def refresh(self) -> BaseException | None:
@@ -86,11 +91,15 @@ class Checkpoint:
     def _put_state_back(self) -> None:
         (self._room.state,) = self._state.snapshot.roots
         self._state.snapshot.put_back()
+        vars(self._room).pop("listing", None)
+        for listing in self._listing.snapshot.roots:
+            vars(self._room)["listing"] = listing
+        self._listing.snapshot.put_back()
 
     def _accept_state(self) -> None:
-        if (state := self._read_state()) is not self._state:
-            self._check_size(self.size + state.size - self._state.size)
-            self._state = state
+        state, listing = self._read_state(), self._read_listing()
+        self._check_size(self.size + state.size - self._state.size)
+        self._state, self._listing = state, listing
 
     def _check_size(self, size: int) -> None:
         if size > self.max_bytes and size > self.size:
@@ -101,6 +110,17 @@ class Checkpoint:
             return self._state
         packed = self.codec.pack(snapshot)
         return _Part(snapshot, packed, len(packed))
+
+    def _read_listing(self) -> _Part:
+        """One that is the class's, or a property, is not saved."""
+        own = [vars(self._room)["listing"]] if "listing" in vars(self._room) else []
+        if not (own or self._listing.snapshot.roots):
+            return self._listing
+        if (snapshot := self._listing.snapshot.renewed(own)) is self._listing.snapshot:
+            return self._listing
+        for listing in own:  # to fail the job, if it can't be shown or saved
+            listing_json(plain_copy("listing", listing, subclasses=True))
+        return _Part(snapshot)
 
     def _read_data(self) -> _Part:
         data = [member.session.data for member in self._seats.values()]

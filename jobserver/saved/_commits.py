@@ -57,7 +57,14 @@ class Changes:
         """True if anything but the state and the time has changed."""
         core, clock = self._core, self._core.clock
         image, members, began = clock.snapshot().image, core.roll(), int(clock.began) if clock.steady else None
-        save = Save(clock.time, self._version, None, image, members, core.matching.wanted, core.dropped_users(), began)
+        save = Save(
+            *(clock.time, self._version, None, image, members, core.matching.wanted),
+            dropped=core.absent.dropped(clock.date),
+            began=began,
+            dropped_spectators=core.absent.dropped_spectators(),
+            options=core.matching.options,
+            listing=core.jobs.checkpoint.listing,
+        )
         if (head := save.head()) == self._head:
             return False
         self._head, self._users = head, save.users or _NOBODY

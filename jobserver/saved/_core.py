@@ -71,7 +71,7 @@ class SavedCore(RoomCore):
         self.exists = False  # a new room is saved only once someone has got in
         self._wanted = False  # by a join or a call
         self.deleted = False
-        self._absent = Absent()
+        self.absent = Absent()
         self._mailbox = Mailbox(self)
         self.rows: list[Row] = []  # for the next commit
         self.deferred: DeferredJobs | None = None  # what `on_load` has scheduled, until the room has caught up
@@ -84,7 +84,7 @@ class SavedCore(RoomCore):
         self._has_new_task = False
 
     def resume(self, absent: Absent) -> None:
-        self._absent, self._loading = absent, True
+        self.absent, self._loading = absent, True
         self.note_visit()
 
     def note_visit(self) -> None:
@@ -98,13 +98,11 @@ class SavedCore(RoomCore):
     @property
     def is_for_players(self) -> bool:
         """Not awake just for a job or a post."""
-        return self._wanted or self._absent.awaited_for(self.clock.date) > 0
+        return self._wanted or self.absent.awaited_for(self.clock.date) > 0
 
     def roll(self) -> list[SavedMember]:
-        return self._absent.still_kept(self.clock.date) + [_as_member(member, None) for member in self.members.values()]
-
-    def dropped_users(self) -> dict[str, int]:
-        return self._absent.dropped(self.clock.date)
+        present = [_as_member(member, None) for member in (*self.players.values(), *self.spectators.values())]
+        return self.absent.still_kept(self.clock.date) + present
 
     # Records
 
@@ -152,7 +150,7 @@ class SavedCore(RoomCore):
                 self.jobs.if_kept(partial(super().act, record))
                 return
             case records.Kick() if member := self._present(record.seat):
-                self.jobs.if_undone(partial(self._restore_member, member, dict(self.members)))
+                self.jobs.if_undone(partial(self._restore_member, member, dict(self._group_of(member))))
             case records.Spawn():
                 self._spawns_out += 1
                 record = replace(record, then=record.then or raise_error)
@@ -177,15 +175,15 @@ class SavedCore(RoomCore):
 
     def _close(self, record: records.Close) -> None:
         if self._loading and not self.deleted:
-            self._absent = Absent()  # it would have slept, and woken again for whatever is loading it now
+            self.absent = Absent()  # it would have slept, and woken again for whatever is loading it now
         else:
-            self._absent.forget_all_drops()
+            self.absent.forget_all_drops()
             super().act(record)
 
     def _restore_member(self, member: Member, members: dict[Session, Member]) -> None:
         member.presence = MEMBER
-        self.members.clear()
-        self.members.update(members)
+        self._group_of(member).clear()
+        self._group_of(member).update(members)
 
     def _run_call(self, method: Callable[..., object], record: records.Call) -> CallResult:
         cls = type(self.room)
@@ -281,13 +279,16 @@ class SavedCore(RoomCore):
     def _apply_admit(self, record: records.Admit) -> records.MemberTerms | Problem:
         answer = super()._apply_admit(record)
         if answer != records.ROOM_GONE:
-            self._absent.forget_drop(record.user_id)
-            self._absent.let_go(record.session_id, None) if isinstance(answer, Problem) else self._want()
+            self.absent.forget_drop(record.user_id)
+            if isinstance(answer, Problem):
+                self.absent.let_go(record.session_id, None)
+            elif not record.spectator:
+                self._want()
         return answer
 
     def _apply_enter(self, record: records.Enter) -> Problem | None:
         if member := self.seats.get(record.seat):
-            self._absent.let_go(member.session.id, member.session.user_id)
+            self.absent.let_go(member.session.id, member.session.user_id)
         return super()._apply_enter(record)
 
     def _apply_leave(self, record: records.Leave) -> records.Data | Problem | None:
@@ -296,28 +297,28 @@ class SavedCore(RoomCore):
             return super()._apply_leave(record)
         node_is_gone = record.reason == records.LeaveReason.CLOSED or not record.question
         if record.reason == records.LeaveReason.DROPPED and not node_is_gone:
-            self._absent.note_drop(user_id, self.clock.date)  # first, as `on_leave` may close the room
+            # First, as `on_leave` may close the room.
+            self.absent.note_drop(user_id, self.clock.date, spectator=member.is_spectator)
         answer = super()._apply_leave(record)
         if node_is_gone and not self.ended:
-            self._absent.add(_as_member(member, self.clock.date))
+            self.absent.add(_as_member(member, self.clock.date))
         return answer
 
     def _apply_recall(self, record: records.Recall) -> Any:
         # A user can log in anew only if the old session is gone. If that is still here, its node has yet to be missed.
         if self.ended or (record.user_id is not None and record.user_id in self._present_users()):
             return records.ROOM_GONE
-        data = self._absent.recall(record.seat, record.user_id, self.clock.date)
-        if data is None and record.user_id not in self.dropped_users():
-            return None
-        self._want()
-        return True if data is None else data
+        answer = self.absent.recall(record.seat, record.user_id, self.clock.date)
+        if answer is not None and not (answer[0] and self._wanted):  # a spectator doesn't put its sleep off
+            self._want()
+        return answer
 
     def _present_users(self) -> set[str | None]:
         return {member.session.user_id for member in self.seats.values()}
 
     def _seats_taken(self) -> int:
         """So that strangers are not matched into the seats of those who are about to log in again."""
-        return len(self.seats) + len(self._absent.users(self.clock.date) - self._present_users())
+        return self._player_seats + len(self.absent.users_with_seats(self.clock.date) - self._present_users())
 
     def _want(self) -> None:
         self.exists, self._wanted, self._close_at = True, True, None
@@ -339,12 +340,14 @@ class SavedCore(RoomCore):
             return inf
         usual = super()._time_to_stay() if self._wanted else SPAWN_WAIT_MICROS * bool(self._spawns_out)
         for_task = TASK_WAIT_MICROS * self._has_new_task
-        return max(usual, for_task, self._absent.awaited_for(self.clock.date))
+        return max(usual, for_task, self.absent.awaited_for(self.clock.date))
 
     def _finish(self, notice: str) -> None:
         self.jobs.checkpoint.may_be_stale = True  # the `finally` of a script may change it
         # If only a task has woken it, `on_close` doesn't run: a task that it queued would wake it again without end.
         if not (self._suspended or (self._was_held and not (self._wanted or self.jobs.have_run))):
+            if self._wanted:
+                self.absent.forget_spectators()
             super()._finish(notice)
             return
         if self.views is not None:
@@ -355,7 +358,8 @@ class SavedCore(RoomCore):
         self.before_shut()
         self._shut()
         self.seats.clear()
-        self.members.clear()
+        self.players.clear()
+        self.spectators.clear()
         self.output[-1:-1] = evictions
 
     def _shut(self) -> None:
@@ -368,7 +372,7 @@ class SavedCore(RoomCore):
 def _as_member(member: Member, absent_since: int | None) -> SavedMember:
     session = member.session
     data = travelling_copy(session.data)[0]
-    return SavedMember(member.seat, session.id, session.name, data, absent_since, session.user_id)
+    return SavedMember(member.seat, session.id, session.name, data, absent_since, session.user_id, member.is_spectator)
 
 
 def raise_error(task: Task[Any]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -10,6 +11,13 @@ from jobserver.timer import Image, run_dates
 from jobserver.wire import pack, unpack
 
 _CHECKSUM, _TIME = struct.Struct(">I"), struct.Struct(">d")
+_OPTIONAL = (
+    "dropped",
+    "began",
+    "dropped_spectators",
+    "options",
+    "listing",
+)  # the fields that are left out while they are empty
 
 
 class SavedMember(NamedTuple):
@@ -19,6 +27,7 @@ class SavedMember(NamedTuple):
     data: dict[Any, Any]
     absent_since: int | None  # the date from which it has been missed
     user_id: str | None = None
+    spectator: bool = False
 
 
 class Save(NamedTuple):
@@ -30,6 +39,9 @@ class Save(NamedTuple):
     matching: bool
     dropped: dict[str, int]  # the users who have dropped out lately, with the dates
     began: int | None = None  # if its clock stands still while it is away: its holder's steady time at its time 0
+    dropped_spectators: Sequence[str] = ()  # those of `dropped` who were only watching
+    options: Mapping[str, str] = {}
+    listing: Sequence[Any] = ()  # its one item is the room's own `listing`, if the room has assigned that
 
     @property
     def users(self) -> frozenset[str]:
@@ -38,13 +50,14 @@ class Save(NamedTuple):
 
     def head(self) -> bytes:
         """The start of the body. The packed state follows it."""
-        members = [member._asdict() for member in self.members]
+        members = [_as_fields(member) for member in self.members]
         fields = {"version": self.version, "clock": self.clock, "members": members, "matching": self.matching}
-        if self.dropped:
-            fields["dropped"] = self.dropped
-        if self.began is not None:
-            fields["began"] = self.began
+        fields |= {name: value for name in _OPTIONAL if (value := getattr(self, name)) or value == 0}
         return pack(fields | {"state": None})[:-1]  # less the one byte of that None
+
+
+def _as_fields(member: SavedMember) -> dict[str, Any]:
+    return {name: value for name, value in member._asdict().items() if name != "spectator" or value}
 
 
 class PostBody(NamedTuple):
@@ -84,8 +97,8 @@ def unseal(data: bytes) -> Save:
     body = unpack(content[_TIME.size :])
     members = [SavedMember(**fields) for fields in body["members"]]
     time = _TIME.unpack_from(content)[0]
-    matching, dropped = body.get("matching", True), body.get("dropped", {})
-    return Save(time, body["version"], body["state"], body["clock"], members, matching, dropped, body.get("began"))
+    optional: dict[str, Any] = {"dropped": {}} | {name: body[name] for name in _OPTIONAL if name in body}
+    return Save(time, body["version"], body["state"], body["clock"], members, body.get("matching", True), **optional)
 
 
 def with_clock_run_on(data: bytes, holders_clock: int) -> bytes:

@@ -64,6 +64,7 @@ class _Load:
     may_create: bool
     wanted: bool  # by a join or a call
     for_task: bool = False
+    options: dict[str, str] | None = None  # of the /match that may create it
     answer: Deferred[RoomProxy | Problem] = field(default_factory=Deferred)
 
 
@@ -160,14 +161,23 @@ class RoomLoader(SavedRooms):
 
     # Into memory
 
-    async def find(self, kind: str, name: str, may_open: MayOpen) -> RoomProxy | Problem:
+    async def find(
+        self, kind: str, name: str, may_open: MayOpen, options: dict[str, str] | None = None
+    ) -> RoomProxy | Problem:
         if (room := names.saved_key(kind, name)) is None:
             return Problem("bad_room", f"a saved room's name is {names.SAVED_RULE}, as in /join {kind}:42")
+        if may_open is MayOpen.NOR_WAKE:
+            return await self._find_awake(room)
         self._note_wanted(room)
         if room in self.hub.rooms:
             return self.hub.rooms[room].proxy
-        public = is_public(self.hub.kinds[kind], name)
-        return await self._load(room, may_open is MayOpen.ALWAYS or (may_open is MayOpen.IF_PUBLIC and public), True)
+        return await self._load(room, may_open.allows(self.hub.kinds[kind], name), True, options=options)
+
+    async def _find_awake(self, room: str) -> RoomProxy | Problem:
+        if arrival := self.arrival(room):
+            return await arrival
+        elsewhere = None if room in self.hub.rooms else await self.hub.directory.locate_room(room)
+        return self.hub.rooms[room].proxy if room in self.hub.rooms else elsewhere or no_saved_room(room)
 
     async def find_for_task(self, room: str) -> SavedRunner | Problem:
         """If the room has been deleted, this gives a new instance that is closed already."""
@@ -187,12 +197,14 @@ class RoomLoader(SavedRooms):
             self._poller.woken.add(room)
             self._load(room, may_create=False, wanted=False)
 
-    def _load(self, room: str, may_create: bool, wanted: bool, for_task: bool = False) -> Deferred[RoomProxy | Problem]:
+    def _load(
+        self, room: str, may_create: bool, wanted: bool, for_task: bool = False, options: dict[str, str] | None = None
+    ) -> Deferred[RoomProxy | Problem]:
         if load := self._loads.get(room):
             load.may_create, load.wanted = load.may_create or may_create, load.wanted or wanted
-            load.for_task |= for_task
+            load.for_task, load.options = load.for_task or for_task, load.options or options
         else:
-            load = self._loads[room] = _Load(may_create, wanted, for_task)
+            load = self._loads[room] = _Load(may_create, wanted, for_task, options)
             if not wanted:
                 self._poller.note_starting(room)
             start(self._fetch_and_open(room, load), self._fault).then(partial(self._finish_load, room, load))
@@ -203,7 +215,7 @@ class RoomLoader(SavedRooms):
         if load.wanted and hub.is_full:
             return await directory.locate_room(room) or TOO_MANY_ROOMS
         while not (hub.closed or directory.holds(room)):
-            if elsewhere := await directory.claim_room(room, room, kind, listed=is_public(hub.kinds[kind], room)):
+            if elsewhere := await directory.claim_room(room, room, kind, public=is_public(hub.kinds[kind], room)):
                 return elsewhere
         found = None if hub.closed else await self.store.ask(room)
         if load.wanted and (holder := self._busy_holder(found)):
@@ -228,7 +240,7 @@ class RoomLoader(SavedRooms):
             return HELD_ELSEWHERE
         if found.revision is None and not (load.may_create or found.posts):
             return no_saved_room(room)
-        return TOO_MANY_ROOMS if load.wanted and hub.is_full else self._open(room, found, load.wanted)
+        return TOO_MANY_ROOMS if load.wanted and hub.is_full else self._open(room, found, load)
 
     def _busy_holder(self, found: object) -> int | None:
         """The other process that has this room with members in it. In a cluster, the lease has settled that."""
@@ -256,15 +268,15 @@ class RoomLoader(SavedRooms):
         about_us = self.kinds, self.max_bytes, self._steady, self.holder, self._start_date
         return Origin(room, save, *about_us, missed_since, may_return)
 
-    def _open_room(self, origin: Origin) -> SavedRunner:
+    def _open_room(self, origin: Origin, options: dict[str, str] | None = None) -> SavedRunner:
         kind, _, name = origin.room.partition(":")
-        runner = open_room(self.hub.kinds[kind], name, self.hub, is_lobby=False, origin=origin)
+        runner = open_room(self.hub.kinds[kind], name, self.hub, is_lobby=False, origin=origin, options=options)
         assert isinstance(runner, SavedRunner)
         return runner
 
-    def _open(self, room: str, found: Found, wanted: bool) -> RoomProxy | Problem:
+    def _open(self, room: str, found: Found, load: _Load) -> RoomProxy | Problem:
         hub, origin = self.hub, self._origin(room, found)
-        runner, error = attempt(self._open_room, origin)
+        runner, error = attempt(self._open_room, origin, load.options)
         if error is not None and found.revision is not None:
             return self._unloadable(room, error)
         if error is not None:
@@ -272,7 +284,7 @@ class RoomLoader(SavedRooms):
             hub.report(error, room, hub.kinds[kind_of(room)], None)
             return records.INTERNAL_ERROR
         handle = self._handles[room] = SaveHandle(self, runner, found.revision)
-        if not wanted:
+        if not load.wanted:
             self._unwanted.add(room)
         proxy = hub.adopt(room, room, kind_of(room), runner)
         origin.save = None

@@ -80,6 +80,7 @@ class SavedRunner(RoomRunner):
             self.core.kinds, self.core.process, self.core.seed = origin.kinds, origin.process, self.opening.seed
             if origin.save is not None:
                 self._loaded = unseal(origin.save)
+                self.core.matching.options = dict(self._loaded.options)
                 self.clock.resume(self._loaded.time, self._loaded.clock)
 
     def _clock_type(self, room: Room) -> Callable[..., SavedClock]:
@@ -127,8 +128,10 @@ class SavedRunner(RoomRunner):
         self.clock.restore(save.clock)
         self.jobs.checkpoint.start_from(save.state)
         self.core.matching.wanted = save.matching
+        if save.listing:
+            vars(room)["listing"] = save.listing[0]
         members = [as_absent(each, origin.missed_since, origin.start_date) for each in save.members]
-        self.core.resume(Absent(members, save.dropped, may_return=origin.members_may_return))
+        self.core.resume(Absent(members, save.dropped, save.dropped_spectators, may_return=origin.members_may_return))
         self._restore_state(save, migrate=save.version < version)
         try:
             self.clock.check_jobs()

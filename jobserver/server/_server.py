@@ -25,7 +25,7 @@ from jobserver.server._loading import BUNDLED_KINDS, load_authenticate, load_kin
 from jobserver.server._settings import SettingError, Settings, load_settings, service_links
 from jobserver.server._shutdown import report_skipped, shut_down
 from jobserver.server._sockets import listen, tls_context
-from jobserver.sessions import Directory, Hub, OpenRooms, QuietLobby, calls, checked_kinds, saved_kinds
+from jobserver.sessions import Directory, Hub, OpenRooms, QuietLobby, calls, checked_kinds, room_lists, saved_kinds
 from jobserver.timer import COMPILED, JobTimer
 
 if TYPE_CHECKING:
@@ -110,6 +110,18 @@ class Server:
             rooms, after = await calls.wait_for(partial(loader.requests.list_rooms, kind, after), hub.on_own_thread)
             for room in rooms:
                 yield room
+
+    async def list_rooms(self, kind: str | None = None) -> list[dict[str, Any]]:
+        """The open rooms that have a `listing`, on every node: each one's `name`, `players` and `listing`.
+
+        Raises `CallError` if the cluster's engine can't be reached. Any thread's event loop may await it.
+        """
+        hub, found = self._running_hub(), []
+        prefix, start = room_lists.checked_prefix(hub, kind), ""
+        while start is not None:
+            rooms, start = await calls.wait_for(partial(room_lists.read_page, hub, prefix, start), hub.on_own_thread)
+            found += rooms
+        return found
 
     def _running_hub(self) -> Hub:
         if self._parts is None or self._context is None:

@@ -90,7 +90,7 @@ def report_skipped(hub: Hub) -> None:
     if unconfirmed := len(everyone) - len(runners):
         log("warning", "shutdown did not wait for some rooms' last commits", rooms=unconfirmed)
     skipped = {
-        "on_leave": sum(len(runner.core.members) for runner in runners),
+        "on_leave": sum(len(runner.core.players) for runner in runners),
         "on_close": len(runners),
         "spawned": len(hub.tasks),
     }

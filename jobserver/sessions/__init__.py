@@ -7,9 +7,10 @@ from jobserver.sessions import _calls as calls
 from jobserver.sessions import _joining as joining
 from jobserver.sessions import _json_output as json_output
 from jobserver.sessions import _names as names
+from jobserver.sessions import _room_lists as room_lists
 from jobserver.sessions._client import Client
 from jobserver.sessions._deferred import Deferred, Semaphore, sleep, start
-from jobserver.sessions._directory import Directory, name_taken, room_entry
+from jobserver.sessions._directory import Directory, Listings, name_taken
 from jobserver.sessions._hub import SHUTTING_DOWN, TOO_MANY_ROOMS, Hub, OpenRoom, OpenRooms
 from jobserver.sessions._input_methods import COMMAND_STARTS
 from jobserver.sessions._kinds import MayOpen, QuietLobby, checked_kinds, is_public, saved_kinds
@@ -25,5 +26,5 @@ __all__ = ["COMMAND_STARTS", "HELD_ELSEWHERE", "NOT_HERE", "REPLACED", "SHUTTING
 __all__ += ["UNREACHABLE", "AuthConfig", "Authenticate", "Caller", "Claim", "Client", "Deadline", "Deferred"]
 __all__ += ["Directory", "Holder", "Hub", "Link", "MayOpen", "OpenRoom", "OpenRooms", "QuietLobby", "Receiver"]
 __all__ += ["ReplayBuffers", "RoomProxy", "SavedRooms", "Semaphore", "User", "Writer", "become", "calls"]
-__all__ += ["checked_kinds", "is_public", "joining", "name_taken", "names", "no_saved_room", "room_entry"]
-__all__ += ["json_output", "saved_kinds", "sleep", "start"]
+__all__ += ["checked_kinds", "is_public", "joining", "name_taken", "names", "no_saved_room", "room_lists"]
+__all__ += ["Listings", "json_output", "saved_kinds", "sleep", "start"]

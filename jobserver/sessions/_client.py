@@ -61,8 +61,8 @@ class StaleInput:
 class Client(LocalHolder, Caller):
     __slots__ = (
         *("_barred_until", "_kept_until", "_receipt", "_takeovers", "address", "barrier", "bucket", "data"),
-        *("failed_logins", "hub", "id", "link", "login_check", "membership", "moves", "name", "procedures"),
-        *("request", "stale_input", "state", "stay", "unsent", "user_id"),
+        *("failed_logins", "hub", "id", "is_spectator", "link", "login_check", "membership", "moves", "name"),
+        *("procedures", "request", "stale_input", "state", "stay", "unsent", "user_id"),
     )
 
     def __init__(
@@ -79,6 +79,7 @@ class Client(LocalHolder, Caller):
         # Its way between rooms
         self.stay = 0  # how many it has left. A call names the stay that it is meant for
         self.membership: Membership | None = None
+        self.is_spectator = False  # in the room that it has last entered
         self.barrier: Problem | None = None  # why it may be in no room yet
         self.data = data or {}  # `session.data`, while it is between rooms
         self.unsent: tuple[records.MemberInput, ...] = ()  # what came too late for its last room, and is for the next

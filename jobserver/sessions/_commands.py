@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from jobserver.rooms import MAX_LISTED, listing, records
+from jobserver.rooms import records
 from jobserver.sessions import _names
-from jobserver.sessions._input_methods import as_meant, narrow
+from jobserver.sessions._input_methods import as_meant, is_word, narrow
 from jobserver.sessions._joining import join, settle
 from jobserver.sessions._login import NO_LOGINS, log_in
-from jobserver.sessions._match import join_match
+from jobserver.sessions._match import join_typed_match
 from jobserver.sessions._resume import issue_token, resume
+from jobserver.sessions._room_lists import tell_rooms
 from jobserver.wire import Problem, Text
 
 if TYPE_CHECKING:
@@ -24,9 +25,11 @@ NAME_HELP = "/name NAME          change your name"
 LOGIN_HELP = "/login CREDENTIAL   log in, or come back to your session"
 HELP = """\
 /join [KIND:]ROOM   go to a room, opening it if need be
+/join ROOM watch    only watch, if the room allows that
 /match [KIND]       play with others who are looking for a game
 /leave              go back to the lobby
-/who, /rooms        who is here; which rooms are open
+/who                who is here
+/rooms [KIND]       which rooms are open; with a kind, what they say of themselves
 /encoding NAME      your terminal's encoding, such as cp949
 /whoami, /ping, /help, /quit"""
 _BEFORE_LOGIN = ("/login", "/resume", "/ping", "/encoding", "/quit")
@@ -72,6 +75,14 @@ def _help(client: Client, _: str) -> None:
     client.say(records.Help(client.seat, f"{LOGIN_HELP if client.hub.authenticator else NAME_HELP}\n{HELP}"))
 
 
+def _join(client: Client, arguments: str) -> None:
+    *target, last = narrow(arguments).rsplit(maxsplit=1) or [""]
+    if target and is_word(last, "watch"):
+        client.do(join, client, target[0], True)
+    else:
+        client.do(join, client, narrow(arguments))
+
+
 async def _name(client: Client, name: str) -> None:
     await settle(client)
     problem = NAME_FIXED if client.hub.authenticator else await client.rename(name)
@@ -90,23 +101,13 @@ async def _encoding(client: Client, name: str) -> None:
         client.tell(f"* Encoding is now {format.name}.")
 
 
-async def _rooms(client: Client) -> None:
-    found = await client.hub.directory.list_rooms(MAX_LISTED - 1)
-    if isinstance(found, Problem):
-        client.tell(found.line)
-        return
-    total, entries = found
-    lobby = f"lobby ({client.hub.lobby_kind})"
-    client.tell(listing(f"{total + 1} room{'s' if total else ''}", [lobby, *entries], total + 1))
-
-
 _COMMANDS: dict[str, Callable[[Client, str], None]] = {
     "/name": lambda client, name: client.do(_name, client, name),
-    "/join": lambda client, target: client.do(join, client, narrow(target)),
+    "/join": _join,
     "/leave": lambda client, _: client.do(join, client, _names.LOBBY),
-    "/match": lambda client, kind: client.do(join_match, client, kind),
+    "/match": lambda client, line: client.do(join_typed_match, client, line),
     "/encoding": lambda client, name: client.do(_encoding, client, narrow(name)),
-    "/rooms": lambda client, _: client.do(_rooms, client),
+    "/rooms": lambda client, kind: client.do(tell_rooms, client, kind),
     "/ping": lambda client, word: client.send_now(Text(f"* pong {word}".rstrip())),
     "/whoami": lambda client, _: client.tell(f"* You are {client.name}#{client.id}."),
     "/who": lambda client, _: client.say(records.Who(client.seat)),

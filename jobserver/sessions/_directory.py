@@ -1,22 +1,33 @@
-"""Who has which name, which room and which session, and which rooms `/match` may fill.
+"""Who has which name, which room and which session, which rooms `/match` may fill, and which are listed.
 
 `Directory` is the in-process form, which answers at once. A cluster's subclass answers when Redis does.
 """
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict, defaultdict
+from bisect import bisect_left, insort
+from collections import Counter, OrderedDict
 from collections.abc import Container
-from itertools import count, islice
-from typing import TYPE_CHECKING
+from itertools import count, islice, takewhile
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from jobserver.sessions import _names
 from jobserver.sessions._proxy import RoomProxy
 from jobserver.sessions._takeover import NOT_HERE, Claim, Holder
-from jobserver.wire import Format, Problem
+from jobserver.wire import Format, Problem, to_json
 
 if TYPE_CHECKING:
     from jobserver.sessions._client import Client
+
+
+Options: TypeAlias = dict[str, str]
+
+
+class Listings(NamedTuple):
+    """Some of the rooms that have a listing, in the order of their targets."""
+
+    entries: dict[str, bytes]  # as JSON, by target
+    next: str | None  # the target from which to go on, if there may be more
 
 
 class Directory:
@@ -29,8 +40,10 @@ class Directory:
         self.token_ports: Counter[str] = Counter()  # by the kind of port
         self._ids = count(1)
         self._rooms: set[str] = set()  # those that this process holds
-        self._listed: dict[str, str] = {}  # how /rooms shows those that it shows
-        self.vacancies: dict[str, Vacancies] = defaultdict(Vacancies)  # by kind
+        self._public: dict[str, str] = {}  # the targets of those that /rooms shows
+        self.vacancies: dict[str, Vacancies] = {}  # by `match_pool`
+        self._listings: dict[str, bytes] = {}  # by target
+        self._listed_targets: list[str] = []  # sorted
 
     async def new_id(self) -> int | Problem:
         return next(self._ids)
@@ -73,11 +86,11 @@ class Directory:
         """Whether clients of other nodes have seats here, even in rooms that have closed."""
         return False
 
-    async def claim_room(self, key: str, name: str, kind: str, *, listed: bool) -> RoomProxy | Problem | None:
+    async def claim_room(self, key: str, name: str, kind: str, *, public: bool) -> RoomProxy | Problem | None:
         """Gives the room if it is open on another node. After None, see whether this one `holds` it."""
         self._rooms.add(key)
-        if listed:
-            self._listed[key] = room_entry(name, kind)
+        if public:
+            self._public[key] = _names.target(kind, name)
         return None
 
     async def locate_room(self, key: str) -> RoomProxy | Problem | None:
@@ -89,24 +102,43 @@ class Directory:
 
     def release_room(self, key: str) -> None:
         self._rooms.discard(key)
-        self._listed.pop(key, None)
+        self._public.pop(key, None)
 
-    async def list_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
-        return len(self._listed), list(islice(self._listed.values(), most))
+    async def public_rooms(self, most: int) -> tuple[int, list[str]] | Problem:
+        """How many there are, and the targets of some."""
+        return len(self._public), list(islice(self._public.values(), most))
 
-    def offer_match(self, kind: str, room: str, taken: int | None) -> None:
+    def set_listing(self, key: str, target: str, entry: bytes | None) -> None:
+        """For a room that this process holds. None takes it off the list."""
+        if entry is not None:
+            if target not in self._listings:
+                insort(self._listed_targets, target)
+            self._listings[target] = entry
+        elif self._listings.pop(target, None):
+            del self._listed_targets[bisect_left(self._listed_targets, target)]
+
+    async def listings(self, prefix: str, start: str, most: int) -> Listings | Problem:
+        """Those whose targets have this prefix, from `start` on."""
+        at = bisect_left(self._listed_targets, max(prefix, start))
+        targets = list(takewhile(lambda each: each.startswith(prefix), self._listed_targets[at : at + most + 1]))
+        return Listings({each: self._listings[each] for each in targets[:most]}, next(iter(targets[most:]), None))
+
+    def offer_match(self, pool: str, room: str, taken: int | None) -> None:
         """None withdraws it."""
-        self.vacancies[kind].set(room, taken)
+        vacancies = self.vacancies.setdefault(pool, Vacancies())
+        vacancies.set(room, taken)
+        if not vacancies.taken:
+            del self.vacancies[pool]
 
-    def forget_match(self, kind: str, room: str) -> None:
+    def forget_match(self, pool: str, target: str) -> None:
         """Withdraw the offer of a room that can't be opened."""
-        if not (self.holds(room) or self.holds(f"{kind}:{room}")):
-            self.offer_match(kind, room, None)
+        if not (self.holds(target) or self.holds(_names.bare(target))):
+            self.offer_match(pool, _names.bare(target), None)
 
-    async def find_match(self, kind: str, new: str, but: list[str] | None) -> str | Problem:
+    async def find_match(self, pool: str, new: str, but: list[str] | None) -> str | Problem:
         """The fullest room on offer, `but` those. If there is none, or `but` is None, `new` is offered in one step."""
-        if (room := None if but is None else self.vacancies[kind].fullest(but)) is None:
-            self.offer_match(kind, room := new, 0)
+        if but is None or pool not in self.vacancies or (room := self.vacancies[pool].fullest(but)) is None:
+            self.offer_match(pool, room := new, 0)
         return room
 
     @property
@@ -123,12 +155,17 @@ def name_taken(name: str) -> Problem:
     return Problem("name_taken", f"someone else is {name}; pick another name")
 
 
-def room_entry(name: str, kind: str) -> str:
-    return f"{_names.bare(name)} ({kind})"
+def match_pool(kind: str, options: Options) -> str:
+    """Equal for those whom `/match` may put together."""
+    return f"{kind} {to_json(sorted(options.items())).decode()}" if options else kind
+
+
+def list_entry(target: str, players: int, listing: bytes) -> bytes:
+    return b'{"name":%b,"players":%d,"listing":%b}' % (to_json(target), players, listing)
 
 
 class Vacancies:
-    """The rooms of one kind that `/match` may fill. Finding the fullest costs the same however many there are."""
+    """The rooms of one pool that `/match` may fill. Finding the fullest costs the same however many there are."""
 
     def __init__(self) -> None:
         self.taken: dict[str, int] = {}  # seats, by room

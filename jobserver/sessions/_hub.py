@@ -27,12 +27,13 @@ from jobserver.rooms import (
     attempt,
     grouped,
     new_phases,
+    not_open,
     open_room,
     records,
 )
 from jobserver.sessions import _calls, _names
 from jobserver.sessions._deferred import Deferred, Semaphore, start
-from jobserver.sessions._directory import Directory
+from jobserver.sessions._directory import Directory, Options, list_entry, match_pool
 from jobserver.sessions._kinds import MayOpen, is_closed_to_joins, is_match, is_public, lobby_for
 from jobserver.sessions._login import AuthConfig, Authenticator, LoginFault
 from jobserver.sessions._proxy import NO_SEAT, RoomProxy, no_saved_room
@@ -145,14 +146,14 @@ class Hub(Environment):
     def open_lobby(self) -> RoomProxy:
         return self._open(_names.LOBBY, self.lobby_kind, self._lobby_factory)
 
-    async def find_room(self, target: str, may_open: MayOpen) -> RoomProxy | Problem:
-        """The room that `name` or `kind:name` means."""
+    async def find_room(self, target: str, may_open: MayOpen, options: Options | None = None) -> RoomProxy | Problem:
+        """The room that `name` or `kind:name` means. `options` are those of a `/match`, in case this opens it."""
         kind, name = _names.split_target(target)
         if saved := self.saved.saved_kind(kind, name):
-            return await self.saved.find(saved, name, may_open)
+            return await self.saved.find(saved, name, may_open, options)
         if not _names.is_valid(name) or (kind and not _names.is_valid(kind)):
             return Problem("bad_room", f"a room's name is {_names.RULE}, as in /join r1 or /join KIND:r1")
-        find = partial(self._find_or_open, name, kind or next(iter(self.kinds), ""), may_open)
+        find = partial(self._find_or_open, name, kind or next(iter(self.kinds), ""), may_open, options)
         proxy = await find()
         if isinstance(proxy, RoomProxy) and kind not in ("", proxy.kind):
             await proxy.ask(records.Settle, NO_SEAT)  # it may have closed since its last flush
@@ -181,7 +182,9 @@ class Hub(Environment):
         for runner, proxy in list(self.rooms.values()):
             runner.post(records.Stop(notice.format(room=proxy.name)))
 
-    async def _find_or_open(self, name: str, kind: str, may_open: MayOpen) -> RoomProxy | Problem:
+    async def _find_or_open(
+        self, name: str, kind: str, may_open: MayOpen, options: Options | None
+    ) -> RoomProxy | Problem:
         key, directory = _names.key(name), self.directory
         while key not in self.rooms:
             if self.closed:
@@ -189,38 +192,40 @@ class Hub(Environment):
                 return SHUTTING_DOWN
             if key == _names.LOBBY:
                 return self._try_to_open(key, self.lobby_kind, self._lobby_factory)
-            if kind not in self.kinds and may_open is not MayOpen.NEVER:
+            if kind not in self.kinds and may_open in (MayOpen.IF_PUBLIC, MayOpen.ALWAYS):
                 return Problem("bad_room", f"the kinds of room here are: {', '.join(self.kinds) or 'only the lobby'}")
             if refusal := self._reason_not_to_open(name, kind, may_open):
                 directory.release_room(key)
                 elsewhere = await directory.locate_room(key)
                 return self.rooms[key].proxy if key in self.rooms else elsewhere or refusal
             if directory.holds(key):
-                return self._try_to_open(name, kind, self.kinds[kind])
-            if elsewhere := await directory.claim_room(key, name, kind, listed=is_public(self.kinds[kind], name)):
+                return self._try_to_open(name, kind, self.kinds[kind], options)
+            if elsewhere := await directory.claim_room(key, name, kind, public=is_public(self.kinds[kind], name)):
                 return elsewhere
         return self.rooms[key].proxy
 
     def _reason_not_to_open(self, name: str, kind: str, may_open: MayOpen) -> Problem | None:
-        if may_open is MayOpen.NEVER or (may_open is MayOpen.IF_PUBLIC and not is_public(self.kinds[kind], name)):
-            return Problem("no_room", f"no room named {name} is open; check the name")
-        return TOO_MANY_ROOMS if self.is_full else None
+        if may_open.allows(self.kinds.get(kind), name):
+            return TOO_MANY_ROOMS if self.is_full else None
+        return not_open(name)
 
     @property
     def is_full(self) -> bool:
         spare = self._max_rooms - len(self.rooms) + (_names.LOBBY in self.rooms)
         return spare <= 0 and spare + self.saved.uncounted <= 0
 
-    def _try_to_open(self, name: str, kind: str, factory: RoomFactory) -> RoomProxy | Problem:
-        proxy, error = attempt(self._open, name, kind, factory)
+    def _try_to_open(
+        self, name: str, kind: str, factory: RoomFactory, options: Options | None = None
+    ) -> RoomProxy | Problem:
+        proxy, error = attempt(self._open, name, kind, factory, options)
         if error is not None:
             self.directory.release_room(_names.key(name))
             self.report(error, name, factory, None)
         return proxy or records.INTERNAL_ERROR
 
-    def _open(self, name: str, kind: str, factory: RoomFactory) -> RoomProxy:
+    def _open(self, name: str, kind: str, factory: RoomFactory, options: Options | None = None) -> RoomProxy:
         key = _names.key(name)
-        runner = open_room(factory, name, self, is_lobby=key == _names.LOBBY)
+        runner = open_room(factory, name, self, is_lobby=key == _names.LOBBY, options=options)
         return self.adopt(key, name, kind, runner)
 
     def adopt(self, key: str, name: str, kind: str, runner: RoomRunner) -> RoomProxy:
@@ -267,16 +272,24 @@ class Hub(Environment):
             elif type(record) is records.Outcome:
                 _resolve(record)
             elif type(record) is records.Vacancy:
-                self._offer(self.rooms[key].proxy, record.taken)
+                self._offer(self.rooms[key], record.taken)
+            elif type(record) is records.Listed:
+                self._list(key, record)
             elif type(record) is records.Closed:
                 if runner.core.matching.applies:
-                    self._offer(self.rooms[key].proxy, None)
+                    self._offer(self.rooms[key], None)
+                self.directory.set_listing(key, self.rooms[key].proxy.target, None)
                 del self.rooms[key]
                 self.directory.release_room(key)
         return iter(())
 
-    def _offer(self, proxy: RoomProxy, taken: int | None) -> None:
-        self.directory.offer_match(proxy.kind, _names.bare(proxy.name), taken)
+    def _offer(self, room: OpenRoom, taken: int | None) -> None:
+        pool = match_pool(room.proxy.kind, room.runner.core.matching.options)
+        self.directory.offer_match(pool, _names.bare(room.proxy.name), taken)
+
+    def _list(self, key: str, record: records.Listed) -> None:
+        target = self.rooms[key].proxy.target
+        self.directory.set_listing(key, target, record.listing and list_entry(target, record.players, record.listing))
 
     def spawn(self, runner: RoomRunner, record: records.Spawn) -> None:
         """Its task is in `tasks` until its room has heard of its end."""

@@ -41,6 +41,11 @@ def as_meant(line: str, built_in: Container[str]) -> str:
     return f"/{word}{rest}" if is_games_command and not line.startswith(f"/{word}") else line
 
 
+def is_word(typed: str, word: str) -> bool:
+    """Whether those keys would have typed this English word."""
+    return word in (narrow(typed).lower(), _korean_keys(typed))
+
+
 def narrow(text: str) -> str:
     """With ASCII in place of its full-width forms."""
     return text.translate(_NARROW)

@@ -10,11 +10,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import records
 from jobserver.sessions import _json_output, _names
 from jobserver.sessions._deferred import sleep
+from jobserver.sessions._directory import Options
 from jobserver.sessions._kinds import MayOpen
 from jobserver.sessions._proxy import HELD_ELSEWHERE, NO_SEAT, UNLOADABLE, UNREACHABLE, Membership, RoomProxy
 from jobserver.wire import Problem, Text
@@ -40,7 +41,7 @@ Reason = records.LeaveReason
 
 
 def greeting(membership: Membership) -> str:
-    return f"* You joined {_names.bare(membership.proxy.name)}."
+    return f"* You {'are watching' if membership.is_spectator else 'joined'} {_names.bare(membership.proxy.name)}."
 
 
 def _needs_a_room(client: Client) -> bool:
@@ -50,12 +51,13 @@ def _needs_a_room(client: Client) -> bool:
 # What the client asks for
 
 
-async def join(client: Client, target: str) -> None:
+async def join(client: Client, target: str, watch: bool = False) -> None:
     await settle(client)
     if not _needs_a_room(client):
         return
-    here = client.membership.proxy.name if client.membership else None
-    reserved = client.hub.refusal_to_join(target, here) or await reserve(client, target, MayOpen.IF_PUBLIC)
+    here = client.membership.proxy.name if client.membership and client.is_spectator == watch else None
+    may_open = MayOpen.NOR_WAKE if watch else MayOpen.IF_PUBLIC
+    reserved = client.hub.refusal_to_join(target, here) or await reserve(client, target, may_open, watch=watch)
     await refuse_join(client, reserved) if isinstance(reserved, Problem) else await take_as_asked(client, reserved)
 
 
@@ -76,18 +78,21 @@ async def refuse_join(client: Client, problem: Problem) -> None:
 # What the server or a room decides
 
 
-async def arrive(client: Client, target: str = _names.LOBBY, *, announce: bool = False) -> None:
+async def arrive(client: Client, target: str = _names.LOBBY, *, announce: bool = False, watch: bool = False) -> None:
     """Join a room if it has none. With nowhere to be, it is disconnected."""
-    if client.membership is None and await change_rooms(client, target, MayOpen.ALWAYS, announce=announce):
+    may_open = MayOpen.NOR_WAKE if watch else MayOpen.ALWAYS
+    if client.membership is None and await change_rooms(client, target, may_open, announce=announce, watch=watch):
         client.unsent = ()
         client.end(Reason.DROPPED, "refused")
 
 
-async def change_rooms(client: Client, target: str, may_open: MayOpen, *, announce: bool = True) -> Problem | None:
+async def change_rooms(
+    client: Client, target: str, may_open: MayOpen, *, announce: bool = True, watch: bool = False
+) -> Problem | None:
     """A refusal is told and returned, and changes nothing."""
     if not _needs_a_room(client):
         return None
-    reserved = await reserve(client, target, may_open)
+    reserved = await reserve(client, target, may_open, watch=watch)
     if isinstance(reserved, Problem):
         client.send_now(Text(reserved.line))
         return reserved
@@ -104,7 +109,9 @@ async def follow(client: Client, membership: Membership) -> None:
         target, membership.moves = membership.moves[0], membership.moves[1:]
         client.moves += 1
         if client.moves <= MAX_MOVES:
-            await change_rooms(client, target, MayOpen.ALWAYS if _names.has_kind(target) else MayOpen.IF_PUBLIC)
+            watch = membership.is_spectator and _names.key(_names.bare(target)) != _names.LOBBY
+            may_open = MayOpen.ALWAYS if _names.has_kind(target) else MayOpen.IF_PUBLIC
+            await change_rooms(client, target, MayOpen.NOR_WAKE if watch else may_open, watch=watch)
         elif client.moves == MAX_MOVES + 1:
             client.send_now(Text(TOO_MANY_MOVES.line))
             where = {"room": membership.proxy.name, "target": target, **client.log_fields}
@@ -137,15 +144,17 @@ async def await_answers(client: Client) -> None:
             await _leave(client, membership, Reason.CLOSED)
 
 
-async def reserve(client: Client, target: str, may_open: MayOpen, *, matched: bool = False) -> Membership | Problem:
+async def reserve(
+    client: Client, target: str, may_open: MayOpen, *, watch: bool = False, options: Options | None = None
+) -> Membership | Problem:
     """A membership that it gets must be given to `take`."""
     for _ in range(JOIN_ATTEMPTS):
-        proxy = await client.hub.find_room(target, may_open)
+        proxy = await client.hub.find_room(target, may_open, options)
         if isinstance(proxy, Problem):
             return proxy
-        if client.membership is not None and client.membership.proxy is proxy:
+        if client.membership is not None and client.membership.proxy is proxy and client.is_spectator == watch:
             return client.membership
-        reserved = await proxy.reserve(client, matched=matched)
+        reserved = await proxy.reserve(client, watch=watch, options=options)
         if reserved not in (records.ROOM_GONE, UNREACHABLE):
             return reserved
     return UNREACHABLE
@@ -170,6 +179,9 @@ async def take(client: Client, membership: Membership, *, announce: bool = True)
 
 async def _enter(client: Client, membership: Membership, first_line: str) -> bool:
     membership.data = client.data
+    if client.is_spectator != membership.is_spectator:
+        client.is_spectator = membership.is_spectator
+        _json_output.send_identity(client)
     client.adopt_limits(membership)
     client.mark_end_of_stale_input()
     balance = client.bucket.balance(monotonic()) if client.bucket else None
@@ -263,7 +275,7 @@ async def _find_room_again(client: Client, lost: Membership) -> bool:
             return client.membership is not None
     if lost.eviction == records.TAKEN and not lost.entered and client.membership is None and client.moves < MAX_MOVES:
         client.moves += 1  # it was taken in the moment before this client came in, so try again
-        await change_rooms(client, lost.proxy.name, MayOpen.NEVER)
+        await change_rooms(client, lost.proxy.name, MayOpen.NEVER, watch=lost.is_spectator)
         return client.membership is not None
     if loss := _LOSSES.get(lost.eviction or ""):
         client.send_now(Text(loss.line))
@@ -272,18 +284,19 @@ async def _find_room_again(client: Client, lost: Membership) -> bool:
 
 async def return_to(client: Client, room: str, seat: int = NO_SEAT, *, announce: bool = True) -> bool:
     """Go back to a saved room that expects this seat, or else this user. False if it doesn't."""
-    data = await _recall(client, room, seat, None if seat else client.user_id)
-    if data is None:
+    answer = await _recall(client, room, seat, None if seat else client.user_id)
+    if answer is None:
         return False
-    if isinstance(data, Problem):
-        client.send_now(Text(data.line))
+    if isinstance(answer, Problem):
+        client.send_now(Text(answer.line))
         return False
-    if data is True:  # it had dropped out
-        await change_rooms(client, room, MayOpen.NEVER, announce=announce)
+    watch, data = answer
+    if data is None:  # it had dropped out
+        await change_rooms(client, room, MayOpen.NEVER, announce=announce, watch=watch)
         return True
     before, client.data = client.data, data
     client.send_now(Text(f"* Room {_names.bare(room)} was restored."))
-    if isinstance(reserved := await reserve(client, room, MayOpen.NEVER), Problem):
+    if isinstance(reserved := await reserve(client, room, MayOpen.NEVER, watch=watch), Problem):
         client.send_now(Text(reserved.line))
     if (isinstance(reserved, Problem) or not await take(client, reserved, announce=False)) and not seat:
         await await_answers(client)
@@ -293,7 +306,7 @@ async def return_to(client: Client, room: str, seat: int = NO_SEAT, *, announce:
 
 async def _recall(
     client: Client, room: str, seat: int, user_id: str | None
-) -> records.Data | Literal[True] | Problem | None:
+) -> tuple[bool, records.Data | None] | Problem | None:
     """The room's answer to a `Recall`. None if it is gone or out of reach, unless that is worth telling."""
     timer = client.hub.timer
     give_up, proxy = timer.now + records.RETURN_SECONDS, None
@@ -302,7 +315,7 @@ async def _recall(
         if isinstance(proxy, RoomProxy):
             reply = await proxy.ask(records.Recall, seat, user_id)
             if reply.problem is None:
-                answer: records.Data | Literal[True] | None = reply.value
+                answer: tuple[bool, records.Data | None] | None = reply.value
                 return answer
         elif proxy.code in ("no_room", "bad_room") or (user_id is not None and proxy == UNLOADABLE):
             break

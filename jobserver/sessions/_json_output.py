@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from jobserver.rooms import records
 from jobserver.sessions._view_feed import room_message
-from jobserver.wire import Problem, error_packet, json_packet, result_packet
+from jobserver.wire import JSON_ID, MAX_PAYLOAD, Me, Packet, Problem, error_packet, json_packet, result_packet
 
 if TYPE_CHECKING:
     from jobserver.sessions._client import Client
@@ -23,9 +23,21 @@ def answer_request(client: Client, problem: Problem | None = None) -> None:
         answer(client, request_id, problem)
 
 
+def answer_with_json(client: Client, value: bytes) -> None:
+    """Likewise, with a result."""
+    assert client.request is not None
+    payload = b'{"type":"result","id":%d,"value":%b}' % (client.request, value)
+    if len(payload) > MAX_PAYLOAD:
+        answer_request(client, Problem("unavailable", f"the answer is over {MAX_PAYLOAD:,} bytes of JSON"))
+    else:
+        client.request = None
+        client.send_now(Packet(JSON_ID, payload))
+
+
 def send_identity(client: Client) -> None:
     if client.speaks_json:
-        client.send_now(json_packet("me", id=client.id, user_id=client.user_id, name=client.name, spectator=False))
+        me = Me(client.id, client.user_id, client.name, client.is_spectator)
+        client.send_now(json_packet("me", **me._asdict()))
 
 
 def send_closed(client: Client, cause: str) -> None:

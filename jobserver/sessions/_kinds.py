@@ -15,9 +15,15 @@ from jobserver.wire import Problem
 class MayOpen(Enum):
     """Whether looking for a room that isn't open may open it."""
 
+    NOR_WAKE = auto()  # never, and a saved room is not even loaded
     NEVER = auto()
     IF_PUBLIC = auto()  # see `is_public`
     ALWAYS = auto()
+
+    def allows(self, factory: RoomFactory | None, name: str) -> bool:
+        return self is MayOpen.ALWAYS or (
+            self is MayOpen.IF_PUBLIC and factory is not None and is_public(factory, name)
+        )
 
 
 def checked_kinds(rooms: RoomFactory | Mapping[str, RoomFactory]) -> dict[str, RoomFactory]:

@@ -69,6 +69,10 @@ def bare(name: str) -> str:
     return split_target(name)[1]
 
 
+def target(kind: str, name: str) -> str:
+    return f"{kind}:{bare(name)}"
+
+
 def has_kind(target: str) -> bool:
     return bool(split_target(target)[0])
 

@@ -35,8 +35,9 @@ class Membership:
     """A client's side of one visit to a room. The proxy notes here what the room says, for the client to act on."""
 
     __slots__ = (
-        *("calls", "client", "data", "entered", "eviction", "has_views", "is_shown", "max_rate", "minds_drops"),
-        *("moves", "moves_to_answer", "posted", "proxy", "resume_timeout", "returned", "seat", "settled"),
+        *("calls", "client", "data", "entered", "eviction", "has_views", "is_shown", "is_spectator", "max_rate"),
+        *("minds_drops", "moves", "moves_to_answer", "posted", "proxy", "resume_timeout", "returned", "seat"),
+        "settled",
     )
 
     max_rate: float  # the room's options, once it has admitted the client
@@ -44,8 +45,8 @@ class Membership:
     has_views: bool
     minds_drops: bool
 
-    def __init__(self, proxy: RoomProxy, seat: int, client: Client) -> None:
-        self.proxy, self.seat, self.client = proxy, seat, client
+    def __init__(self, proxy: RoomProxy, seat: int, client: Client, is_spectator: bool) -> None:
+        self.proxy, self.seat, self.client, self.is_spectator = proxy, seat, client, is_spectator
         self.data = client.data  # `session.data` as last seen, for when the room can't say
         self.posted = self.settled = 0  # how much it has said, and how much of that is known to be answered
         self.entered = False
@@ -91,11 +92,12 @@ class RoomProxy:
         self.post(question(number, *fields))
         return answer
 
-    async def reserve(self, client: Client, *, matched: bool) -> Membership | Problem:
+    async def reserve(self, client: Client, *, watch: bool, options: dict[str, str] | None) -> Membership | Problem:
+        """It has `options`, if only empty ones, when it comes by `/match`."""
         seat = self._new_number()
-        membership = self.memberships[seat] = Membership(self, seat, client)
+        membership = self.memberships[seat] = Membership(self, seat, client, watch)
         who = client.id, client.name, client.data, client.user_id, client.address, client.connected
-        reply = await self.ask(records.Admit, seat, *who, matched)
+        reply = await self.ask(records.Admit, seat, *who, options is not None, watch, options)
         if reply.problem is None and membership.eviction is None:
             membership.max_rate, membership.resume_timeout, membership.has_views, membership.minds_drops = reply.value
             return membership
@@ -115,7 +117,8 @@ class RoomProxy:
         """Give a seat up, evicted or not. By the reply, all that the room had for it has come."""
         if (reply := await self.ask(records.Leave, membership.seat, reason.value)).value is not None:
             membership.data = reply.value
-        self.outbox.remove(membership.client)
+        if membership.entered:  # else its client may be here still, in another role
+            self.outbox.remove(membership.client)
         del self.memberships[membership.seat]
 
     def receive(self, output: list[records.Output]) -> Iterator[None]:
@@ -170,7 +173,8 @@ class RoomProxy:
                 membership.moves = (*membership.moves, record.target)[:MAX_WAITING_MOVES]
                 return True
             case records.Evicted():
-                self.outbox.remove(membership.client)
+                if membership.entered:
+                    self.outbox.remove(membership.client)
                 if membership.eviction is None:
                     membership.eviction = record.reason
                     membership.data = membership.data if record.data is None else record.data

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jobserver.rooms import records
-from jobserver.sessions import _joining, _json_output, _names
+from jobserver.sessions import _joining, _json_output, _names, _room_lists
 from jobserver.sessions._login import NO_LOGINS, log_in
 from jobserver.sessions._match import join_match
 from jobserver.sessions._proxy import UNREACHABLE
@@ -49,7 +49,7 @@ def _field(request: Request, name: str, kind: type, *default: object) -> Any:
     if (value := request.get(name)) is None and default:
         return default[0]
     if type(value) is not kind:
-        what = {str: "a string", int: "a whole number", dict: "an object"}[kind]
+        what = {str: "a string", int: "a whole number", bool: "true or false", dict: "an object"}[kind]
         raise BadRequest(request.get("id"), "bad_arguments", f"{name} must be {what}")
     return value
 
@@ -100,6 +100,20 @@ def _call(client: Client, request: Request) -> None:
         client.say(records.ActionCall(client.seat, call, name, to_json(arguments)))
 
 
+def _join(client: Client, request: Request) -> None:
+    _start(client, request, _joining.join, _field(request, "room", str), _field(request, "watch", bool, False))
+
+
+def _match(client: Client, request: Request) -> None:
+    _start(client, request, join_match, _field(request, "kind", str, ""), _field(request, "options", dict, {}))
+
+
+def _rooms(client: Client, request: Request) -> None:
+    _start(
+        client, request, _room_lists.answer_rooms, _field(request, "kind", str, ""), _field(request, "start", str, "")
+    )
+
+
 def _login(client: Client, request: Request) -> None:
     credential = _field(request, "credential", str)
     if authenticator := client.hub.authenticator:
@@ -127,8 +141,10 @@ _HANDLERS: dict[str, Callable[[Client, Request], None]] = {
     "resume": _resume,
     "ping": _ping,
     "sync": lambda client, _: _json_output.subscribe(client),
-    "join": lambda client, request: _start(client, request, _joining.join, _field(request, "room", str)),
-    "match": lambda client, request: _start(client, request, join_match, _field(request, "kind", str, "")),
+    "join": _join,
+    "match": _match,
+    "rooms": _rooms,
+    "describe": lambda client, request: _start(client, request, _room_lists.answer_describe),
     "leave": lambda client, request: _start(client, request, _joining.join, _names.LOBBY),
     "call": _call,
 }

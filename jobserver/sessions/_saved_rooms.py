@@ -19,7 +19,9 @@ class SavedRooms:
         """The saved kind that a target's two parts mean, if any."""
         return None
 
-    async def find(self, kind: str, name: str, may_open: MayOpen) -> RoomProxy | Problem:
+    async def find(
+        self, kind: str, name: str, may_open: MayOpen, options: dict[str, str] | None = None
+    ) -> RoomProxy | Problem:
         return no_saved_room(f"{kind}:{name}")
 
     def arrival(self, room: str) -> Deferred[RoomProxy | Problem] | None:

@@ -22,7 +22,7 @@ class SimClient:
     """What `Sim.connect` returns."""
 
     def __init__(
-        self, hub: SimHub, who: User | str | None, room: str, data: records.Data | None, packets: bool
+        self, hub: SimHub, who: User | str | None, room: str, data: records.Data | None, packets: bool, watch: bool
     ) -> None:
         self._hub, self._on_packet_port = hub, packets
         self._mirror = Mirror(lambda: hub.timer.now)
@@ -35,20 +35,21 @@ class SimClient:
         self._is_moving = False
         self._answers: dict[int, dict[str, Any] | None] = {}  # of the calls under way; the others are notifications
         json_output.send_identity(self._client)
-        self._client.do(self._log_in if isinstance(who, User) else self._arrive, who, room)
+        self._client.do(self._log_in if isinstance(who, User) else self._arrive, who, room, watch)
 
-    async def _arrive(self, name: str | None, room: str) -> None:
+    async def _arrive(self, name: str | None, room: str, watch: bool) -> None:
         if name is not None and (problem := await self._client.rename(name)):
             self._client.end(records.LeaveReason.DROPPED, "refused", problem.line)
-        await joining.arrive(self._client, room)
+        await joining.arrive(self._client, room, watch=watch)
 
-    async def _log_in(self, user: User, room: str) -> None:
+    async def _log_in(self, user: User, room: str, watch: bool) -> None:
         await become(self._client, user, announce=False)
         session = self._link.receiver
         if session is self._client and self._client.membership is None:
-            await joining.arrive(self._client, room)
-        elif isinstance(session, Client) and room != FIRST_ROOM:
-            session.do(partial(joining.change_rooms, session, room, MayOpen.ALWAYS, announce=False))
+            await joining.arrive(self._client, room, watch=watch)
+        elif isinstance(session, Client) and (room != FIRST_ROOM or watch):
+            may_open = MayOpen.NOR_WAKE if watch else MayOpen.ALWAYS
+            session.do(partial(joining.change_rooms, session, room, may_open, announce=False, watch=watch))
 
     @property
     def closed(self) -> bool:

@@ -57,8 +57,10 @@ class SimHub(Hub):
             self._unjoined_lobby = self.open_lobby()
             self.phases = new_phases()
 
-    async def find_room(self, target: str, may_open: MayOpen) -> RoomProxy | Problem:
-        proxy = await super().find_room(target, may_open)
+    async def find_room(
+        self, target: str, may_open: MayOpen, options: dict[str, str] | None = None
+    ) -> RoomProxy | Problem:
+        proxy = await super().find_room(target, may_open, options)
         if proxy is self._unjoined_lobby:
             self._unjoined_lobby = None
             next(self.phases)

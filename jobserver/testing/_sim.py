@@ -12,7 +12,7 @@ from typing import Any, Self
 from jobserver.rooms import CallError, CallResult, Room, RoomFactory, checked_request, checked_text, discard, records
 from jobserver.saved import MEMORY, RoomLoader, Store, Worker, check_state_types, open_store
 from jobserver.server import Settings
-from jobserver.sessions import Authenticate, Hub, OpenRooms, User, checked_kinds, saved_kinds
+from jobserver.sessions import Authenticate, Hub, OpenRooms, User, checked_kinds, room_lists, saved_kinds
 from jobserver.testing._client import FIRST_ROOM, SimClient
 from jobserver.testing._hub import DEFAULTS, Dice, SimHub
 from jobserver.timer import ManualTimer, Seconds, checks
@@ -77,11 +77,12 @@ class Sim:
         user_id: str | None = None,
         data: dict[Any, Any] | None = None,
         packets: bool = False,
+        watch: bool = False,
     ) -> SimClient:
         """A client that is in `room` (or `kind:room`) at once, with no lobby or greeting.
 
-        A copy of `data` is its first `session.data`. With `packets`, it is on the packet port.
-        If the name or the join is refused, the client is `closed`, and `read()` gives the error.
+        A copy of `data` is its first `session.data`. With `packets`, it is on the packet port. With
+        `watch`, it is a spectator. If the name or the join is refused, it is `closed`, and `read()` says why.
 
         With a `user_id` it is as if it had logged in. If that user has a session or a saved room to go back to, it
         starts there, and goes on to `room` only if that is named.
@@ -90,7 +91,7 @@ class Sim:
             raise TypeError(f"data must be a dict, not {type(data).__name__}")
         data = plain_copy("data", data, subclasses=True)
         user = None if user_id is None else User(checked_text("user_id", user_id), name or user_id, data or {})
-        client = SimClient(self._hub, user or name, room, data, packets)
+        client = SimClient(self._hub, user or name, room, data, packets, watch)
         self._hub.raise_errors()
         return client
 
@@ -115,6 +116,14 @@ class Sim:
         self._check_outside_job("a job can't list the saved rooms")
         while after is not None:
             rooms, after = loader.requests.list_rooms(kind, after).value.result()
+            found += rooms
+        return found
+
+    def list_rooms(self, kind: str | None = None) -> list[dict[str, Any]]:
+        """Like `Server.list_rooms`, with nothing to await."""
+        prefix, start, found = room_lists.checked_prefix(self._hub, kind), "", []
+        while start is not None:
+            rooms, start = room_lists.read_page(self._hub, prefix, start).value.result()
             found += rooms
         return found
 

@@ -12,7 +12,9 @@ def test_every_script_declares_its_keys():
         _commands.offer_matches("arena", [("r1", 1)], 1000),
         _commands.find_match("arena", "r1", [], 1000),
         _commands.take_ids("generation"),
-        _commands.list_rooms(5),
+        _commands.public_rooms(5),
+        _commands.set_listing("arena:r1", "lease", b"{}", 1000),
+        _commands.keep_listings(1000),
     ):
         _, source, keys, *rest = command
         assert "jobserver:" not in f"{source} {rest[keys:]}" and all("jobserver:" in key for key in rest[:keys])

@@ -77,7 +77,7 @@ class Inspector:
 
     def _details(self, room: OpenRoom) -> Document:
         _usage(room).watch(now := monotonic())
-        members = list(room.runner.core.members)[:MAX_MEMBERS]
+        members = list(room.runner.core.players)[:MAX_MEMBERS]
         tree = self._outline(room.runner.clock.timer)
         return _summary(room, now) | {
             "sessions": list(map(_session, members)),
@@ -129,7 +129,7 @@ def _summary(room: OpenRoom, now: float) -> Document:
     return {
         "name": room.proxy.name,
         "kind": room.proxy.kind,
-        "members": len(room.runner.core.members),
+        "members": len(room.runner.core.players),
         **_shares(*usage.shares(now)),
         "flushes_per_second": round(sum(window.flushes for window in windows) / seconds, 1),
         "lateness": round(max((window.lateness for window in windows), default=0.0), 4),

@@ -71,20 +71,35 @@ export class Client extends EventTarget {
     /**
      * Go to the room `name` or `kind:name`. It settles once `view` is that room's, and fails as a call does.
      * @param {string} target
+     * @param {{ watch?: boolean }} [options] With `watch`, as a spectator.
      * @returns {Promise<void>}
      */
-    join(target: string): Promise<void>;
+    join(target: string, { watch }?: {
+        watch?: boolean;
+    }): Promise<void>;
     /**
-     * Like `join`, for a match with others who are looking for one.
+     * Like `join`, for a match with others who are looking for one with equal options.
      * @param {string} [kind]
+     * @param {Record<string, string>} [options]
      * @returns {Promise<void>}
      */
-    match(kind?: string): Promise<void>;
+    match(kind?: string, options?: Record<string, string>): Promise<void>;
     /**
      * Like `join`, for the lobby.
      * @returns {Promise<void>}
      */
     leave(): Promise<void>;
+    /**
+     * The open rooms that have a listing, of one kind or of all.
+     * @param {string} [kind]
+     * @returns {Promise<ListedRoom[]>}
+     */
+    rooms(kind?: string): Promise<ListedRoom[]>;
+    /**
+     * What can be done here, for a page that knows nothing of the game.
+     * @returns {Promise<Description>}
+     */
+    describe(): Promise<Description>;
     /**
      * @template {keyof Events} K
      * @overload
@@ -139,6 +154,47 @@ export type Me = {
     spectator: boolean;
 };
 export type Json = Record<string, any>;
+export type ListedRoom = {
+    name: string;
+    players: number;
+    listing: Json;
+};
+export type Description = {
+    kinds: {
+        name: string;
+        match: boolean;
+        join: boolean;
+        watch: boolean;
+    }[];
+    /**
+     * Some of the open rooms that anyone may open.
+     */
+    rooms: string[];
+    /**
+     * Whether `/login` works.
+     */
+    login: boolean;
+    /**
+     * Whether `/name` does.
+     */
+    rename: boolean;
+    /**
+     * Those of this room.
+     */
+    actions: {
+        name: string;
+        summary: string;
+        parameters: Parameter[];
+    }[];
+};
+export type Parameter = {
+    name: string;
+    required: boolean;
+    type: "string" | "integer" | "number" | "boolean" | "json";
+    choices?: any[] | undefined;
+    minimum?: number | undefined;
+    maximum?: number | undefined;
+};
 /**
  * The `detail` of each of a client's events.
  */

@@ -12,6 +12,26 @@
 /** @typedef {"offline"|"returning"|"opening"|"resuming"|"logging in"|"asking"|"online"|"closed"} Phase */
 /** @typedef {{ id: number, user_id: string | null, name: string, spectator: boolean }} Me */
 /** @typedef {Record<string, any>} Json */
+/** @typedef {{ name: string, players: number, listing: Json }} ListedRoom */
+
+/**
+ * @typedef {object} Description
+ * @property {{ name: string, match: boolean, join: boolean, watch: boolean }[]} kinds
+ * @property {string[]} rooms Some of the open rooms that anyone may open.
+ * @property {boolean} login Whether `/login` works.
+ * @property {boolean} rename Whether `/name` does.
+ * @property {{ name: string, summary: string, parameters: Parameter[] }[]} actions Those of this room.
+ */
+
+/**
+ * @typedef {object} Parameter
+ * @property {string} name
+ * @property {boolean} required
+ * @property {"string" | "integer" | "number" | "boolean" | "json"} type
+ * @property {any[]} [choices]
+ * @property {number} [minimum]
+ * @property {number} [maximum]
+ */
 
 /**
  * @typedef {object} Events The `detail` of each of a client's events.
@@ -57,6 +77,7 @@ const PIECE_ID = 0xff03;
 
 const COMMAND = /^[\s\p{Cf}\u1160]*[/⁄∕・、]\s*(\S+)/u; // pasted text may begin with invisible characters
 const ON_KOREAN_KEYS = { login: "ㅣㅐ햐ㅜ", resume: "ㄱㄷ녀ㅡㄷ", quit: "벼ㅑㅅ" };
+const MOVES = ["join", "match", "leave"];
 const LAST_REASONS = ["kicked", "quit", "replaced", "login_failed", "login_required"];
 const PASSING_REFUSALS = ["unavailable", "server_full", "refused"];
 
@@ -234,19 +255,21 @@ export class Client extends EventTarget {
   /**
    * Go to the room `name` or `kind:name`. It settles once `view` is that room's, and fails as a call does.
    * @param {string} target
+   * @param {{ watch?: boolean }} [options] With `watch`, as a spectator.
    * @returns {Promise<void>}
    */
-  join(target) {
-    return this.#request({ type: "join", room: target });
+  join(target, { watch } = {}) {
+    return this.#request({ type: "join", room: target, watch });
   }
 
   /**
-   * Like `join`, for a match with others who are looking for one.
+   * Like `join`, for a match with others who are looking for one with equal options.
    * @param {string} [kind]
+   * @param {Record<string, string>} [options]
    * @returns {Promise<void>}
    */
-  match(kind) {
-    return this.#request({ type: "match", kind });
+  match(kind, options) {
+    return this.#request({ type: "match", kind, options });
   }
 
   /**
@@ -255,6 +278,29 @@ export class Client extends EventTarget {
    */
   leave() {
     return this.#request({ type: "leave" });
+  }
+
+  /**
+   * The open rooms that have a listing, of one kind or of all.
+   * @param {string} [kind]
+   * @returns {Promise<ListedRoom[]>}
+   */
+  async rooms(kind) {
+    const found = [];
+    for (let start = ""; start !== null; ) {
+      const page = await this.#request({ type: "rooms", kind, start });
+      found.push(...page.rooms);
+      start = page.next;
+    }
+    return found;
+  }
+
+  /**
+   * What can be done here, for a page that knows nothing of the game.
+   * @returns {Promise<Description>}
+   */
+  describe() {
+    return this.#request({ type: "describe" });
   }
 
   /**
@@ -495,7 +541,7 @@ export class Client extends EventTarget {
     if (this.#phase === "closed") throw new CallError("unavailable", "this client is closed");
     const id = ++this.#lastId;
     this.#send(jsonMessage({ type, id, ...fields }));
-    if (type !== "call") this.#moves.add(id);
+    if (MOVES.includes(type)) this.#moves.add(id);
     return new Promise((resolve, reject) => this.#requests.set(id, { resolve, reject }));
   }
 
