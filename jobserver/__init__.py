@@ -2,13 +2,14 @@
 
 from jobserver.rooms import CallError, Room, Session, action, private_view, shared_view
 from jobserver.saved import SavedRoom
-from jobserver.server import Server
+from jobserver.server import Handshake, Server
 from jobserver.sessions import User
 from jobserver.timer import FrameLoop, Job, JobTimer, ManualTimer, Timer
 
 __all__ = [
     "CallError",
     "FrameLoop",
+    "Handshake",
     "Job",
     "JobTimer",
     "ManualTimer",

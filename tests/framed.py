@@ -15,11 +15,11 @@ def frame(opcode, payload=b"", *, fin=True, length=None, mask=b"\1\2\3\4"):
     return bytes([fin << 7 | opcode]) + (size or struct.pack("!BQ", 0xFF, length)) + mask + masked
 
 
-def upgrade_request(**headers):
+def upgrade_request(path="/", **headers):
     usual = {"Host": "127.0.0.1", "Upgrade": "websocket", "Connection": "Upgrade"}
     usual |= {"Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==", "Sec-WebSocket-Version": "13"}
     lines = [f"{name.replace('_', '-')}: {value}\r\n" for name, value in (usual | headers).items()]
-    return f"GET / HTTP/1.1\r\n{''.join(lines)}\r\n".encode()
+    return f"GET {path} HTTP/1.1\r\n{''.join(lines)}\r\n".encode()
 
 
 class Framed:
@@ -110,7 +110,8 @@ class WebClient(Framed):
 
     def __init__(self, port, *, first=b"", tls=None, **headers):
         super().__init__(port, first=first, tls=tls)
-        self.close_code, self.response, self.pings, self.answers_pings = None, b"", 0, True
+        self.close_code = self.close_reason = None
+        self.response, self.pings, self.answers_pings = b"", 0, True
         self.socket.sendall(upgrade_request(**headers))
         while not self.response.endswith(b"\r\n\r\n"):
             self.response += self.read(1)
@@ -133,7 +134,7 @@ class WebClient(Framed):
             if opcode == BINARY:
                 return int.from_bytes(payload[:2], "little"), payload[2:]
             if opcode == CLOSE:
-                self.close_code = int.from_bytes(payload[:2], "big")
+                self.close_code, self.close_reason = int.from_bytes(payload[:2], "big"), payload[2:].decode()
                 raise EOFError
             self.pings += opcode == PING
             if opcode == PING and self.answers_pings:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from itertools import count
 from ssl import SSLContext
 from time import monotonic
@@ -28,12 +28,20 @@ class Event(NamedTuple):
 class Client:
     """A player on a server's web port, as in `async with Client("ws://localhost:8080") as client`.
 
-    With a `credential` it logs in first. That is a string, or a function that gives one for each connection. Entering
-    raises `OSError` if the server can't be reached, and `CallError` if it refuses. After that it resumes by itself.
+    With a `credential` it logs in first. That is a string, or a function that gives one for each connection. `headers`,
+    such as a cookie, go with each handshake, for the server's `identify`. Entering raises `OSError` if the server can't
+    be reached, and `CallError` if it refuses. After that it resumes by itself.
     """
 
-    def __init__(self, url: str, credential: Credential = None, *, ssl: SSLContext | None = None) -> None:
-        self._stream = Stream(url, credential, ssl, self._connected, self._received)
+    def __init__(
+        self,
+        url: str,
+        credential: Credential = None,
+        *,
+        ssl: SSLContext | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        self._stream = Stream(url, credential, ssl, headers, self._connected, self._received)
         self._mirror = Mirror(monotonic)
         self._task: asyncio.Task[None] | None = None
         self._ids = count(secrets.randbits(40))  # a session that it takes over may still be owed answers

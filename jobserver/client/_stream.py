@@ -11,7 +11,7 @@ import inspect
 import json
 import random
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from ssl import SSLContext
 from time import monotonic
@@ -46,11 +46,13 @@ class Stream:
         url: str,
         credential: Credential,
         ssl: SSLContext | None,
+        headers: Mapping[str, str] | None,
         on_connected: Callable[[bool], None],
         on_message: Callable[[Message], None],
     ) -> None:
         """`on_connected` is told whether it has resumed. If not, what was waiting to be sent has been dropped."""
         self._url, self._credential, self._ssl = re.sub("^http", "ws", url), credential, ssl
+        self._headers = headers
         self._on_connected, self._on_message = on_connected, on_message
         self._socket: ClientConnection | None = None  # while it is online
         self._token = self._accepted = ""  # the second is the credential that the server has accepted
@@ -115,12 +117,13 @@ class Stream:
         if self._ssl is not None:
             options["ssl"] = self._ssl
         try:
-            socket = await connect(self._url, open_timeout=OPENING_TIMEOUT, **options)
+            socket = await connect(self._url, additional_headers=self._headers, open_timeout=OPENING_TIMEOUT, **options)
         except (
             InvalidHandshake,
             AssertionError,
         ) as error:  # the second if the peer speaks first, as the line port does
-            raise ConnectionError(f"{self._url} gave no WebSocket; is that the server's --web-port?") from error
+            hint = "is that the server's --web-port, or its mount with a / at the end?"
+            raise ConnectionError(f"{self._url} gave no WebSocket; {hint}") from error
         watch = None
         try:
             async with asyncio.timeout(HANDSHAKE_TIMEOUT):

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+from contextvars import Context
 from time import monotonic
+from typing import NamedTuple
 
 from jobserver.server._context import ServerContext
+from jobserver.server._handshake import Handshake
 from jobserver.server._limits import Permit, address_group
 from jobserver.server._link import TransportLink
 from jobserver.server._transport import Handler, Transport
-from jobserver.sessions import Client, joining, start
+from jobserver.sessions import Client, identify, joining, start
 from jobserver.wire import PACKET_FORMAT, Decoder, Problem, Text
 
 HANDSHAKE_SECONDS, REFUSAL_HANDSHAKE_SECONDS = 10.0, 2.0
 STANDBY_SECONDS = 15.0  # enough for a slow login
+
+NOT_IDENTIFIED = Problem("login_required", "log in on this game's site first, and connect from there")
+
+
+class Identity(NamedTuple):
+    """What the game's `identify` is given, and the context variables of the app's request, which it runs with."""
+
+    handshake: Handshake
+    context: Context
 
 
 class Opening(Handler):
@@ -23,12 +35,12 @@ class Opening(Handler):
     def __init__(self, context: ServerContext, transport: Transport, decoder: Decoder, address: str) -> None:
         self._context, self.transport, self._decoder = context, transport, decoder
         self._permit, self._is_closed = Permit(context.limits), False
-        self.identify(address)
+        self.claim_place(address)
         context.attach(transport, self)
         if context.stopping:
             transport.discard_input()
 
-    def identify(self, address: str) -> None:
+    def claim_place(self, address: str) -> None:
         """Claim a place for a client at this address. A proxy may name another address later."""
         context, self.address = self._context, address
         group = None if context.settings.trusts(address) else address_group(address)
@@ -43,7 +55,7 @@ class Opening(Handler):
         """The transport can move bytes now."""
         self.admit()
 
-    def admit(self) -> TransportLink:
+    def admit(self, identity: Identity | None = None) -> TransportLink:
         """Give the transport to a link, which gets a client, or is told why not."""
         context = self._context
         link = self.link_type(context, self.transport, self._decoder, self.address, self._permit)
@@ -55,7 +67,7 @@ class Opening(Handler):
         if self._permit.is_refused and (refusal := self._permit.refusal):
             link.turn_away(refusal.code, refusal.line)
         else:
-            start(_start_session(context, link), fail)
+            start(_start_session(context, link, identity), fail)
         return link
 
     def receive(self, data: bytes) -> None:
@@ -85,7 +97,7 @@ class Opening(Handler):
             self._context.count_disconnect(cause)
 
 
-async def _start_session(context: ServerContext, link: TransportLink) -> None:
+async def _start_session(context: ServerContext, link: TransportLink, identity: Identity | None) -> None:
     session_id = await context.hub.directory.new_id()
     if link.is_closing:
         return
@@ -96,10 +108,20 @@ async def _start_session(context: ServerContext, link: TransportLink) -> None:
     link.serve(client)
     if refusal := link.permit.refusal:
         client.bar(refusal._replace(fatal=True), STANDBY_SECONDS)
+    link.watch_idleness()
+    client.do(_welcome, client, link, identity)
+
+
+async def _welcome(client: Client, link: TransportLink, identity: Identity | None) -> None:
+    hub = client.hub
+    if hub.identifier and identity and await identify(client, hub.identifier, *identity):
+        return
+    if hub.auth.require_login and not hub.authenticator:
+        client.expel(NOT_IDENTIFIED)
+        return
     if link.format is not PACKET_FORMAT:
         link.reply(link.decoder.opening() + link.format.encode(Text(_greeting(client))))
-    link.watch_idleness()
-    client.do(joining.arrive, client)
+    await joining.arrive(client)
 
 
 def _greeting(client: Client) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -29,12 +30,14 @@ class ServerContext:
     read_budget: ReadBudget = field(default_factory=ReadBudget)
     # By transport, until its last input has run.
     handlers: dict[Transport, Handler] = field(default_factory=dict)
-    json_links: dict[Handler, None] = field(default_factory=dict)  # those of the web port
+    silence_watch: Job | None = None  # from the first WebSocket on
+    json_links: dict[Handler, None] = field(default_factory=dict)  # those of WebSockets
     close_watch: Job | None = None  # while there are any
     disconnects: Counter[str] = field(default_factory=Counter)
     throttled: Counter[str] = field(default_factory=Counter)  # sessions, by the setting that they first ran into
     read_buffer: memoryview = field(default_factory=lambda: memoryview(bytearray(READ_SIZE)))
     recordings: RecordingWriter | None = None
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     stopping: bool = False
 
     def attach(self, transport: Transport, handler: Handler) -> None:
@@ -44,6 +47,10 @@ class ServerContext:
         self.stopping = True
         for transport in self.handlers:
             transport.discard_input()
+
+    def stop_watching(self) -> None:
+        if self.silence_watch is not None:
+            self.silence_watch.cancel()
 
     def count_disconnect(self, cause: str, receiver: Receiver | None = None) -> None:
         """Without a cause, it was only a request for a page."""

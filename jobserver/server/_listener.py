@@ -101,12 +101,12 @@ class Listener:
 
     async def _connect(self, sock: socket.socket, connection: Connection, opening: Opening) -> None:
         tune(sock)
-        if self._context.settings.proxy_protocol and not await self._identify(sock, connection, opening):
+        if self._context.settings.proxy_protocol and not await self._read_address(sock, connection, opening):
             return
         async with self._context.hub.timeouts.timeout(opening.handshake_seconds) if self._tls else nullcontext():
             await self._loop.connect_accepted_socket(lambda: connection, sock, ssl=self._tls)
 
-    async def _identify(self, sock: socket.socket, connection: Connection, opening: Opening) -> bool:
+    async def _read_address(self, sock: socket.socket, connection: Connection, opening: Opening) -> bool:
         address = None
         with suppress(OSError):  # a timeout is one
             async with self._context.hub.timeouts.timeout(opening.handshake_seconds):
@@ -116,7 +116,7 @@ class Listener:
             connection.lose("")
             self._turn_away_now(sock, NO_HEADER)
         else:
-            opening.identify(address)
+            opening.claim_place(address)
         return address is not None
 
     def _turn_away_now(self, sock: socket.socket, refusal: Problem) -> None:

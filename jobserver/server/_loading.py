@@ -1,4 +1,4 @@
-"""Loads the game's code that flags name: `--room KIND=module:Class` and `--authenticate module:function`."""
+"""Loads the game's code that flags name: `--room KIND=module:Class`, `--authenticate` and `--identify`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 from jobserver.games import Arena, Chat
 from jobserver.rooms import Room, RoomFactory
 from jobserver.server._settings import SettingError
-from jobserver.sessions import Authenticate, checked_kinds
+from jobserver.sessions import checked_kinds
 
 BUNDLED_KINDS: dict[str, type[Room]] = {"chat": Chat, "arena": Arena}
 
@@ -31,13 +31,13 @@ def load_kinds(specs: Sequence[str]) -> dict[str, RoomFactory]:
     return kinds
 
 
-def load_authenticate(spec: str) -> Authenticate:
+def load_function(setting: str, spec: str) -> Any:
     try:
-        function: Authenticate = _import(spec, "module:function, as in accounts:check for check in accounts.py")
+        function = _import(spec, "module:function, as in accounts:check for check in accounts.py")
         if not callable(function):
             raise ValueError("that is not a function")
     except ValueError as error:
-        raise SettingError("authenticate", f"{spec}: {error}") from error
+        raise SettingError(setting, f"{spec}: {error}") from error
     return function
 
 

@@ -7,7 +7,7 @@ import ipaddress
 import re
 import socket
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 
 from jobserver.wire import Problem
 
@@ -31,10 +31,10 @@ def plain_address(text: str) -> str:
     return str(getattr(address, "ipv4_mapped", None) or address)
 
 
-def forwarded_address(peer: str, headers: Iterable[str], trusts: Callable[[str], bool]) -> str:
+def forwarded_address(peer: str, headers: Mapping[str, str], trusts: Callable[[str], bool]) -> str:
     """Each proxy appends its own peer to `X-Forwarded-For`. Left of the first stranger, anyone may have written it."""
     address = peer
-    for entry in reversed(",".join(headers).split(",")):
+    for entry in reversed(headers.get("X-Forwarded-For", "").split(",")):
         if not trusts(address):
             break
         found = _WITH_PORT.fullmatch(entry.strip())

@@ -16,7 +16,7 @@ from jobserver.rooms import TokenBucket
 from jobserver.server._load_shedder import LoadShedder
 from jobserver.sessions import Deadline, Link, Receiver
 from jobserver.timer import Job, Timer
-from jobserver.wire import Decoder, Event, Format, Packet, Problem, Text
+from jobserver.wire import Decoder, Event, Format, Heard, Packet, Problem, Text
 
 TURN_SECONDS = 0.002  # then other clients get the loop
 SHORTEST_WAIT = 0.01
@@ -61,7 +61,7 @@ class Reader(Link):
         self.is_idle = True  # no input waits, except the start of a line or packet
         self._held = False  # until `_retry` comes, or its turn at the shedder
         self.ended = self._paused = self._running = False
-        self._next: Event | None = None  # its tokens are taken, and it waits for `_retry`
+        self._next: Event | None = None  # its tokens are taken, and it waits for `_retry`, or was put back
         self._retry: Job | None = None
         self._share = 0
         # Behind the decoder's bytes: later reads with their times, and the callbacks of `after_input`.
@@ -127,6 +127,9 @@ class Reader(Link):
     def serve(self, receiver: Receiver) -> None:
         self.receiver = receiver
 
+    def put_back(self, event: Heard) -> None:
+        self._next = event
+
     def after_input(self, callback: Callable[[], object]) -> None:
         callback() if self.is_idle else self._enqueue(callback)
 
@@ -153,7 +156,7 @@ class Reader(Link):
                     if wait > 0.0:
                         return self._delay(receiver, event, now, wait)
                 self.reply(event) if isinstance(event, bytes) else receiver.handle(event)
-                if not (decoder.data or self._queue or self.ended):
+                if not (decoder.data or self._queue or self.ended or self._next):
                     return self._become_idle()
                 if (now := monotonic()) > began + TURN_SECONDS and shedder:
                     return self._come_back(0.0)

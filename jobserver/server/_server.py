@@ -7,7 +7,7 @@ import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import fields, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,7 +21,7 @@ from jobserver.server._context import ServerContext
 from jobserver.server._limits import AddressRateLimit, ConnectionLimits
 from jobserver.server._listener import Listener, Port, stream_port
 from jobserver.server._load_shedder import LoadShedder
-from jobserver.server._loading import BUNDLED_KINDS, load_authenticate, load_kinds
+from jobserver.server._loading import BUNDLED_KINDS, load_function, load_kinds
 from jobserver.server._settings import SettingError, Settings, load_settings, service_links
 from jobserver.server._shutdown import report_skipped, shut_down
 from jobserver.server._sockets import listen, tls_context
@@ -30,6 +30,7 @@ from jobserver.timer import COMPILED, JobTimer
 
 if TYPE_CHECKING:
     from jobserver.cluster import ClusterDirectory
+    from jobserver.server.web._asgi import AsgiApp
 
 
 class Server:
@@ -51,8 +52,9 @@ class Server:
         if self._settings.room:
             self._kinds |= load_kinds(self._settings.room)
         check_state_types(saved_kinds(self._kinds).values())
-        if isinstance(spec := self._settings.authenticate, str):
-            self._settings = replace(self._settings, authenticate=load_authenticate(spec))
+        for name in ("authenticate", "identify"):
+            if isinstance(spec := getattr(self._settings, name), str):
+                self._settings = replace(self._settings, **{name: load_function(name, spec)})
         self._ports: dict[str, int] = {}
         self._context: ServerContext | None = None
         self._parts: AsyncExitStack | None = None
@@ -74,6 +76,16 @@ class Server:
     @property
     def metrics_port(self) -> int | None:
         return self._ports.get("metrics_port", self._settings.metrics_port)
+
+    @cached_property
+    def asgi(self) -> AsgiApp:
+        """The web port as an ASGI app, to mount in your own. It answers 503 unless the server is running.
+
+        If it is given the lifespan too, it starts and stops the server itself.
+        """
+        from jobserver.server.web._asgi import AsgiApp
+
+        return AsgiApp(self, lambda: self._context if self._parts is not None else None)
 
     @property
     def rooms(self) -> Mapping[str, Room]:
@@ -211,6 +223,7 @@ class Server:
             parts.push_async_callback(Monitor(context, metrics).close)
         parts.callback(hub.timer.script(hub.watch_date()).cancel)
         parts.callback(hub.timeouts.stop)
+        parts.callback(context.stop_watching)
         if cluster:
             parts.push_async_callback(cluster.stop)
             await cluster.start(hub)
@@ -220,7 +233,7 @@ class Server:
             loader.start()
         ports = {sock: stream_port(context, packets=sock in packets) for sock in lines + packets}
         if web:
-            ports |= dict.fromkeys(web, _web_port(context, parts))
+            ports |= dict.fromkeys(web, _web_port(context))
         for sock, port in ports.items():
             parts.push_async_callback(Listener(context, sock, tls, port).close)
         timer = "compiled" if COMPILED else "uncompiled"
@@ -241,10 +254,9 @@ def report_unfinished(server: Server) -> None:
         report_skipped(server._context.hub)
 
 
-def _web_port(context: ServerContext, parts: AsyncExitStack) -> Port:
-    from jobserver.server.web._websocket import WebOpening, ping_silent_peers
+def _web_port(context: ServerContext) -> Port:
+    from jobserver.server.web._port import WebOpening
 
-    parts.callback(context.hub.timer.script(ping_silent_peers(context)).cancel)
     return Port(partial(WebOpening, context), WebOpening.refusal)
 
 

@@ -16,7 +16,7 @@ from math import inf
 from typing import Any
 
 from jobserver.saved import check_location
-from jobserver.sessions import AuthConfig, Authenticate
+from jobserver.sessions import AuthConfig, Authenticate, Identify
 from jobserver.timer import checks
 from jobserver.wire import Decoder, LineDecoder, PacketDecoder, line_format
 
@@ -53,6 +53,9 @@ class Settings:
 
     authenticate: Authenticate | str | None = _setting(
         None, Callable, "MODULE:FUNCTION", "Your async function from a credential to a User; turns /login on."
+    )
+    identify: Identify | str | None = _setting(
+        None, Callable, "MODULE:FUNCTION", "Your async function from a WebSocket's request to a User, as by a cookie."
     )
     require_login: bool = _setting(False, bool, "", "Let nobody into a room before a login.")
     resume_timeout: float = _setting(30, float, "SECONDS", "How long a dropped player keeps a seat.", high=86400)
@@ -117,8 +120,8 @@ class Settings:
         object.__setattr__(self, "web_origin", tuple(map(_origin, self.web_origin)))
         if self.proxy_protocol and not self.trusted_proxy:
             raise SettingError("proxy_protocol", "needs --trusted-proxy, or anyone could claim any address")
-        if self.require_login and not self.authenticate:
-            raise SettingError("require_login", "needs --authenticate, or nobody could get in")
+        if self.require_login and not (self.authenticate or self.identify):
+            raise SettingError("require_login", "needs --authenticate or --identify, or nobody could get in")
         if self.inspect and self.metrics_port is None:
             raise SettingError("inspect", "needs --metrics-port, where its page is served")
         if self.record == "":
@@ -139,8 +142,8 @@ class Settings:
         return any(ipaddress.ip_address(address) in _network(network) for network in self.trusted_proxy)
 
     def auth(self) -> AuthConfig:
-        assert not isinstance(self.authenticate, str)
-        return AuthConfig(self.authenticate, self.require_login, self.resume_timeout, self.max_backlog)
+        assert not isinstance(self.authenticate, str) and not isinstance(self.identify, str)
+        return AuthConfig(self.authenticate, self.identify, self.require_login, self.resume_timeout, self.max_backlog)
 
 
 _network = cache(ipaddress.ip_network)

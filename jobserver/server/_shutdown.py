@@ -41,8 +41,8 @@ EXIT_SECONDS = 0.3  # kept back from the timeout, so that the process is gone wi
 async def shut_down(context: ServerContext) -> None:
     hub, timeout = context.hub, context.settings.shutdown_timeout
     hub.stopping = True
-    if hub.authenticator:
-        hub.authenticator.cancel_all()
+    for authenticator in filter(None, (hub.authenticator, hub.identifier)):
+        authenticator.cancel_all()
     try:
         async with asyncio.timeout(timeout - min(EXIT_SECONDS, timeout / 5)):
             await _for_each(

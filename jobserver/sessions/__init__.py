@@ -12,10 +12,11 @@ from jobserver.sessions._client import Client
 from jobserver.sessions._deferred import Deferred, Semaphore, sleep, start
 from jobserver.sessions._directory import Directory, Listings, name_taken
 from jobserver.sessions._hub import SHUTTING_DOWN, TOO_MANY_ROOMS, Hub, OpenRoom, OpenRooms
+from jobserver.sessions._identify import identify
 from jobserver.sessions._input_methods import COMMAND_STARTS
 from jobserver.sessions._kinds import MayOpen, QuietLobby, checked_kinds, is_public, saved_kinds
 from jobserver.sessions._link import Link, Receiver, Writer
-from jobserver.sessions._login import AuthConfig, Authenticate, User, become
+from jobserver.sessions._login import AuthConfig, Authenticate, Identify, User, become
 from jobserver.sessions._proxy import HELD_ELSEWHERE, UNLOADABLE, UNREACHABLE, RoomProxy, no_saved_room
 from jobserver.sessions._replay_buffer import ReplayBuffers
 from jobserver.sessions._saved_rooms import SavedRooms
@@ -27,4 +28,4 @@ __all__ += ["UNREACHABLE", "AuthConfig", "Authenticate", "Caller", "Claim", "Cli
 __all__ += ["Directory", "Holder", "Hub", "Link", "MayOpen", "OpenRoom", "OpenRooms", "QuietLobby", "Receiver"]
 __all__ += ["ReplayBuffers", "RoomProxy", "SavedRooms", "Semaphore", "User", "Writer", "become", "calls"]
 __all__ += ["checked_kinds", "is_public", "joining", "name_taken", "names", "no_saved_room", "room_lists"]
-__all__ += ["Listings", "json_output", "saved_kinds", "sleep", "start"]
+__all__ += ["Identify", "Listings", "identify", "json_output", "saved_kinds", "sleep", "start"]

@@ -18,11 +18,11 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jobserver.rooms import TokenBucket, records
-from jobserver.sessions import _commands, _joining, _json_output, _names, _requests
+from jobserver.sessions import _commands, _identify, _joining, _json_output, _names, _requests
 from jobserver.sessions._deferred import Deferred, start
 from jobserver.sessions._input_methods import COMMAND_STARTS
 from jobserver.sessions._link import Link, as_drop
-from jobserver.sessions._login import UNANSWERED
+from jobserver.sessions._login import LOGIN_SECONDS, UNANSWERED, User
 from jobserver.sessions._proxy import NO_SEAT, Membership
 from jobserver.sessions._takeover import NOT_HERE, REPLACED, Caller, Claim, Holder, LocalHolder
 from jobserver.sessions._timeouts import Deadline
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from jobserver.sessions._hub import Hub
 
 LINES_PER_RECEIPT = 1024  # a client has at most twice this many lines queued in its room
-LOGIN_SECONDS = 30
 OLD_INPUT_SECONDS = 3  # for which a login waits for what its old connection has sent
 LOGIN_REQUIRED = Problem("login_required", "log in first, with /login CREDENTIAL")
 TOO_LATE = Problem("login_required", f"no login came in {LOGIN_SECONDS} s; connect again")
@@ -61,8 +60,8 @@ class StaleInput:
 class Client(LocalHolder, Caller):
     __slots__ = (
         *("_barred_until", "_kept_until", "_receipt", "_takeovers", "address", "barrier", "bucket", "data"),
-        *("failed_logins", "hub", "id", "is_spectator", "link", "login_check", "membership", "moves", "name"),
-        *("procedures", "request", "stale_input", "state", "stay", "unsent", "user_id"),
+        *("failed_logins", "hub", "id", "is_identified", "is_spectator", "link", "login_check", "membership", "moves"),
+        *("name", "pending_login", "procedures", "request", "stale_input", "state", "stay", "unsent", "user_id"),
     )
 
     def __init__(
@@ -88,7 +87,9 @@ class Client(LocalHolder, Caller):
         self._receipt: Deferred[None] | None = None
         # Its way between connections
         self.failed_logins = 0
-        self.login_check: Deferred[Any] | None = None
+        self.login_check: Deferred[User | Problem | None] | None = None
+        self.is_identified = False  # its last login came with a handshake
+        self.pending_login: User | None = None  # who it is, while it may yet resume
         self._takeovers: tuple[Deferred[Problem | None], ...] = ()  # logins that wait for it
         self._barred_until: Deadline | None = None
         self._kept_until: Deadline | None = None
@@ -134,7 +135,10 @@ class Client(LocalHolder, Caller):
     # Input
 
     def handle(self, event: Heard) -> None:
-        if type(event) is Packet and event.id == JSON_ID:
+        if self.pending_login and _identify.needs_login(self, event):
+            self.link.put_back(event)
+            self.do(_identify.finish_login, self)
+        elif type(event) is Packet and event.id == JSON_ID:
             self.hub.counters.lines_in += 1
             _requests.handle(self, event.payload)
         elif isinstance(event, (str, Packet)):
@@ -390,6 +394,7 @@ class Client(LocalHolder, Caller):
         self.use(link)
 
     def _welcome_back(self, claim: Claim) -> None:
+        self.is_identified = claim.identified
         _json_output.send_identity(self)
         self.link.reply(self.link.format.encode(STALE))  # it has the guest's views
         self.send_now(Text(f"* Logged in as {self.name}."))

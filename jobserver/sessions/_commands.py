@@ -21,8 +21,8 @@ from jobserver.wire import Problem, Text
 if TYPE_CHECKING:
     from jobserver.sessions._client import Client
 
-NAME_HELP = "/name NAME          change your name"
-LOGIN_HELP = "/login CREDENTIAL   log in, or come back to your session"
+NAME_HELP = "/name NAME          change your name\n"
+LOGIN_HELP = "/login CREDENTIAL   log in, or come back to your session\n"
 HELP = """\
 /join [KIND:]ROOM   go to a room, opening it if need be
 /join ROOM watch    only watch, if the room allows that
@@ -36,7 +36,7 @@ _BEFORE_LOGIN = ("/login", "/resume", "/ping", "/encoding", "/quit")
 
 RESERVED = Problem("unknown_command", "that command is kept for a later release; see /help")
 RESUMES_ITSELF = Problem("unknown_command", "this client resumes by itself, with JSON messages")
-NAME_FIXED = Problem("name_fixed", "names come from accounts here; get yours with /login CREDENTIAL")
+NAME_FIXED = Problem("name_fixed", "names come from accounts here; log in to get yours")
 
 
 def run(client: Client, line: str) -> str | None:
@@ -72,7 +72,9 @@ def _resume(client: Client, claim: str) -> None:
 
 
 def _help(client: Client, _: str) -> None:
-    client.say(records.Help(client.seat, f"{LOGIN_HELP if client.hub.authenticator else NAME_HELP}\n{HELP}"))
+    auth = client.hub.auth
+    first_line = LOGIN_HELP if auth.authenticate else "" if auth.identify else NAME_HELP
+    client.say(records.Help(client.seat, first_line + HELP))
 
 
 def _join(client: Client, arguments: str) -> None:
@@ -85,7 +87,7 @@ def _join(client: Client, arguments: str) -> None:
 
 async def _name(client: Client, name: str) -> None:
     await settle(client)
-    problem = NAME_FIXED if client.hub.authenticator else await client.rename(name)
+    problem = NAME_FIXED if client.hub.auth.has_accounts else await client.rename(name)
     client.tell(problem.line if problem else f"* You are now {name}.")
 
 

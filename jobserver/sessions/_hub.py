@@ -6,7 +6,7 @@ import asyncio
 import secrets
 import traceback
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator, Mapping
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -113,7 +113,9 @@ class Hub(Environment):
         self.auth = auth
         self.buffers = ReplayBuffers(timer, auth.resume_timeout + UNNOTICED_DROP_SECONDS, auth.max_backlog)
         self.timeouts = timeouts = Timeouts(timer, stalls=self.is_real)
-        self.authenticator = auth.authenticate and Authenticator(auth.authenticate, timeouts, self.report_login)
+        report = self.report_login
+        self.authenticator = auth.authenticate and Authenticator("authenticate", auth.authenticate, timeouts, report)
+        self.identifier = auth.identify and Authenticator("identify", auth.identify, timeouts, report)
         self.saved = SavedRooms()
         self.rooms: dict[str, OpenRoom] = {}
         self.clients: dict[int, Client] = {}
@@ -252,8 +254,11 @@ class Hub(Environment):
             self.report_fault(error)
             return _calls.refusal(records.INTERNAL_ERROR)
 
-        # The call's turn also runs other players' lines, and those must not see the caller's context variables.
-        return self._context.copy().run(start, steps, fail)
+        return self.new_context().run(start, steps, fail)
+
+    def new_context(self) -> Context:
+        """For work that an app's request starts, as other players' jobs must not see that request's variables."""
+        return self._context.copy()
 
     async def call_room(self, request: Request) -> Any:
         return await _calls.with_timeout(_calls.wait_for(partial(self.call, request), self.on_own_thread))
@@ -324,11 +329,11 @@ class Hub(Environment):
     def report_unsaved(self, error: BaseException, room: str) -> None:
         self.log("error", "a room can't be saved, and has stopped", room=room, **_cause(error))
 
-    def report_login(self, error: BaseException) -> None:
+    def report_login(self, function: str, error: BaseException) -> None:
         """Without its message, where the credential may be."""
         cause = f"{error}" if isinstance(error, LoginFault) else type(error).__name__
         where = "".join(traceback.format_tb(error.__traceback__)[1:])
-        self.log("error", "authenticate failed", reason=type(error).__name__, cause=cause, traceback=where)
+        self.log("error", f"{function} failed", reason=type(error).__name__, cause=cause, traceback=where)
 
     def report_fault(self, error: BaseException) -> None:
         """An error that is no job's."""

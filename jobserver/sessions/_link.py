@@ -105,6 +105,9 @@ class Link:
     def resume_input(self) -> None:
         """The receiver takes input again."""
 
+    def put_back(self, event: Heard) -> None:
+        """Give this event again, to whoever is the receiver when it next takes input. Only a connection's own can."""
+
     def after_input(self, callback: Callable[[], object]) -> None:
         """Call it once the receiver has had all the input that has been read by now, or that has been dropped."""
         callback()

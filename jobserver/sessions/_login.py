@@ -1,4 +1,4 @@
-"""`/login`, and how the game is asked who someone is.
+"""`/login`, and how the game is asked who someone is: by `authenticate`, or by `identify`.
 
 A user has one session in the whole cluster: the first login makes it, and each later one takes it over.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
+from contextvars import Context
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from jobserver.sessions._client import Client
 
 CHECK_SECONDS = 10
+LOGIN_SECONDS = 30  # for which a connection may be in no room
 REMEMBER_SECONDS = 30
 UNANSWERED = Problem("unavailable", "the login can't be checked at the moment; try again shortly")
 
@@ -30,7 +32,7 @@ RETRY_SECONDS = (0, 0, 0.1, 0.2, 0.4, 0.8, 1.6)  # the session that it finds may
 
 REFUSED = Problem("login_failed", "that credential was refused")
 MISSING = Problem("login_failed", "give your credential, as in /login CREDENTIAL")
-NO_LOGINS = Problem("unknown_command", "this server has no logins, as it lacks --authenticate; use /name")
+NO_LOGINS = Problem("unknown_command", "this server has no /login, as it lacks --authenticate; see /help")
 SECOND = Problem("login_failed", "you are logged in already; to be someone else, /quit and connect again")
 
 
@@ -40,7 +42,7 @@ class LoginFault(TypeError):
 
 @dataclass(frozen=True)
 class User:
-    """What `authenticate` gives for a good credential.
+    """Who someone is, as `authenticate` and `identify` give it.
 
     `id` is the account's, and becomes `session.user_id`. `name` is made legal and unique. A copy of `data`, which must
     be plain, starts off `session.data`.
@@ -59,20 +61,30 @@ class User:
 
 
 Authenticate: TypeAlias = Callable[[str], Awaitable[User | None]]
+Identify: TypeAlias = Callable[[Any], Awaitable[User | None]]  # it is given the server's `Handshake`
 
 
 class AuthConfig(NamedTuple):
     """The settings for logins and resumes."""
 
     authenticate: Authenticate | None
+    identify: Identify | None
     require_login: bool
     resume_timeout: float
     max_backlog: int
 
+    @property
+    def has_accounts(self) -> bool:
+        return bool(self.authenticate or self.identify)
+
 
 class Authenticator:
-    def __init__(self, authenticate: Authenticate, timeouts: Timeouts, report: Callable[[BaseException], None]) -> None:
-        self._authenticate, self._timeouts, self._report = authenticate, timeouts, report
+    """Runs the game's `authenticate` or its `identify`, whichever `name` says, in a task and with a time limit."""
+
+    def __init__(
+        self, name: str, function: Identify, timeouts: Timeouts, report: Callable[[str, BaseException], None]
+    ) -> None:
+        self._name, self._function, self._timeouts, self._report = name, function, timeouts, partial(report, name)
         self.tasks: set[asyncio.Task[None]] = set()
         self.begin: Callable[[Callable[[], None]], object] = lambda start: start()  # a `Sim` waits for `settle`
         self._remembered: dict[tuple[int, str], User] = {}  # by session id and credential
@@ -85,44 +97,44 @@ class Authenticator:
     def recall(self, session_id: int, credential: str) -> User | None:
         return self._remembered.pop((session_id, credential), None)
 
-    def ask(self, credential: str) -> Deferred[User | Problem | None]:
+    def ask(self, proof: object, context: Context | None = None) -> Deferred[User | Problem | None]:
         answer: Deferred[User | Problem | None] = Deferred()
         limit = self._timeouts.deadline(CHECK_SECONDS, self._give_up, answer)
         answer.then(lambda _: limit.cancel())
-        self.begin(partial(self._start, credential, answer))
+        self.begin(partial(self._start, proof, context, answer))
         return answer
 
     def cancel_all(self) -> None:
         for task in self.tasks:
             task.cancel()
 
-    def _start(self, credential: str, answer: Deferred[User | Problem | None]) -> None:
+    def _start(self, proof: object, context: Context | None, answer: Deferred[User | Problem | None]) -> None:
         if answer.done:
             return
-        self.tasks.add(task := asyncio.create_task(self._check(credential, answer)))
+        self.tasks.add(task := asyncio.create_task(self._check(proof, answer), context=context))
         task.add_done_callback(self.tasks.discard)
         task.add_done_callback(lambda _: answer.resolve(UNANSWERED))
         answer.then(lambda outcome: outcome == UNANSWERED and task.cancel())
 
-    async def _check(self, credential: str, answer: Deferred[User | Problem | None]) -> None:
+    async def _check(self, proof: object, answer: Deferred[User | Problem | None]) -> None:
         try:
-            result: object = self._authenticate(credential)
-            user = _checked(await result if inspect.isawaitable(result) else result)
+            result: object = self._function(proof)
+            user = _checked(self._name, await result if inspect.isawaitable(result) else result)
         except Exception as error:
             self._report(error)
         else:
             answer.resolve(user)
 
     def _give_up(self, answer: Deferred[User | Problem | None]) -> None:
-        self._report(LoginFault(f"authenticate gave no answer in {CHECK_SECONDS} s"))
+        self._report(LoginFault(f"{self._name} gave no answer in {CHECK_SECONDS} s"))
         answer.resolve(UNANSWERED)
 
 
-def _checked(user: object) -> User | None:
+def _checked(name: str, user: object) -> User | None:
     if user is None:
         return None
     if not isinstance(user, User):
-        raise LoginFault(f"authenticate must return a jobserver.User or None, not {type(user).__name__}")
+        raise LoginFault(f"{name} must return a jobserver.User or None, not {type(user).__name__}")
     try:
         return User(str.__str__(user.id), str.__str__(user.name), plain_copy("User.data", user.data, subclasses=True))
     except TypeError as error:
@@ -133,10 +145,17 @@ async def log_in(client: Client, authenticator: Authenticator, credential: str) 
     await _joining.settle(client)
     if client.ending:
         return
-    if client.user_id is not None or not credential:
-        _refuse(client, SECOND if client.user_id is not None else MISSING)
+    if client.user_id is not None and not client.is_identified:
+        _refuse(client, SECOND)
+    elif not credential:
+        _refuse(client, MISSING)
     elif user := await check_credential(client, authenticator, credential):
-        await become(client, user)
+        if client.user_id is None:
+            await become(client, user)
+        elif client.user_id != user.id:  # else a page has shown both its cookie and a credential
+            _refuse(client, SECOND)
+        elif client.request is None:
+            client.tell(f"* Logged in as {client.name}.")
 
 
 async def check_credential(client: Client, authenticator: Authenticator, credential: str) -> User | None:
@@ -167,9 +186,9 @@ async def become(client: Client, user: User, *, announce: bool = True) -> None:
             return
         holder = await client.hub.directory.claim_user(user.id, client)
         if holder is None:
-            await _begin(client, user, announce)
+            await begin_session(client, user, announce)
             return
-        if (problem := await client.claim_session(holder, Claim(user.id))) is None:
+        if (problem := await client.claim_session(holder, Claim(user.id, identified=client.is_identified))) is None:
             return
         if problem != NOT_HERE:
             client.refuse(problem)
@@ -177,7 +196,8 @@ async def become(client: Client, user: User, *, announce: bool = True) -> None:
     client.refuse(UNANSWERED)
 
 
-async def _begin(client: Client, user: User, announce: bool) -> None:
+async def begin_session(client: Client, user: User, announce: bool = True) -> None:
+    """For a client that has claimed the user in the directory."""
     directory, barrier = client.hub.directory, client.barrier
     if client.ending or (barrier and barrier.fatal):
         directory.release_user(user.id, client)

@@ -87,8 +87,9 @@ def _hello(client: Client, request: Request) -> None:
             return
         client.link.use_format(format.with_json)
         client.use(client.link)
-    _json_output.send_identity(client)
-    _json_output.subscribe(client)
+    if not client.pending_login:  # else they follow its resume or its login
+        _json_output.send_identity(client)
+        _json_output.subscribe(client)
 
 
 def _call(client: Client, request: Request) -> None:

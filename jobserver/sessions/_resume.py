@@ -39,7 +39,7 @@ def issue_token(client: Client) -> None:
     elif client.barrier and client.barrier.fatal:
         client.refuse(client.barrier)
     else:
-        client.use(ResumableStream(client.hub, client.link.without_token(), client))
+        client.use(ResumableStream(client.hub, client.link.without_token(), client, client.is_identified))
 
 
 async def resume(client: Client, arguments: str) -> None:
@@ -66,7 +66,9 @@ async def _resume(client: Client, claim: Claim, credential: str | None) -> Probl
     if not _is_new(client):
         return NOT_NEW
     authenticator, user = client.hub.authenticator, None
-    if credential is not None:  # it is checked on this node, and only its user's id goes to the session's
+    if client.pending_login:
+        claim = claim._replace(user_id=client.pending_login.id)
+    elif credential is not None:  # it is checked on this node, and only its user's id goes to the session's
         if authenticator is None:
             return NO_USERS
         if (user := await check_credential(client, authenticator, credential)) is None:
@@ -87,20 +89,20 @@ class ResumableStream(Link, LocalHolder):
     """
 
     __slots__ = (
-        *("_attempt", "_connected", "_directory", "_port", "_received", "_receiver", "_token", "bucket", "buffer"),
-        "link",
+        *("_attempt", "_connected", "_directory", "_needs_user", "_port", "_received", "_receiver", "_token"),
+        *("bucket", "buffer", "link"),
     )
 
     resumable = True
     buffer: ReplayBuffer
 
-    def __init__(self, hub: Hub, link: Link, receiver: Receiver) -> None:
-        """Tells the client its token, and counts from there."""
+    def __init__(self, hub: Hub, link: Link, receiver: Receiver, needs_user: bool) -> None:
+        """Tells the client its token, and counts from there. With `needs_user`, the token alone is not enough."""
         assert isinstance(link.format, FramedFormat)
         super().__init__(link.format, link.address)
         self._directory, self.link, self._receiver, self.bucket = hub.directory, link, receiver, receiver.bucket
         self.buffer, self._received, self._connected = ReplayBuffer(hub.buffers, link.format), 0, True
-        self._port = link.format.port
+        self._port, self._needs_user = link.format.port, needs_user
         self._attempt = 0  # the highest that has resumed it
         self._token = hub.directory.token_prefix + secrets.token_urlsafe(24)
         hub.directory.tokens[self._token] = self
@@ -117,7 +119,7 @@ class ResumableStream(Link, LocalHolder):
         """The count comes last, as only a wrong count ends the session."""
         if link.format is not self.format:
             return OTHER_PORT
-        if claim.user_id is not None and not self.is_user(claim.user_id):
+        if (claim.user_id is not None or self._needs_user) and not self.is_user(claim.user_id):
             return OTHER_USER
         if claim.attempt == 0 and self._connected:  # it wants the session only if nobody has it
             return IN_USE

@@ -81,7 +81,7 @@ async def answer_describe(client: Client) -> None:
         ],
         "rooms": [] if isinstance(public, Problem) else public[1],
         "login": hub.authenticator is not None,
-        "rename": hub.authenticator is None,
+        "rename": not hub.auth.has_accounts,
     }
     _json_output.answer_with_json(client, b'%b,"actions":%b}' % (to_json(about)[:-1], actions or b"[]"))
 

@@ -21,10 +21,11 @@ NOT_HERE = Problem("resume_failed", "that token is unknown, or its session has e
 class Claim(NamedTuple):
     """By what right a new connection asks for a session: a login, or a token and a count."""
 
-    user_id: str | None = None  # whose credential it has shown, if it has shown one
+    user_id: str | None = None  # who it has shown itself to be, if anyone
     token: str = ""
     received: int = 0
     attempt: int | None = None  # the client's number for this resume, if it gave one
+    identified: bool = False  # the login came with its handshake
 
 
 class Caller(ABC):

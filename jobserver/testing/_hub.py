@@ -86,7 +86,7 @@ class SimHub(Hub):
     def report_fault(self, error: BaseException) -> None:
         self.errors.append(error)
 
-    def report_login(self, error: BaseException) -> None:
+    def report_login(self, function: str, error: BaseException) -> None:
         if self.unstarted_logins:
             error.add_note("in a Sim, authenticate runs only at `await sim.settle()`")
         self.errors.append(error)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from jobserver.wire._codec import fits_in_memory, pack, split_list, unpack
 from jobserver.wire._json import (
+    PING,
     STALE,
     BadRequest,
     cleaned,
@@ -46,7 +47,7 @@ from jobserver.wire._telnet import DO_BINARY, ENCODINGS, LineDecoder, LineFormat
 from jobserver.wire._text import composed
 
 if TYPE_CHECKING:
-    from jobserver.wire._websocket import WEB_FORMAT, WEB_PING, WebDecoder
+    from jobserver.wire._websocket import WEB_FORMAT, WEB_PING, WebDecoder, split_frames
 
 __all__ = ["ATOMS", "COUNTDOWN_MARK", "CUT_SHORT", "DO_BINARY", "ENCODINGS", "JSON_ID", "MAX_DEPTH", "MAX_PAYLOAD"]
 __all__ += ["PACKET_FORMAT", "PATCH_ID", "PLAIN_TYPES", "ROOM_ID", "STALE", "WEB_FORMAT", "WEB_PING", "BadRequest"]
@@ -55,6 +56,7 @@ __all__ += ["Message", "Mirror", "Packet", "PacketDecoder", "Problem", "Signal",
 __all__ += ["cleaned", "composed", "diff", "error_packet", "fits_in_memory", "game_packet", "in_pieces", "json_packet"]
 __all__ += ["line_format", "pack", "plain_copy", "read_output", "read_request", "read_value", "request_packet"]
 __all__ += ["check_number", "result_packet", "split_list", "text_packet", "to_json", "unpack", "written"]
+__all__ += ["PING", "split_frames"]
 
 
 def __getattr__(name: str) -> Any:

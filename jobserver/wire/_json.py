@@ -45,6 +45,7 @@ def error_packet(request_id: int | None, problem: Problem) -> Packet:
     return json_packet("error", id=request_id, code=problem.code[:200], message=problem.text[:4000])
 
 
+PING = Packet(PATCH_ID, to_json({"type": "ping"}))  # on an id that a resume doesn't count
 STALE = Packet(PATCH_ID, to_json({"type": "stale"}))
 
 

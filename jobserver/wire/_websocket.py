@@ -10,7 +10,7 @@ Invariants:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from io import BytesIO
 
 from websockets import frames
@@ -57,6 +57,14 @@ def _parse(whole_frame: bytes) -> Frame:
     except StopIteration as finished:
         frame: Frame = finished.value
     return frame
+
+
+def split_frames(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """The opcode and the payload of each frame that the server has written."""
+    at = 0
+    while span := _payload_span(data, at):
+        opcode, (start, length) = data[at] & 0x0F, span
+        yield opcode, data[start : (at := start + length)]
 
 
 def _line(message: bytes) -> str | Signal:

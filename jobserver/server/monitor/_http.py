@@ -23,7 +23,8 @@ from jobserver.server.monitor._inspector import Inspector
 from jobserver.server.monitor._metrics import Metrics
 from jobserver.server.monitor._usage import RoomUsage
 from jobserver.server.monitor._watchdog import Watchdog
-from jobserver.server.web._http import MAX_REQUEST, RequestHead, TooLarge, is_localhost_or_address
+from jobserver.server.web._http import MAX_REQUEST, RequestHead, TooLarge
+from jobserver.server.web._origins import is_localhost_or_address
 from jobserver.sessions import names
 
 STUCK_SECONDS = 2.0

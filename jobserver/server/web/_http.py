@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
-from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 from websockets.exceptions import TooManyHeaders
 from websockets.http11 import Request, Response
@@ -15,7 +12,7 @@ from websockets.streams import StreamReader
 MAX_REQUEST = 1024 * 1024  # a browser keeps up to 180 cookies of 4 KiB for a domain, and sends them all
 MAX_KEPT = 32 * 1024
 
-# A header that is not named here never reaches the code of the web port or the metrics port.
+# A header that is not named here is dropped, unless the game's `identify` may want it.
 _USED_HEADERS = (
     rb"Accept(?:-Encoding)?|Connection|Content-Length|Host|Origin|Transfer-Encoding|Upgrade|X-Forwarded-For"
     rb"|Sec-WebSocket-(?:Extensions|Key|Protocol|Version)"
@@ -33,10 +30,11 @@ class TooLarge(ValueError):
 class RequestHead:
     """Collects a request's first line and headers.
 
-    Unused headers are dropped as they come, so a connection holds at most `MAX_KEPT` however many cookies it sends.
+    Unless it `keeps_all`, unused headers are dropped as they come, so that any number of cookies fit in `MAX_KEPT`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_all: bool = False) -> None:
+        self._keeps_all = keeps_all
         self.size = 0  # of all that has come
         self.rest = b""  # what came after the blank line
         self._lines = b""
@@ -56,8 +54,11 @@ class RequestHead:
         if self.size > MAX_REQUEST:
             raise TooLarge(f"a request may have up to {MAX_REQUEST} bytes; clear this site's cookies")
         last = max(text.rfind(b"\n"), 0)
-        self._lines += _UNUSED_HEADERS.sub(b"", text[:last])
-        self._last_line = _UNUSED_HEADERS.sub(b"\nUnused:", text[last:])  # so that the rest of it is dropped too
+        lines, self._last_line = text[:last], text[last:]
+        if not self._keeps_all:
+            lines = _UNUSED_HEADERS.sub(b"", lines)
+            self._last_line = _UNUSED_HEADERS.sub(b"\nUnused:", self._last_line)  # so that the rest is dropped too
+        self._lines += lines
         if len(self._lines) + len(self._last_line) > MAX_KEPT:
             raise TooLarge(f"the URL and the headers that this server reads may have up to {MAX_KEPT} bytes")
         return bool(end or is_no_request)
@@ -88,26 +89,3 @@ def wants_upgrade(request: Request) -> bool:
 def upgrade(request: Request) -> Response:
     """Its status is 101, unless the handshake is bad."""
     return ServerProtocol().accept(request)
-
-
-def foreign_origin(request: Request, allowed: Sequence[str]) -> str | None:
-    """The `Origin`, if a page from there may not connect."""
-    hosts = request.headers.get_all("Host")
-    for origin in request.headers.get_all("Origin"):
-        if not ("*" in allowed or origin.lower() in allowed or (len(hosts) == 1 and _is_own(origin, hosts[0]))):
-            return origin
-    return None
-
-
-def _is_own(origin: str, host: str) -> bool:
-    return is_localhost_or_address(origin) and urlsplit(origin).netloc.lower() == host.lower()
-
-
-def is_localhost_or_address(url: str) -> bool:
-    """Any other name proves nothing, as its owner can point it at this machine."""
-    try:
-        if (hostname := urlsplit(url).hostname) != "localhost":
-            ipaddress.ip_address(hostname or "")
-    except ValueError:
-        return False
-    return True

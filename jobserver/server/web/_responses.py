@@ -21,6 +21,10 @@ def text(status: int, sentence: str) -> Response:
     return _response(status, f"{sentence}\n".encode(), "text/plain")
 
 
+def foreign_origin() -> Response:
+    return text(403, "pages of that origin may not connect; see --web-origin")
+
+
 def page(method: str, path: str) -> Response:
     name = "index.html" if path == "/" else path.removeprefix("/")
     if method not in ("GET", "HEAD"):

@@ -46,7 +46,8 @@
 /**
  * @typedef {object} Session What a resume needs, and so what is stored for a reload.
  * @property {string} token Empty once it is of no use.
- * @property {string} user The id that the credential logged in as. Empty if there was no credential.
+ * @property {string} user The id that it was logged in as when it began. Empty for a guest.
+ * @property {boolean} hasCredential Whether one has been shown for it.
  * @property {number} attempts How many resumes it has tried.
  * @property {number} received
  * @property {number} confirmed How many messages the server is known to have had.
@@ -160,6 +161,8 @@ export class Client extends EventTarget {
   #phase = "offline";
   /** @type {Status | undefined} */
   #status;
+  /** @type {string | null} */
+  #closeReason = null;
   /** @type {WebSocket | undefined} */
   #socket;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -171,6 +174,8 @@ export class Client extends EventTarget {
   /** @type {Session | undefined} */
   #session;
   #ownsSession = false;
+  /** @type {number | undefined} How much of its `unsent` is the last page's, until this page has been online. */
+  #inherited;
   #mayBeInUse = false; // by the tab that this one is a copy of
   /** @type {Message[]} What this page has sent while it doesn't know which session it has. */
   #pending = [];
@@ -210,6 +215,11 @@ export class Client extends EventTarget {
   /** Who this client is, once it is connected. */
   get me() {
     return this.#mirror.me;
+  }
+
+  /** Why it is closed, such as `login_required`, `replaced`, `kicked` or `quit`. Null until then. */
+  get closeReason() {
+    return this.#closeReason;
   }
 
   /** Where it is, as `kind:name` or `lobby`. */
@@ -354,6 +364,7 @@ export class Client extends EventTarget {
   /** Quit, and give up the seat. */
   close() {
     if (this.#phase === "closed") return;
+    this.#closeReason ??= "quit";
     if (this.#socket?.readyState === WebSocket.OPEN) this.#socket.send("/quit");
     this.#hangUp();
     this.#enter("closed");
@@ -392,7 +403,7 @@ export class Client extends EventTarget {
       if (socket === this.#socket) this.#lose();
       return;
     }
-    const hasLoggedOut = this.#session?.user && !this.#shown;
+    const hasLoggedOut = this.#session?.hasCredential && !this.#shown;
     if (this.#session?.token && !hasLoggedOut) this.#resume(this.#session);
     else this.#logIn();
   }
@@ -423,7 +434,7 @@ export class Client extends EventTarget {
     const json = parsed(message);
     const resuming = this.#phase === "resuming" && this.#session;
     if (resuming && json.type === "resumed") {
-      if (this.#shown) resuming.user ||= "?"; // it had logged in by a line of the page's own
+      if (this.#shown) [resuming.user, resuming.hasCredential] = [resuming.user || "?", true]; // "?" after a /login
       this.#confirm(resuming, json.received);
       this.#goOnline(resuming, "resumed", []);
     } else if (json.type === "token") {
@@ -455,17 +466,29 @@ export class Client extends EventTarget {
     this.#emit("line", `! ${code}: ${message}`);
     this.#lastLine = "";
     if (PASSING_REFUSALS.includes(code)) this.#lose();
-    else this.close();
+    else this.#end(code);
+  }
+
+  /** @param {string} reason */
+  #end(reason) {
+    this.#closeReason ??= reason;
+    this.close();
   }
 
   /** @param {string} token */
   #startSession(token) {
     const me = this.#early.map(parsed).find((each) => each.type === "me");
     const user = me?.user_id ?? "";
+    if (user && this.#ownsSession && this.#inherited !== undefined) {
+      // The last page was a guest, and this one has been identified.
+      this.#pending.unshift(...(this.#session?.unsent.splice(this.#inherited) ?? []));
+      this.#ownsSession = false;
+    }
     // What another user has left in this tab is not this page's to know of.
     const old = this.#ownsSession || this.#session?.user === user ? this.#session : undefined;
     old?.unsent.push(...this.#pending.splice(0));
-    const session = { token, user, attempts: 0, received: 0, confirmed: 0, unconfirmed: [], unsent: [] };
+    const counts = { attempts: 0, received: 0, confirmed: 0 };
+    const session = { token, user, hasCredential: Boolean(this.#shown), ...counts, unconfirmed: [], unsent: [] };
     if (old) this.#abandonRequests();
     if (me) this.#mirror.read(me); // so that it is known along with the status
     this.#goOnline(session, old ? "reset" : "connected", this.#early);
@@ -480,6 +503,7 @@ export class Client extends EventTarget {
   #goOnline(session, status, early) {
     this.#session = session;
     this.#ownsSession = true;
+    this.#inherited = undefined;
     this.#mayBeInUse = false;
     this.#accepted = this.#shown;
     this.#failures = Math.min(this.#failures, FAILURES_KEPT);
@@ -497,9 +521,9 @@ export class Client extends EventTarget {
     if (this.#phase === "closed" || this.#hasLeft) return;
     const isRefusal = [...LAST_REASONS, ...PASSING_REFUSALS].includes(reason ?? "");
     if (isRefusal && this.#phase !== "online" && this.#lastLine) this.#emit("line", this.#lastLine);
-    if (LAST_REASONS.includes(reason ?? "")) {
+    if (reason && LAST_REASONS.includes(reason)) {
       if (this.#session && reason === "quit") confirmThroughQuit(this.#session);
-      return this.close();
+      return this.#end(reason);
     }
     const longest = this.#failures < QUICK_RETRIES ? Math.min(200 * 2 ** this.#failures, 3000) : 15_000;
     const wait = this.#age >= OPENING_TIMEOUT ? 200 : longest;
@@ -771,6 +795,7 @@ export class Client extends EventTarget {
     if (!stored) return;
     this.#store(); // which removes it, so that a copy of a tab that is in sight gets none
     this.#session = stored.session;
+    this.#inherited = stored.session.unsent.length;
     this.#mayBeInUse = stored.mayBeInUse;
     this.#ownsSession = !stored.mayBeInUse && !stored.session.user && !this.#credential;
   }
