@@ -36,7 +36,7 @@ SURFACE = {
     jobserver.CallError: "__init__(code, text='')",
     jobserver.Session: "address; afford(text); connected; data; emit(name, data=None); id; kick(reason=''); "
     "move(target); name; send(text); send_packet(packet_id, payload); spectator; user_id",
-    jobserver.Server: "__init__(rooms=None, **settings); "
+    jobserver.Server: "__init__(rooms=None, **settings); asgi; "
     "call_room(target, method, *args, create=True, request_id=None); list_rooms(kind=None); "
     "metrics_port; packet_port; port; "
     "post(target, method, *args, create=True, request_id=None); rooms; saved_rooms(kind); serve_forever(); web_port",
@@ -48,7 +48,8 @@ SURFACE = {
     "restart(down=0, rooms=None); rooms; saved_rooms(kind); settle()",
     testing.SimClient: "call(name, /, **arguments); close(); closed; disconnect(); me; notify(name, /, **arguments); "
     "read(); read_events(); read_packets(); reconnect(); room; send(text); send_packet(packet_id, payload); view",
-    client.Client: "__init__(url, credential=None, *, ssl=None); call(name, /, **arguments); closed; events(); "
+    client.Client: "__init__(url, credential=None, *, ssl=None, headers=None); call(name, /, **arguments); closed; "
+    "events(); "
     "join(target, *, watch=False); leave(); lines(); match(kind=None, **options); "
     "me; notify(name, /, **arguments); now; packets(); room; rooms(kind=None); "
     "send(text); send_packet(packet_id, payload); view; view_time; wait_for(test)",
@@ -67,8 +68,8 @@ def described(cls, name):
 
 def test_names_and_signatures():
     assert jobserver.__all__ == [
-        *("CallError", "FrameLoop", "Job", "JobTimer", "ManualTimer", "Room", "SavedRoom", "Server", "Session"),
-        *("Timer", "User", "action", "private_view", "shared_view"),
+        *("CallError", "FrameLoop", "Handshake", "Job", "JobTimer", "ManualTimer", "Room", "SavedRoom", "Server"),
+        *("Session", "Timer", "User", "action", "private_view", "shared_view"),
     ]
     for cls, expected in SURFACE.items():
         names = [name for name in sorted(vars(cls)) if name[0] != "_" or (name == "__init__" and name in expected)]
@@ -109,7 +110,7 @@ def test_settings_and_their_defaults():
         "log-format": "console on a terminal, else json",
         **dict.fromkeys(["room", "no-negotiate", "reuse-port", "authenticate", "require-login", "trusted-proxy"]),
         **dict.fromkeys(["proxy-protocol", "web-port", "web-origin", "inspect", "record", "packet-port"]),
-        **dict.fromkeys(["idle-timeout", "tls-cert", "tls-key", "metrics-port", "cluster"]),
+        **dict.fromkeys(["idle-timeout", "tls-cert", "tls-key", "metrics-port", "cluster", "identify"]),
     }
 
 

@@ -15,7 +15,7 @@ from tests.views.json_client import JsonClient
 SITE = "tests.asgi.site"
 COMMANDS = {
     "uvicorn": "uvicorn {app} --port {port} --no-access-log",
-    "hypercorn": "hypercorn {app} --bind 127.0.0.1:{port} --workers 0 --graceful-timeout 0.5",
+    "hypercorn": "hypercorn {app} --bind 127.0.0.1:{port} --workers 0 --graceful-timeout 1",
     "web port": f"jobserver serve --port 0 --web-port {{port}} --flush-interval 0.02 --identify {SITE}:identify"
     f" --room stage={SITE}:Stage --room diary={SITE}:Diary",
 }

@@ -33,6 +33,9 @@ class Stage(Room):
     def on_connection_lost(self, session):
         self.broadcast(f"{session.name} lost", skip=session)
 
+    def on_connection_restored(self, session, fresh):
+        session.send("you were lost")
+
     def on_leave(self, session, reason):
         with open(DEPARTURES, "a") as file:
             print(session.name, reason, file=file)
