@@ -87,9 +87,8 @@ def tell_input(entry: Entry, seats: SeatNames) -> str | None:
         case _ if isinstance(record, records.Command):
             return f"{seats.name(record.seat)}: {record.as_typed()}"
         case _ if isinstance(record, records.Admit):
-            who = f" as user {record.user_id}" * (record.user_id is not None) + f" with {record.data}" * bool(
-                record.data
-            )
+            who = f" as user {record.user_id}" * (record.user_id is not None)
+            who += f" with {record.data}" * bool(record.data)
             return f"{record.name} asks to {'watch' if record.spectator else 'join'}{who}"
         case ["enter", _, _, name, *_]:
             return f"{name} joins"
@@ -158,12 +157,10 @@ def tell_output(entry: Entry, seats: SeatNames) -> str:
             return f"post to {room}: {_call(method, args)}"
         case ["task", method, args]:
             return f"task {_call(method, args)}"
+        case ["listed", _, None]:
+            return "the room is unlisted"
         case ["listed", players, listing]:
-            return (
-                "the room is unlisted"
-                if listing is None
-                else f"the room is listed, with {players} in it: {_text(listing)}"
-            )
+            return f"the room is listed, with {players} in it: {_text(listing)}"
         case ["spawn"]:
             return "work is spawned"
     return "the room closes"

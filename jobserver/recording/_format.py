@@ -164,7 +164,7 @@ def output_entry(record: records.Output) -> Entry | None:
             return ["result", plain_copy("the result", value)]  # a copy, as the caller may get it first
         case records.Reply(value=CallResult(_, code, text)):
             return ["call_error", code, "" if code == "failed" else text]  # which may have an address in it
-        case records.Reply(value=dict(data)) if data:
+        case records.Reply(value=dict(data) | [bool(), dict(data)]) if data:  # the second answers a `Recall`
             return ["data", data]
     return None
 

@@ -200,11 +200,9 @@ class RoomCore:
     def _apply_line(self, record: records.Line, member: Member) -> None:
         if member.bucket is not None:
             member.bucket.spend(self.clock.time / 1e6, 1, len(record.text))
-        if (self.interface.actions or self.views or member.is_spectator) and _actions.run_line(
-            self, record.text, member
-        ):
-            return
-        self.jobs.run(self.room.on_message, (member.session, record.text), member.session)
+        may_be_ours = self.interface.actions or self.views or member.is_spectator
+        if not (may_be_ours and _actions.run_line(self, record.text, member)):
+            self.jobs.run(self.room.on_message, (member.session, record.text), member.session)
 
     def _apply_action_call(self, record: records.ActionCall, member: Member) -> None:
         if member.bucket is not None:

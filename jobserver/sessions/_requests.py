@@ -110,9 +110,8 @@ def _match(client: Client, request: Request) -> None:
 
 
 def _rooms(client: Client, request: Request) -> None:
-    _start(
-        client, request, _room_lists.answer_rooms, _field(request, "kind", str, ""), _field(request, "start", str, "")
-    )
+    kind, start = _field(request, "kind", str, ""), _field(request, "start", str, "")
+    _start(client, request, _room_lists.answer_rooms, kind, start)
 
 
 def _login(client: Client, request: Request) -> None:

@@ -88,25 +88,25 @@ async def answer_describe(client: Client) -> None:
 
 async def tell_rooms(client: Client, kind: str) -> None:
     """`/rooms` names the rooms that anyone may open, and `/rooms KIND` shows those that have a listing."""
-    found = await (
-        _listings(client, kind, "", MAX_LISTED) if kind else client.hub.directory.public_rooms(MAX_LISTED - 1)
-    )
-    if isinstance(found, Problem):
-        client.tell(found.line)
-    elif isinstance(found, Listings):
-        lines = [
-            f"* {each['name']}, with {each['players']} in it: {to_json(each['listing']).decode()}"
-            for each in _decoded(found)
-        ]
-        client.tell("\n".join(lines + ["* There are more."] * bool(found.next)) or "* No room of that kind is listed.")
-    else:
-        total, targets = found
-        entries = [f"{name} ({kind})" for kind, name in map(_names.split_target, targets)]
-        client.tell(
-            list_line(
-                f"{total + 1} room{'s' if total else ''}", [f"lobby ({client.hub.lobby_kind})", *entries], total + 1
-            )
-        )
+    client.tell(await (_listed_rooms_text(client, kind) if kind else _public_rooms_text(client.hub)))
+
+
+async def _listed_rooms_text(client: Client, kind: str) -> str:
+    if isinstance(page := await _listings(client, kind, "", MAX_LISTED), Problem):
+        return page.line
+    lines = [
+        f"* {room['name']}, with {room['players']} in it: {to_json(room['listing']).decode()}"
+        for room in _decoded(page)
+    ]
+    return "\n".join(lines + ["* There are more."] * bool(page.next)) or "* No room of that kind is listed."
+
+
+async def _public_rooms_text(hub: Hub) -> str:
+    if isinstance(found := await hub.directory.public_rooms(MAX_LISTED - 1), Problem):
+        return found.line
+    total, targets = found
+    entries = [f"{name} ({kind})" for kind, name in map(_names.split_target, targets)]
+    return list_line(f"{total + 1} room{'s' if total else ''}", [f"lobby ({hub.lobby_kind})", *entries], total + 1)
 
 
 async def _listings(client: Client, kind: str, start: str, most: int) -> Listings | Problem:

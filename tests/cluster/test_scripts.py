@@ -5,8 +5,8 @@ from jobserver.cluster import _commands
 
 def test_every_script_declares_its_keys():
     for command in (
-        _commands.hold(_commands.ROOM, {"r1": "lease"}, 1000, listed=True),
-        _commands.claim(_commands.ROOM, "r1", "lease", "node", "generation", listed=True),
+        _commands.hold(_commands.ROOM, {"r1": "lease"}, 1000, public=True),
+        _commands.claim(_commands.ROOM, "r1", "lease", "node", "generation", public=True),
         _commands.release(_commands.ROOM, "r1", "lease"),
         _commands.heartbeat("node", "info", 1000, "", "fresh", 0),
         _commands.offer_matches("arena", [("r1", 1)], 1000),

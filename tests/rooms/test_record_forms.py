@@ -27,7 +27,8 @@ LOOSE_TYPES = {Any: PLAIN, records.Data: st.dictionaries(st.text(), PLAIN), list
 
 # Stored recordings have these, so they may be added to, and never changed.
 FORMAT_2_INPUTS = {
-    "admit": (int, int, int, str, dict, str | None, str, bool, bool),
+    "admit": (int, int, int, str, dict, str | None, str, bool, bool, bool, dict | None),
+    "describe": (int,),
     "enter": (int, int, str, dict, str, list | None, str, bool),
     "settle": (int, int),
     "leave": (int, int, str),
@@ -72,6 +73,7 @@ FORMAT_2_OUTPUTS = {
     "post": (str, str, list),
     "task": (str, list),
     "closed": (),
+    "listed": (int, bytes | None),
     "answer": (int, int, bytes),
     "own_views": (int, bytes, bool),
     "shared_views": (bytes,),
