@@ -100,3 +100,12 @@ def test_an_invite_code_lets_friends_in_and_quick_match_brings_no_strangers(sim)
         say(sim, friend, f"/join {code}")
     assert "It is day" in say(sim, host, "/start")
     assert "has begun" in say(sim, stranger, f"/join {code}")
+
+
+def test_a_quick_match_is_listed_and_its_spectators_learn_no_roles(sim, table):
+    wolf, seer, prey, *_ = table
+    log_in(sim, "host", "lobby").call("host")
+    assert sim.list_rooms() == [{"name": table[wolf].room, "players": 5, "listing": {"phase": "night"}}]
+    spectator = sim.connect("wes", table[wolf].room, user_id="wes", watch=True)
+    table[seer].call("see", name=wolf), table[wolf].call("kill", name=prey)
+    assert ("me" in spectator.view, spectator.read(), table[prey].view["watching"]) == (False, [], ["wes"])

@@ -33,7 +33,7 @@ class Village:
 
 class Lobby(Room):
     def on_join(self, session: Session) -> None:
-        session.send("* Type /match to play with anyone, /host to get an invite code, or /join CODE.")
+        session.send("* Play with anyone by /match, or /host a table for your friends.")
 
     def on_message(self, session: Session, text: str) -> None:
         self.broadcast(text, sender=session)
@@ -49,6 +49,12 @@ class Werewolf(SavedRoom[Village]):
     while_asleep = "pause"  # a deploy takes no time off a phase
     quick_match = True
     max_sessions = MOST
+    max_spectators = 20
+
+    @property
+    def listing(self) -> dict[str, str] | None:
+        """Only quick matches are listed, as a listing would give an invite code away."""
+        return {"phase": self.state.phase} if self.name.startswith("match-") else None
 
     def on_create(self) -> None:
         self.timer.at(self.timer.utcnow + timedelta(days=1), self.delete)  # in case everyone walks away
@@ -60,7 +66,7 @@ class Werewolf(SavedRoom[Village]):
 
     def on_admit(self, session: Session) -> str | None:
         """Whoever has a role keeps it, connected or not."""
-        is_stranger = session.user_id not in self.state.players
+        is_stranger = session.user_id not in self.state.players and not session.spectator
         return "that game has begun" if self.state.phase != "waiting" and is_stranger else None
 
     def on_join(self, session: Session) -> None:
@@ -88,6 +94,10 @@ class Werewolf(SavedRoom[Village]):
     @shared_view
     def alive(self) -> list[str]:
         return [player.name for player in self._living().values()]
+
+    @shared_view
+    def watching(self) -> list[str]:
+        return [session.name for session in self.spectators]
 
     @private_view
     def me(self, session: Session) -> Player | None:
@@ -160,7 +170,7 @@ class Werewolf(SavedRoom[Village]):
     def _begin(self, phase: str) -> None:
         self.state.phase, self.state.choices = phase, {}
         self.timer.after(SECONDS[phase], self._end_phase, key="phase")
-        self.broadcast(f"* It is {phase}. See /view and /help.")
+        self.broadcast(f"* It is {phase}.")
 
     def _end_phase(self) -> None:
         players, choices, was_night = self.state.players, self.state.choices, self.state.phase == "night"

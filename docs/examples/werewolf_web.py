@@ -1,11 +1,10 @@
-"""Werewolf, with logins: `pip install fastapi uvicorn pyjwt`, then in this folder
+"""Werewolf and its site, on one port: `pip install fastapi uvicorn pyjwt`, then in this folder
 
     export WEREWOLF_SECRET=$(openssl rand -hex 32)    # keep it, or a deploy logs everyone out
     uvicorn werewolf_web:app
-    curl -X POST 'localhost:8000/login?name=ann'      # once for each player
 
-Open http://localhost:8080, or telnet to port 7777, and type /login and that token, within 30 s. Each token is a
-new player, so keep yours to get your seat back. GAME_PORT and WEB_PORT pick other ports.
+Open http://localhost:8000. A browser profile has one cookie, and so is one player: for three, use other profiles or
+browsers, or open http://127.0.0.1:8000 and a private window.
 """
 
 import os
@@ -13,38 +12,46 @@ import time
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated
 
 import jwt
-from fastapi import FastAPI
-from fastapi.responses import PlainTextResponse
+from fastapi import Body, FastAPI, Request, Response
+from fastapi.staticfiles import StaticFiles
 from werewolf import KINDS
 
-from jobserver import Server, User
+from jobserver import Handshake, Server, User
 
 SECRET = os.environ["WEREWOLF_SECRET"]
-TOKEN_SECONDS = 24 * 3600
+LOGIN_SECONDS = 24 * 3600
 
 
-async def authenticate(credential: str) -> User | None:
+async def identify(request: Handshake) -> User | None:
     try:
-        claims = jwt.decode(credential, SECRET, algorithms=["HS256"], options={"require": ["exp", "sub"]})
+        claims = jwt.decode(request.cookies.get("login", ""), SECRET, ["HS256"], {"require": ["exp", "sub"]})
     except jwt.InvalidTokenError:
         return None
     return User(id=claims["sub"], name=claims["name"])
 
 
+server = Server(KINDS, port=None, identify=identify, require_login=True)
+
+
 @asynccontextmanager
-async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
-    ports = {"port": int(os.environ.get("GAME_PORT", 7777)), "web_port": int(os.environ.get("WEB_PORT", 8080))}
-    async with Server(KINDS, authenticate=authenticate, require_login=True, **ports) as server:
-        yield {"server": server}
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    async with server:
+        yield
 
 
 app = FastAPI(lifespan=lifespan)
 
 
-@app.post("/login", response_class=PlainTextResponse)
-async def login(name: str) -> str:
+@app.post("/login", status_code=204)
+async def login(name: Annotated[str, Body(embed=True, max_length=32)], request: Request, response: Response) -> None:
     """Anyone gets a new account. A real game would check a password here, and use its own account's id."""
-    claims = {"sub": uuid.uuid4().hex, "name": name, "exp": int(time.time()) + TOKEN_SECONDS}
-    return jwt.encode(claims, SECRET, algorithm="HS256") + "\n"
+    token = jwt.encode({"sub": uuid.uuid4().hex, "name": name, "exp": int(time.time()) + LOGIN_SECONDS}, SECRET)
+    response.set_cookie("login", token, LOGIN_SECONDS, httponly=True, secure=request.url.scheme == "https")
+
+
+app.mount("/play", server.asgi)
+app.mount("/", StaticFiles(directory=Path(__file__).with_name("werewolf_page"), html=True))

@@ -3,13 +3,12 @@ import runpy
 import sqlite3
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 from fastapi.testclient import TestClient
 
 from jobserver.testing import Sim
-from tests.framed import WebClient
 from tests.support import ROOT, ServerProcess, Terminal, run
 
 EXAMPLES = ROOT / "docs" / "examples"
@@ -82,7 +81,7 @@ def test_the_games_own_tests():
     result = subprocess.run(
         [sys.executable, "-P", "-m", "pytest", "-p", "no:cacheprovider"], cwd=EXAMPLES, capture_output=True
     )
-    assert b"16 passed" in result.stdout, result.stdout.decode()
+    assert b"17 passed" in result.stdout, result.stdout.decode()
 
 
 def test_the_village_is_one_game_over_http_and_telnet_and_outlives_its_server(tmp_path, monkeypatch):
@@ -99,24 +98,6 @@ def test_the_village_is_one_game_over_http_and_telnet_and_outlives_its_server(tm
         assert http.post("/villages/하늘/bid?gold=61").status_code == 409
     with TestClient(app) as http:
         assert http.get("/villages/하늘").json()["queue"] == ["farm", "mine"]
-
-
-def test_werewolf_logs_in_by_a_signed_token_and_carries_on_under_a_new_server(tmp_path, monkeypatch):
-    for name, value in {"GAME_PORT": "0", "WEB_PORT": "0", "WEREWOLF_SECRET": "s" * 32}.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.chdir(tmp_path)
-    app = runpy.run_path(EXAMPLES / "werewolf_web.py")["app"]
-    with TestClient(app) as http, ExitStack() as stack:
-        tokens = [http.post(f"/login?name={name}").text for name in ("ann", "bob", "하늘")]
-        players = [stack.enter_context(closing(WebClient(http.app_state["server"].web_port))) for _ in tokens]
-        assert players[0].ask(f"/login {tokens[0][:-9]}", "! ").startswith("! login_failed")
-        for player, token in zip(players, tokens, strict=True):
-            player.send(f"/login {token}", "/match")
-            player.through("sits down")
-        role = players[2].ask("/start", "* You are 하늘 the").split()[-1].rstrip(".")
-    with TestClient(app) as http, closing(Terminal(http.app_state["server"].port)) as back:
-        back.ask(f"/login {tokens[2]}", "sits down")
-        assert f'"role":"{role}"' in back.ask("/view", "* me:")
 
 
 def test_the_shooter_is_played_by_its_bots_and_replayed(tmp_path):
