@@ -18,12 +18,12 @@ from scripts.benchmarks.servers import crowds, server, tls
 from scripts.benchmarks.timers import game, scale, timer, timing
 from scripts.benchmarks.transactions import transactions
 from scripts.benchmarks.views import views
-from scripts.benchmarks.web import tokens, web
+from scripts.benchmarks.web import asgi, tokens, web
 
 PARTS = {
     part.__name__: part
     for part in (
-        *(game, timer, scale, timing, server, crowds, tls, web, tokens, views),
+        *(game, timer, scale, timing, server, crowds, tls, web, tokens, asgi, views),
         *(cluster, saving, transactions, sleeping, granting, restoring, recording, inspector),
     )
 }

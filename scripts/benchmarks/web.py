@@ -1,4 +1,4 @@
-"""The web port beside our own line port and beside other libraries, and what tokens cost."""
+"""The web port beside our own line port and beside other libraries, what tokens cost, and what an ASGI host does."""
 
 from __future__ import annotations
 
@@ -16,7 +16,13 @@ from scripts.processes import HOST, Running, free_port, jobserver, running
 
 LINE_PORT, WEB_PORT, TOKENS = "our line port", "our web port", "our web port, with tokens"
 OTHERS = {"`websockets.broadcast`": "websockets", "python-socketio": "socketio"}
+MOUNTED = {"`server.asgi` under uvicorn": "mounted", "python-socketio under uvicorn": "mounted-socketio"}
 PER_ROOM = 50
+
+
+class Mounted(bot.WebSocket):
+    def request(self, host: str, port: int) -> bytes:
+        return super().request(host, port).replace(b"GET /", b"GET /play/", 1)
 
 
 class SocketIO(bot.WebSocket):
@@ -45,8 +51,9 @@ def chat(clients: int, seconds: float, side: str) -> Figures:
     plan = bot.Plan(HOST, 0, clients, max(clients // PER_ROOM, 1), 1, seconds)
     if side == LINE_PORT:
         return measure_chat(jobserver, plan)
-    start = partial(running, "scripts.benchmarks.web_side", OTHERS[side]) if side in OTHERS else our_web_port
-    dialect = SocketIO() if OTHERS.get(side) == "socketio" else bot.WebSocket()
+    program = (OTHERS | MOUNTED).get(side, "")
+    start = partial(running, "scripts.benchmarks.web_side", program) if program else our_web_port
+    dialect = SocketIO() if program.endswith("socketio") else Mounted() if program == "mounted" else bot.WebSocket()
     return measure_chat(start, replace(plan, dialect=dialect, tokens=side == TOKENS))
 
 
@@ -62,6 +69,21 @@ def web(method: Method) -> dict[str, Table]:
             )
             table.rows.append([f"{clients:,}", side, *figures.split()])
     return {"web": table}
+
+
+def asgi(method: Method) -> dict[str, Table]:
+    head = ["CPU a delivery, µs", "against the first", "cores", "p99, ms", "KB per session", "lines lost"]
+    table = Table(["clients", "server", *head])
+    loads = [(300, (WEB_PORT, *MOUNTED)), (1000, (WEB_PORT, next(iter(MOUNTED))))]
+    for clients, sides in loads[: 1 if method.tiny else None]:
+        size = method.size(clients)
+        found = method.compare(sides, partial(chat, size, method.seconds(8)))
+        for side, got in found.items():
+            micros = got["cpu"] / (size * min(size, PER_ROOM) * method.seconds(8)) * 1e6
+            against_first = got["cpu"] / (found[WEB_PORT]["cpu"] or float("nan"))
+            figures = f"{micros:.1f} {against_first:.2f} {got['cores']:.2f} {got['p99']:,.0f} {got['memory']:.1f}"
+            table.rows.append([f"{clients:,}", side, *figures.split(), f"{got['faults']:.0f}"])
+    return {"asgi": table}
 
 
 def tokens(method: Method) -> dict[str, Table]:
