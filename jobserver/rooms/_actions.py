@@ -84,12 +84,11 @@ def help_lines(interface: Interface) -> list[str]:
 
 def as_json(interface: Interface) -> bytes:
     """What a page needs to draw a form for each action."""
-    actions = interface.actions.values()
-    return to_json(
-        written(
-            [{"name": each.name, "summary": _summary(each), "parameters": each.parameters.fields} for each in actions]
-        )
-    )
+    actions = [
+        {"name": action.name, "summary": _summary(action), "parameters": action.parameters.fields}
+        for action in interface.actions.values()
+    ]
+    return to_json(written(actions))
 
 
 def _summary(action: Action) -> str:

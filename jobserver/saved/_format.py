@@ -11,13 +11,7 @@ from jobserver.timer import Image, run_dates
 from jobserver.wire import pack, unpack
 
 _CHECKSUM, _TIME = struct.Struct(">I"), struct.Struct(">d")
-_OPTIONAL = (
-    "dropped",
-    "began",
-    "dropped_spectators",
-    "options",
-    "listing",
-)  # the fields that are left out while they are empty
+_OPTIONAL = ("dropped", "began", "dropped_spectators", "options", "listing")  # left out while they are empty
 
 
 class SavedMember(NamedTuple):

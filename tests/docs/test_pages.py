@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.asgi.hosts import Site
 from tests.support import JOBSERVER, ROOT, ServerProcess, flags_and_defaults, http_get
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,7 +54,7 @@ def test_a_page_works_when_followed_from_the_top(page, tmp_path):
     assert checks >= 3
 
 
-@pytest.mark.parametrize(("name", "at_least"), [("timer.md", 4), ("rooms.md", 3), ("players.md", 1), ("views.md", 2)])
+@pytest.mark.parametrize(("name", "at_least"), [("timer.md", 4), ("rooms.md", 4), ("players.md", 1), ("views.md", 2)])
 def test_a_pages_programs_print_what_it_says(name, at_least, tmp_path):
     page = (ROOT / "docs" / name).read_text()
     examples = re.findall(r"^```python\n([^`]*)```\n\n```text\n([^`]*)```", page, re.MULTILINE)
@@ -102,3 +103,10 @@ def test_the_operations_page_has_every_flag_and_disconnect_reason():
         reasons = re.findall(r'reason="(\w+)"', http_get(server.metrics_port, "/metrics")[1])
     names = [f"-{flag}" for flag in flags_and_defaults()] + [f"`{reason}`" for reason in reasons]
     assert "`quit`" in names and [name for name in names if name not in page] == []
+
+
+def test_the_sites_page_mounts_a_game_that_knows_its_user(tmp_path):
+    app = re.search(r"^```python\n(# app.py.*?)^```", (ROOT / "docs" / "sites.md").read_text(), re.M | re.DOTALL)
+    (tmp_path / "app.py").write_text(app[1])
+    with Site("uvicorn", tmp_path, "app:app") as site:
+        assert site.open(Cookie="session=sesame").message() == "* Logged in as ann."
