@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 
+from jobserver.games._durations import format_duration, split_duration
 from jobserver.rooms import Room, Session
 from jobserver.timer import Job
 
@@ -14,10 +14,6 @@ _ARRIVAL_SECONDS = 1.0
 _MAX_TIMERS = 16
 _SHORTEST_REPEAT = 1.0
 _RETRY_SECONDS = 0.25
-
-# "1,500" could be 1.5 or 1500, so a comma before exactly three digits is refused.
-_DURATION = re.compile(r"(\d{1,9}(?:\.\d+|,(?!\d{3}(?!\d))\d+)?|\.\d+)(ms|s|m|h|)", re.IGNORECASE)
-_UNITS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
 
 
 @dataclass
@@ -32,7 +28,7 @@ class Chat(Room):
     max_sessions = _MAX_MEMBERS
     max_rate = 20
     help = (
-        "/after 1.5 TEXT     say TEXT later (2, 1.5, 500ms, 2s, 3m, 1h)\n"
+        "/after 1.5 TEXT     say TEXT later (2, 1.5, 500ms, 5 min, 1h 30m, 5분)\n"
         "/every 2s TEXT      say TEXT again and again\n"
         "/timers, /cancel ID"
     )
@@ -106,12 +102,15 @@ class Chat(Room):
             self.broadcast(text, sender=session)
 
     def _start_timer(self, session: Session, arguments: str, *, repeat: bool) -> None:
-        duration, text = _first_word(arguments)
-        seconds = _parse_duration(duration)
+        try:
+            seconds, text = split_duration(arguments) if arguments else (0, "")
+        except ValueError as error:
+            session.send(f"! bad_duration: {error}")
+            return
         timers = self._timers.setdefault(session, _Timers())
-        if seconds is None or not text:
-            example = "/every 2s hi" if repeat else "/after 1.5 hi"
-            session.send(f"! bad_duration: give a time (2, 1.5, 500ms, 2s, 3m, 1h) and a text, as in {example}")
+        if not text:
+            example = "/every 2s hi" if repeat else "/after 5 min tea"
+            session.send(f"! bad_duration: give a time and then a text, as in {example}")
         elif repeat and seconds < _SHORTEST_REPEAT:
             session.send("! bad_duration: a timer repeats at most once a second")
         elif len(timers.running) >= _MAX_TIMERS:
@@ -122,7 +121,7 @@ class Chat(Room):
                 job = self.timer.every(seconds, self._repeat_due, session, text)
             else:
                 job = self.timer.after(seconds, self._once_due, session, text, timer_id)
-            label = f"{'every' if repeat else 'after'} {seconds:g} s"
+            label = f"{'every' if repeat else 'after'} {format_duration(seconds)}"
             timers.running[timer_id] = job, f"{label}: {text[:40]}"
             session.send(f"* Timer {timer_id} is set, {label}.")
 
@@ -143,7 +142,9 @@ class Chat(Room):
     def _list_timers(self, session: Session) -> None:
         running = self._timers.get(session, _Timers()).running
         for timer_id, (job, label) in running.items():
-            session.send(f"* Timer {timer_id}, due in {max(job.remaining, 0.1):.1f} s, {label}")
+            left = max(job.remaining, 0.1)
+            due = f"{left:.1f} s" if left < 60 else format_duration(round(left))
+            session.send(f"* Timer {timer_id}, due in {due}, {label}")
         if not running:
             session.send("* You have no timers.")
 
@@ -160,8 +161,3 @@ class Chat(Room):
 def _first_word(text: str) -> tuple[str, str]:
     word, rest, *_ = *text.split(maxsplit=1), "", ""
     return word, rest
-
-
-def _parse_duration(word: str) -> float | None:
-    found = _DURATION.fullmatch(word)
-    return float(found[1].replace(",", ".")) * _UNITS[found[2].casefold()] if found else None

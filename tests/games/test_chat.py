@@ -67,6 +67,113 @@ def test_a_bad_duration_is_refused(sim, line):
     assert ann.read()[0].startswith("! bad_duration:")
 
 
+def answers(sim, *lines):
+    ann = sim.connect("ann")
+    ann.send("\n".join(lines))
+    sim.advance(0.25)
+    return ann.read()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "shown", "spellings"),
+    [
+        (0.5, "0.5 s", [".5", "500 ms", "500 milliseconds", "0,5초"]),
+        (5, "5 s", ["５", "5 s", "5 secs", "5초", "5 초 뒤에"]),
+        (90, "1 min 30 s", ["90", "90 seconds", "1m30s", "1.5 min", "1분 30초", "1분 반"]),
+        (300, "5 min", ["5 min", "5min", "5 Mins.", "5 minutes,", "5 m:", "５ ｍｉｎ", "5\u3000min", "5\xa0min"]),
+        (300, "5 min", ["5분", "5 분", "５분", "5분 후에", "5분후", "5분 뒤", "5분마다"]),
+        (3960, "1 h 6 min", ["1.1h"]),
+        (5400, "1 h 30 min", ["1h 30m", "1h30m", "1 h 30 min", "1 hr. 30 min.", "1 hour and a half"]),
+        (5400, "1 h 30 min", ["1시간 30분", "1시간30분 후에", "1시간 반", "1시간반 뒤에"]),
+        (7500, "2 h 5 min", ["2 hours and 5 minutes", "2 hours, 5 minutes", "2 hours, and 5 minutes"]),
+        (360_001.5, "100 h 1.5 s", ["100h 1s 500ms"]),
+    ],
+)
+def test_a_duration_is_read_as_people_type_it(sim, seconds, shown, spellings):
+    ann = sim.connect("ann")
+    for spelling in spellings:
+        ann.send(f"/after {spelling} Ｔea 차")
+    sim.advance(seconds - 0.25)
+    assert ann.read() == [f"* Timer {n} is set, after {shown}." for n in range(1, len(spellings) + 1)]
+    sim.advance(0.25)
+    assert ann.read() == ["<ann> Ｔea 차"] * len(spellings)
+
+
+@pytest.mark.parametrize(
+    ("duration", "text"),
+    [
+        *[("5", text) for text in ("mint tea", "hi", "today", "as if", "s'mores", ":D", "wait a minute", "one more")],
+        *[("5", text) for text in ("분위기 좋다", "초대할게", "시작", "일어나", "점심 시간")],
+        *[("5s", text) for text in ("minutes are up", "months", "tennis", "and then", '"5 min left"')],
+        *[("5초", text) for text in ("반가워", "후추 사기", "시간 됐다", "일 시작", "이사 준비")],
+    ],
+)
+def test_a_text_that_only_looks_like_more_of_the_time_is_said_whole(sim, duration, text):
+    ann = sim.connect("ann")
+    ann.send(f"/after {duration} {text}")
+    sim.advance(5)
+    assert ann.read() == ["* Timer 1 is set, after 5 s.", f"<ann> {text}"]
+
+
+HINT = "use ms, s, min or h, the largest first, as in 90s, 5 min, 1h 30m or 5분"
+
+
+@pytest.mark.parametrize(
+    "duration",
+    [
+        *("5 days", "5 Months", "1 wk", "2 d", "5 pm", "5 o'clock", "5-10 min", "five min", "an hour"),
+        *("3일", "3 일", "３ 일 후에", "2 개월", "1 주일", "5 시에", "5시 30분", "5 분만", "5분쯤", "오분", "한 시간"),
+    ],
+)
+def test_a_time_that_cannot_be_read_is_refused(sim, duration):
+    assert answers(sim, f"/after {duration} tea", "/timers") == [
+        f'! bad_duration: can\'t read a time at the start of "{duration} tea"; {HINT}',
+        "* You have no timers.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("start", "rest"),
+    [
+        *[("1", rest) for rest in ("1/2 hours", "½ h", "and a half", "to 2 min", "more minute", "work days", "000 ms")],
+        *[("1h", rest) for rest in ("30", "and 30", "+ 5m", "2 days", "thirty", "five min", "and a quarter")],
+        *[("1시간", rest) for rest in ("30", "삼십분", "십 분 후에", "30분쯤", "반쯤", "하고 30분")],
+        *[("30s", "1m"), ("10m", "5 minutes left")],
+    ],
+)
+def test_what_could_be_time_or_text_is_refused(sim, start, rest):
+    assert answers(sim, f"/after {start} {rest} tea") == [
+        f'! bad_duration: "{rest} tea" could be more of the time; {HINT}, or put the text in quotes'
+    ]
+
+
+@pytest.mark.parametrize(("duration", "number"), [("1:30", "1:30"), ("１：３０", "1:30"), ("1h 1,500 ms", "1,500")])
+def test_a_number_that_could_mean_two_things_is_refused(sim, duration, number):
+    assert answers(sim, f"/after {duration} tea") == [
+        f"! bad_duration: {number} could mean two things; write it like 1500, 1.5, 1h 30m or 1m 30s"
+    ]
+
+
+@pytest.mark.parametrize("arguments", ["", "5 min", "1h 30m", "5분 후에"])
+def test_a_timer_needs_a_text(sim, arguments):
+    assert answers(sim, f"/after {arguments}") == [
+        "! bad_duration: give a time and then a text, as in /after 5 min tea"
+    ]
+
+
+def test_long_timers_are_listed_as_people_read_them(sim):
+    ann = sim.connect("ann")
+    ann.send("/after 5400 tea\n/every 2분마다 물")
+    sim.advance(0.75)
+    ann.read()
+    ann.send("/timers")
+    sim.advance(0.25)
+    assert ann.read() == [
+        "* Timer 1, due in 1 h 29 min 59 s, after 1 h 30 min: tea",
+        "* Timer 2, due in 1 min 59 s, every 2 min: 물",
+    ]
+
+
 def test_timers_are_listed_cancelled_and_limited(sim):
     ann = sim.connect("ann")
     ann.send("/every 2s tick\n" * 17)
