@@ -57,8 +57,9 @@ class Chat(Room):
             self.broadcast(f"* {old_name} is now {session.name}.", skip=session)
 
     def on_leave(self, session: Session, reason: str) -> None:
-        for job, _ in self._timers.pop(session, _Timers()).running.values():
+        for timer_id, (job, label) in self._timers.pop(session, _Timers()).running.items():
             job.cancel()
+            session.send(f"* Timer {timer_id} is cancelled, as you left {self.name} ({label}).")
         if session in self._arriving and reason in ("dropped", "closed"):
             self._arriving.pop(session).cancel()
             return

@@ -195,6 +195,66 @@ def test_timers_end_when_their_owner_leaves(sim):
     assert (chat_of(ann), chat_of(bob), sim.rooms["r1"].timer.pending) == ([], [], 0)
 
 
+TOUR = [
+    "/after 5 min tea",
+    "/join r1",
+    "/every 1h bell",
+    "/after 2h nap",
+    "/after 3h up",
+    "/cancel 2",
+    "hi",
+    "/join r2",
+]
+TOUR += ["/leave", "/after 1h late", "/quit"]
+TOUR_OUTPUT = [
+    "* Timer 1 is set, after 5 min.",
+    "* Timer 1 is cancelled, as you left lobby (after 5 min: tea).",
+    "* You joined r1.",
+    "* Timer 1 is set, every 1 h.",
+    "* Timer 2 is set, after 2 h.",
+    "* Timer 3 is set, after 3 h.",
+    "* Timer 2 is cancelled.",
+    "<ann> hi",
+    "* Timer 1 is cancelled, as you left r1 (every 1 h: bell).",
+    "* Timer 3 is cancelled, as you left r1 (after 3 h: up).",
+    "* You joined r2.",
+    "* You joined lobby.",
+    "* Timer 1 is set, after 1 h.",
+    "* Timer 1 is cancelled, as you left lobby (after 1 h: late).",
+    "* Bye.",
+]
+
+
+def test_a_leaver_is_told_which_timers_are_cancelled(new_sim):
+    with new_sim({"chat": Chat, "lobby": Chat}) as sim:
+        ann = sim.connect("ann", "lobby")
+        ann.send("\n".join(TOUR))
+        sim.advance(5)
+        assert ann.read() == TOUR_OUTPUT
+
+
+async def test_a_leaver_is_told_on_telnet():
+    async with serving() as net:
+        ann = await net.connect("ann", None)
+        ann.send(*TOUR)
+        assert await ann.rest() == TOUR_OUTPUT
+
+
+def test_a_leaver_is_told_by_a_room_on_another_node(cluster):
+    one, two = [cluster.node("--room", "lobby=jobserver.games:Chat") for _ in range(2)]
+    one.connect("bob", "r1")
+    ann = two.connect("ann")
+    ann.send(*TOUR)
+    assert ann.rest() == TOUR_OUTPUT
+
+
+def test_a_move_that_is_refused_cancels_no_timer(sim):
+    ann = sim.connect("ann")
+    ann.send("/after 2 tea\n/join cards:r2")
+    sim.advance(2)
+    assert [line.split(":")[0] for line in ann.read()] == ["* Timer 1 is set, after 2 s.", "! bad_room", "<ann> tea"]
+
+
 def test_a_rename_is_announced_to_the_others_unless_they_are_a_crowd(sim):
     ann, bob = sim.connect("ann"), sim.connect("bob")
     bob.send("/name 철수")
