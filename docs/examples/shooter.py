@@ -1,11 +1,15 @@
-"""A shooter at 20 Hz. In this folder: `jobserver serve --web-port 8080 --room shooter=shooter:Shooter`.
+"""A shooter at 20 Hz. shooter_web.py serves it with its page, which is shooter.html and shooter.js.
 
 A client draws the views `ships` and `bullets`, and sends `steer` and `fire` with `notify`. Unlike a call, that is not
-sent again after a drop, so a player who comes back doesn't act out seconds of old key presses.
-shooter_bots.py plays it for you.
+sent again after a drop, so a player who comes back doesn't act out seconds of old key presses. Ships and bullets have
+ids, so that a client can find each in two views and draw it in between.
+
+To serve it alone: `jobserver serve --web-port 8080 --room shooter=shooter:Shooter` in this folder. shooter_bots.py
+plays it for you.
 """
 
 import cmath
+import itertools
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -28,10 +32,12 @@ class Ship:
     heading: complex = 0j
     health: int = 0
     score: int = 0
+    life: int = 0  # counts its respawns, which a client must not draw as flights
 
 
 @dataclass(eq=False)
 class Bullet:
+    id: int
     owner: Ship
     position: complex
     heading: complex
@@ -46,6 +52,7 @@ class Shooter(Room):
         super().__init__(name)
         self.fleet: dict[Session, Ship] = {}
         self.in_flight: list[Bullet] = []
+        self.bullet_ids = itertools.count()
         FrameLoop(self.timer, fps=20, update=self.move)
 
     def on_join(self, session: Session) -> None:
@@ -60,11 +67,20 @@ class Shooter(Room):
 
     @shared_view
     def ships(self) -> dict[int, object]:
-        return {s.id: {"at": point(s.position), "health": s.health, "score": s.score} for s in self.fleet.values()}
+        return {
+            ship.id: {"name": session.name, "at": point(ship.position), "health": ship.health, "life": ship.life}
+            for session, ship in self.fleet.items()
+        }
 
     @shared_view
-    def bullets(self) -> list[tuple[int, int]]:
-        return [point(bullet.position) for bullet in self.in_flight]
+    def bullets(self) -> dict[int, tuple[int, int]]:
+        return {bullet.id: point(bullet.position) for bullet in self.in_flight}
+
+    @shared_view
+    def scores(self) -> list[object]:
+        """Apart from `ships`, so that a page redraws its table only when this changes."""
+        ranking = sorted(self.fleet.items(), key=lambda pair: -pair[1].score)
+        return [{"id": s.id, "name": s.name, "health": ship.health, "score": ship.score} for s, ship in ranking]
 
     @private_view
     def waits(self, session: Session) -> dict[str, object]:
@@ -82,7 +98,7 @@ class Shooter(Room):
         ship = self.fleet[session]
         if ship.health and not ship.timer.remaining("reload"):
             ship.timer.after(RELOAD_SECONDS, key="reload")  # from when the call came, not from the next frame
-            self.in_flight.append(Bullet(ship, ship.position, cmath.rect(1, angle)))
+            self.in_flight.append(Bullet(next(self.bullet_ids), ship, ship.position, cmath.rect(1, angle)))
 
     def move(self, dt: float) -> None:
         for ship in self.fleet.values():
@@ -109,6 +125,7 @@ class Shooter(Room):
 
     def respawn(self, ship: Ship) -> None:
         ship.position, ship.health = complex(self.rng.randrange(SIZE), self.rng.randrange(SIZE)), HEALTH
+        ship.life += 1
 
 
 def inside(position: complex) -> complex:

@@ -45,9 +45,9 @@ def test_three_hits_score_and_the_victim_is_back_three_seconds_later(duel):
         sim.advance(0.5)
     assert bob.read_events() == [("hit", {"by": 1, "ship": 2})] * 3
     sim.advance(2.95)
-    assert [(ship["health"], ship["score"]) for ship in bob.view["ships"].values()] == [(3, 1), (0, 0)]
+    assert [(row["name"], row["health"], row["score"]) for row in bob.view["scores"]] == [("ann", 3, 1), ("bob", 0, 0)]
     sim.advance(0.05)
-    assert bob.view["ships"]["2"]["health"] == 3
+    assert (bob.view["ships"]["2"]["health"], bob.view["ships"]["2"]["life"]) == (3, 2)
 
 
 def test_a_dropped_ship_stands_still_and_old_key_presses_stay_lost(duel):
