@@ -24,20 +24,20 @@ async def play(url: str, seconds: float) -> int:
     return sum([event.data["by"] == client.me.id async for event in client.events()])
 
 
-async def main(port: int, bots: int, seconds: float) -> None:
-    hits = await asyncio.gather(*(play(f"ws://127.0.0.1:{port}", seconds) for _ in range(bots)))
+async def main(url: str, bots: int, seconds: float) -> None:
+    hits = await asyncio.gather(*(play(url, seconds) for _ in range(bots)))
     print(f"{bots} bots made {sum(hits)} hits in {seconds:g} s.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    parser.add_argument("--port", type=int, default=8080, help="the server's --web-port")
+    parser.add_argument("--url", default="ws://127.0.0.1:8080", help="where browsers connect to the server")
     parser.add_argument("--bots", type=int, default=12, help="how many play")
     parser.add_argument("--seconds", type=float, default=120, help="for how long")
     options = parser.parse_args()
     try:
-        asyncio.run(main(options.port, options.bots, options.seconds))
+        asyncio.run(main(options.url, options.bots, options.seconds))
     except (OSError, CallError) as error:
-        sys.exit(f"The server at port {options.port} is not there, or refuses: {error}")
+        sys.exit(f"The server at {options.url} is not there, or refuses: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -103,7 +103,7 @@ def test_the_village_is_one_game_over_http_and_telnet_and_outlives_its_server(tm
 def test_the_shooter_is_played_by_its_bots_and_replayed(tmp_path):
     room = ("--room", "shooter=shooter:Shooter")
     with ServerProcess("--web-port", 0, "--record", tmp_path, *room, cwd=EXAMPLES) as server:
-        printed = output_of("shooter_bots.py", f"--port={server.web_port}", "--bots=9", "--seconds=1.5")
+        printed = output_of("shooter_bots.py", f"--url=ws://127.0.0.1:{server.web_port}", "--bots=9", "--seconds=1.5")
         assert re.fullmatch(r"9 bots made \d+ hits in 1.5 s.\n", printed)
         server.process.terminate()
         server.process.wait()
