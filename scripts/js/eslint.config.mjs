@@ -3,6 +3,6 @@ import globals from "globals";
 
 export default [
   js.configs.recommended,
-  { files: ["jobserver/**/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["jobserver/**/*.js", "docs/**/*.js"], languageOptions: { globals: globals.browser } },
   { files: ["scripts/**/*.js"], languageOptions: { globals: globals.node } },
 ];
