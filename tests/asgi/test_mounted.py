@@ -161,7 +161,7 @@ def test_a_shutdown_closes_rooms_in_order_and_players_are_put_back(host, tmp_pat
         room = site.open_json("ann").next("room")
         assert (room["room"], room["views"]) == ("diary:d", {"text": "dear diary"})
         site.stop()
-        assert "Traceback" not in site.log_text()
+        assert "jobserver/" not in site.log_text()
 
 
 def test_a_server_that_cannot_start_stops_its_host(tmp_path):
@@ -201,3 +201,17 @@ def test_connections_that_have_gone_leave_nothing_behind(site):
         guest.message()
         guest.reset() if number % 2 else guest.send("/quit")
     wait_until(lambda: ann.do(count) <= before)
+
+
+async def test_an_error_of_a_middleware_is_not_swallowed():
+    async def receive():
+        return pending.pop() if pending else await asyncio.Future()
+
+    async def send(message):
+        if message["type"] == "websocket.send":
+            raise ZeroDivisionError
+
+    pending = [{"type": "websocket.connect"}]
+    async with Server(port=None) as server:
+        with pytest.raises(ZeroDivisionError):
+            await server.asgi({"type": "websocket", "path": "/", "headers": []}, receive, send)

@@ -10,7 +10,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextvars import Context
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 from websockets.frames import BINARY, CLOSE, TEXT, Close, CloseCode, Frame
@@ -39,56 +39,53 @@ class AsgiSocket:
         self._unsent_size = self._high_water = 0
         self._is_sending = self._is_behind = self._is_closing = False
         self._takes_output = True
-        self._may_read, self._has_output, self._ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._may_read, self._has_output = asyncio.Event(), asyncio.Event()
         self._may_read.set()
+        self._tasks: tuple[asyncio.Task[None], ...] = ()
         self._late_loss: Job | None = None
 
     async def run(self) -> None:
         """Until either side has closed."""
         reader, writer = asyncio.create_task(self._read()), asyncio.create_task(self._write())
-        reader.add_done_callback(lambda _: self._ended.set())
-        host_is_stopping = False
+        self._tasks = reader, writer
         try:
-            await self._ended.wait()
-            host_is_stopping = reader.done() and reader.result() == CloseCode.SERVICE_RESTART
-        except asyncio.CancelledError:
-            host_is_stopping = True
-            raise
+            done, _ = await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
+            if errors := [error for task in done if not task.cancelled() and (error := task.exception())]:
+                self._is_closing = True
+                raise errors[0]
         finally:
             reader.cancel()
             writer.cancel()
             self._drop_output()
-            delay = HOST_SHUTDOWN_SECONDS if host_is_stopping and not self._is_closing else 0.0
-            if delay:
-                self._late_loss = self._call(self._timer.after, delay, self.connection.connection_lost, None)
-            else:
-                self._call(self.connection.connection_lost, None)
+            lose = partial(self.connection.connection_lost, None)
+            if self._is_closing:
+                self._call(lose)
+            else:  # the host has cancelled this, or has said that it is restarting
+                self._late_loss = self._call(self._timer.after, HOST_SHUTDOWN_SECONDS, lose)
 
-    async def _read(self) -> object:
-        """Gives the code of the close."""
+    async def _read(self) -> None:
         while True:
             for _ in range(MESSAGES_PER_TURN):
                 await self._may_read.wait()
                 message = await self._receive()
                 if message["type"] == "websocket.disconnect":
-                    return message.get("code")
+                    self._is_closing |= message.get("code") != CloseCode.SERVICE_RESTART
+                    return
                 text = message.get("text")
                 frame = Frame(BINARY, message["bytes"]) if text is None else Frame(TEXT, text.encode())
                 self._call(self.connection.data_received, frame.serialize(mask=True))
             await asyncio.sleep(0)
 
     async def _write(self) -> None:
-        try:
-            while self._unsent or not self._is_closing:
-                if self._unsent:
-                    await self._send_next()
-                else:
-                    self._has_output.clear()
-                    await self._has_output.wait()
-        except Exception:  # each host has its own for a peer that has gone; the reader goes on to the end of the input
-            self._drop_output()
-        if self._is_closing:
-            self._ended.set()
+        while self._unsent or not self._is_closing:
+            if not self._unsent:
+                self._has_output.clear()
+                await self._has_output.wait()
+                continue
+            try:
+                await self._send_next()
+            except (OSError, RuntimeError):  # how hosts say that the peer has gone; its input is still to be read
+                self._drop_output()
 
     async def _send_next(self) -> None:
         data, self._is_sending = self._unsent[0], True
@@ -151,7 +148,8 @@ class AsgiSocket:
     def abort(self) -> None:
         self._is_closing = True
         self._drop_output()
-        self._ended.set()
+        for task in self._tasks:
+            task.cancel()
         if self._late_loss is not None:
             self._late_loss.reschedule(0)
             self._late_loss = None
