@@ -80,7 +80,7 @@ client.addEventListener("view", ({ detail: view }) => {
 });
 
 client.addEventListener("event", ({ detail: { name, data } }) => {
-  if (name !== "hit" || !client.me) return; // after a reload, missed events come before `me`
+  if (name !== "hit") return;
   hitAt.set(data.ship, client.viewTime);
   const nameOf = (id) => client.view.ships?.[id]?.name ?? "someone";
   if (data.by === client.me.id) log(`You hit ${nameOf(data.ship)}.`);

@@ -9,6 +9,7 @@ CONNECT = """async (url) => {
     const { Client } = await import(url);
     Object.assign(window, { client: new Client(), statuses: [], lines: [] });
     client.addEventListener("status", ({ detail }) => statuses.push(detail));
+    client.addEventListener("status", () => (window.nameAtStatus = client.me?.name));
     client.addEventListener("line", ({ detail }) => lines.push(detail));
     window.joined = client.join("stage:r").then(() => client.me.user_id, (error) => error.code);
 }"""
@@ -45,6 +46,7 @@ def test_a_cookie_logs_in_and_resumes_and_another_users_gets_its_own_session(sit
 
     connect(page)
     assert page.evaluate("async () => [await joined, statuses]") == [f"id-{ann}", ["resumed"]]
+    assert page.evaluate("nameAtStatus") == ann
     connect(page, bob)
     assert page.evaluate("async () => [await joined, statuses]") == [f"id-{bob}", ["connected"]]
     connect(page, "")

@@ -47,6 +47,8 @@ export class Client extends EventTarget {
     });
     /** Who this client is, once it is connected. */
     get me(): Me | null;
+    /** Why it is closed, such as `login_required`, `replaced`, `kicked` or `quit`. Null until then. */
+    get closeReason(): string | null;
     /** Where it is, as `kind:name` or `lobby`. */
     get room(): string | null;
     /** The room's views, by name. A part that has changed is a new object, and the rest are the same ones. */
@@ -218,9 +220,17 @@ export type Session = {
      */
     token: string;
     /**
-     * The id that the credential logged in as. Empty if there was no credential.
+     * The id that it was logged in as when it began. Empty for a guest.
      */
     user: string;
+    /**
+     * Whether one has been shown for it.
+     */
+    hasCredential: boolean;
+    /**
+     * As it was last told. After a reload, what was missed comes ahead of the next `me`.
+     */
+    me: Me | null;
     /**
      * How many resumes it has tried.
      */

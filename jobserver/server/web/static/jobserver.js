@@ -48,6 +48,7 @@
  * @property {string} token Empty once it is of no use.
  * @property {string} user The id that it was logged in as when it began. Empty for a guest.
  * @property {boolean} hasCredential Whether one has been shown for it.
+ * @property {Me | null} me As it was last told. After a reload, what was missed comes ahead of the next `me`.
  * @property {number} attempts How many resumes it has tried.
  * @property {number} received
  * @property {number} confirmed How many messages the server is known to have had.
@@ -435,6 +436,7 @@ export class Client extends EventTarget {
     const resuming = this.#phase === "resuming" && this.#session;
     if (resuming && json.type === "resumed") {
       if (this.#shown) [resuming.user, resuming.hasCredential] = [resuming.user || "?", true]; // "?" after a /login
+      this.#mirror.me = resuming.me;
       this.#confirm(resuming, json.received);
       this.#goOnline(resuming, "resumed", []);
     } else if (json.type === "token") {
@@ -487,10 +489,10 @@ export class Client extends EventTarget {
     // What another user has left in this tab is not this page's to know of.
     const old = this.#ownsSession || this.#session?.user === user ? this.#session : undefined;
     old?.unsent.push(...this.#pending.splice(0));
-    const counts = { attempts: 0, received: 0, confirmed: 0 };
-    const session = { token, user, hasCredential: Boolean(this.#shown), ...counts, unconfirmed: [], unsent: [] };
     if (old) this.#abandonRequests();
     if (me) this.#mirror.read(me); // so that it is known along with the status
+    const who = { user, me: this.me, hasCredential: Boolean(this.#shown) };
+    const session = { token, ...who, attempts: 0, received: 0, confirmed: 0, unconfirmed: [], unsent: [] };
     this.#goOnline(session, old ? "reset" : "connected", this.#early);
     if (old) this.#reportUndelivered(old);
   }
@@ -667,6 +669,8 @@ export class Client extends EventTarget {
       this.#settle(json);
     } else if (json.type === "closed") {
       this.#lose(json.reason);
+    } else if (session && json.type === "me") {
+      session.me = this.me;
     } else if (session && json.type === "stale") {
       this.#write(session, jsonMessage({ type: "sync" }), "");
     } else if (session && json.type === "pong") {
