@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from jobserver.testing import Diverged, replay
-from tests.recording.formats.gallery import Auction, Hall, Till, Vault
+from tests.recording.formats.gallery import Auction, Hall, Theatre, Till, Vault
 from tests.recording.studio import RecordedSim, lines
 
 FOLDER = Path(__file__).parent / "formats"
@@ -63,3 +63,10 @@ def test_a_saved_room_of_format_2():
 def test_views_actions_and_events_of_format_2():
     run = replay(FOLDER / "2.auction.rec", Auction)
     assert (run.room.bids, lines(run, "ann")) == ([("ann", 1), ("하늘", 2), ("ann", 3)], ["* 3", ("sold", 3)])
+
+
+def test_options_a_listing_and_a_spectator_of_format_2():
+    """It begins with a save of format 3 that has all three."""
+    assert replay(FOLDER / "2.theatre.rec", Theatre, 0).room.listing == {"play": "춘향전"}
+    run = replay(FOLDER / "2.theatre.rec", Theatre)
+    assert (run.room.listing, lines(run, "wes")) == ({"play": "Hamlet"}, ["small: Hamlet"])

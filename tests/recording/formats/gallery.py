@@ -119,3 +119,12 @@ class Auction(Room):
         self.bids.append((session.name, gold))
         self.timer.after(5, self.emit, "sold", gold, key="hammer")
         return len(self.bids)
+
+
+class Theatre(SavedRoom):
+    quick_match = True
+    max_spectators = 1
+
+    def on_message(self, session, text):
+        self.listing = {"play": text}
+        self.broadcast(f"{self.options['stage']}: {text}")
