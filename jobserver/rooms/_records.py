@@ -28,6 +28,7 @@ MemberTerms: TypeAlias = tuple[float, float | None, bool, bool]
 
 INTERNAL_ERROR = Problem("internal_error", "the room failed at that; the server's log has the cause")
 ROOM_GONE = Problem("room_gone", "")  # never shown: nothing was done, and the asker looks the room up again
+NOBODY_TO_WATCH = Problem("no_room", "none of that room's players is back yet")
 NOT_MATCHING = Problem("room_full", "every match that was tried had filled or begun; try again")
 
 # The reasons of evictions for which no `on_leave` has run.
@@ -250,7 +251,7 @@ class Recall(Question):
     """Asks a saved room about a seat that was lost, or about a user.
 
     Answered with None, or with whether it was a spectator, and its data as committed. A user who has dropped out of
-    the room has no data there.
+    the room has no data there. A spectator gets `NOBODY_TO_WATCH` until the room is awake for its players.
     """
 
     question: int

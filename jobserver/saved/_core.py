@@ -309,9 +309,12 @@ class SavedCore(RoomCore):
         if self.ended or (record.user_id is not None and record.user_id in self._present_users()):
             return records.ROOM_GONE
         answer = self.absent.recall(record.seat, record.user_id, self.clock.date)
-        if answer is not None and not (answer[0] and self._wanted):  # a spectator doesn't put its sleep off
+        if answer is None:
+            return None
+        is_spectator, _ = answer
+        if not is_spectator:
             self._want()
-        return answer
+        return answer if self.is_for_players else records.NOBODY_TO_WATCH
 
     def _present_users(self) -> set[str | None]:
         return {member.session.user_id for member in self.seats.values()}

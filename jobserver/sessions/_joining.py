@@ -309,14 +309,18 @@ async def _recall(
 ) -> tuple[bool, records.Data | None] | Problem | None:
     """The room's answer to a `Recall`. None if it is gone or out of reach, unless that is worth telling."""
     timer = client.hub.timer
-    give_up, proxy = timer.now + records.RETURN_SECONDS, None
+    give_up, proxy, may_open = timer.now + records.RETURN_SECONDS, None, MayOpen.NEVER
     while _needs_a_room(client) and timer.now < give_up:
-        proxy = await client.hub.find_room(room, MayOpen.NEVER)
+        proxy = await client.hub.find_room(room, may_open)
         if isinstance(proxy, RoomProxy):
             reply = await proxy.ask(records.Recall, seat, user_id)
             if reply.problem is None:
                 answer: tuple[bool, records.Data | None] | None = reply.value
                 return answer
+            if reply.problem == records.NOBODY_TO_WATCH:
+                may_open = MayOpen.NOR_WAKE
+        elif may_open is MayOpen.NOR_WAKE:
+            pass  # it waits for a player to wake the room
         elif proxy.code in ("no_room", "bad_room") or (user_id is not None and proxy == UNLOADABLE):
             break
         await sleep(timer, RECALL_RETRY_SECONDS)

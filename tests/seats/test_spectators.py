@@ -181,9 +181,25 @@ def test_a_spectator_who_dropped_out_goes_back_as_one(new_sim, restart):
         sim.advance(60)
         if restart:
             sim.restart()
+            sim.connect("ann", user_id="ann")
         wes = sim.connect("wes", user_id="wes")
         sim.advance(1)
         assert (wes.room, wes.me.spectator) == ("hall:t", True)
+
+
+def test_after_a_restart_a_spectator_alone_does_not_start_a_clock_that_pauses(new_sim):
+    class Paused(KINDS["hall"]):
+        while_asleep = "pause"
+
+    with new_sim({"hall": Paused}) as sim:
+        sim.connect("ann", "hall:t", user_id="ann")
+        sim.connect("wes", "hall:t", user_id="wes", watch=True)
+        before = sim.call_room("hall:t", "run", "result = room.timer.now")
+        sim.restart()
+        wes = sim.connect("wes", "lobby", user_id="wes")
+        sim.advance(60)
+        assert wes.room == "lobby"
+        assert sim.call_room("hall:t", "run", "result = room.timer.now") < before + 2
 
 
 def test_a_spectator_who_dropped_out_does_not_wake_the_room(sim):
