@@ -1,7 +1,7 @@
 """Werewolf and its site, on one port: `pip install fastapi uvicorn pyjwt`, then in this folder
 
     export WEREWOLF_SECRET=$(openssl rand -hex 32)    # keep it, or a deploy logs everyone out
-    uvicorn werewolf_web:app
+    uvicorn werewolf_web:app --timeout-graceful-shutdown 3
 
 Open http://localhost:8000. A browser profile has one cookie, and so is one player: for three, use other profiles or
 browsers, or open http://127.0.0.1:8000 and a private window.

@@ -215,3 +215,13 @@ async def test_an_error_of_a_middleware_is_not_swallowed():
     async with Server(port=None) as server:
         with pytest.raises(ZeroDivisionError):
             await server.asgi({"type": "websocket", "path": "/", "headers": []}, receive, send)
+
+
+def test_input_that_waits_for_its_rate_does_not_hold_up_the_hosts_shutdown(tmp_path):
+    with Site("uvicorn", tmp_path) as site:
+        flooder = site.open()
+        flooder.ask("/join flooded", "You joined")
+        flooder.send(*["x"] * 20_000)  # nearly three minutes' worth
+        flooder.through("too_fast")
+        site.stop()
+        assert (tmp_path / "departures.txt").read_text() == "guest-1 closed\n"

@@ -37,6 +37,8 @@ class AsgiLink(WebLink):
     def check_silence(self, *, closely: bool) -> None:
         if self.format.has_json:
             super().check_silence(closely=closely)
+            if self.has_input and not closely:  # while reading is paused, only a send shows that the host has cut it
+                self.reply(self.ping)
 
 
 class AsgiOpening(Opening):

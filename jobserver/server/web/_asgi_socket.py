@@ -86,6 +86,7 @@ class AsgiSocket:
                 await self._send_next()
             except (OSError, RuntimeError):  # how hosts say that the peer has gone; its input is still to be read
                 self._drop_output()
+                self._may_read.set()
 
     async def _send_next(self) -> None:
         data, self._is_sending = self._unsent[0], True
@@ -125,7 +126,8 @@ class AsgiSocket:
         """The socket itself is the host's."""
 
     def pause_reading(self) -> None:
-        self._may_read.clear()
+        if self._takes_output:  # else little more can come, and a host that is stopping waits until that is taken
+            self._may_read.clear()
 
     def resume_reading(self) -> None:
         self._may_read.set()
