@@ -53,6 +53,10 @@ class TransportLink(Reader, Handler):
 
     # Input
 
+    @property
+    def peer_has_closed(self) -> bool:
+        return self.ended or self._is_lost
+
     def _pause_reading(self) -> None:
         self.transport.pause_reading()
 

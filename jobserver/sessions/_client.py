@@ -24,7 +24,7 @@ from jobserver.sessions._input_methods import COMMAND_STARTS
 from jobserver.sessions._link import Link, as_drop
 from jobserver.sessions._login import LOGIN_SECONDS, UNANSWERED, User
 from jobserver.sessions._proxy import NO_SEAT, Membership
-from jobserver.sessions._takeover import NOT_HERE, REPLACED, Caller, Claim, Holder, LocalHolder
+from jobserver.sessions._takeover import IN_USE, NOT_HERE, REPLACED, Caller, Claim, Holder, LocalHolder
 from jobserver.sessions._timeouts import Deadline
 from jobserver.wire import JSON_ID, STALE, Heard, Message, Packet, Problem, Signal, Text
 
@@ -60,8 +60,9 @@ class StaleInput:
 class Client(LocalHolder, Caller):
     __slots__ = (
         *("_barred_until", "_kept_until", "_receipt", "_takeovers", "address", "barrier", "bucket", "data"),
-        *("failed_logins", "hub", "id", "is_identified", "is_spectator", "link", "login_check", "membership", "moves"),
-        *("name", "pending_login", "procedures", "request", "stale_input", "state", "stay", "unsent", "user_id"),
+        *("failed_logins", "gives_way", "hub", "id", "is_identified", "is_spectator", "link", "login_check"),
+        *("membership", "moves", "name", "pending_login", "procedures", "request", "stale_input", "state", "stay"),
+        *("unsent", "user_id"),
     )
 
     def __init__(
@@ -90,6 +91,7 @@ class Client(LocalHolder, Caller):
         self.login_check: Deferred[User | Problem | None] | None = None
         self.is_identified = False  # its last login came with a handshake
         self.pending_login: User | None = None  # who it is, while it may yet resume
+        self.gives_way = False  # nobody has asked for its login, so that must displace no connection
         self._takeovers: tuple[Deferred[Problem | None], ...] = ()  # logins that wait for it
         self._barred_until: Deadline | None = None
         self._kept_until: Deadline | None = None
@@ -386,7 +388,9 @@ class Client(LocalHolder, Caller):
             answer.resolve(self.take_over(claim, caller))
 
     def _check_claim(self, claim: Claim, link: Link) -> Problem | None:
-        return NOT_HERE if self.ending or not self.is_user(claim.user_id) else None
+        if self.ending or not self.is_user(claim.user_id):
+            return NOT_HERE
+        return IN_USE if claim.attempt == 0 and self.connected else None
 
     def _replace_link(self, link: Link) -> None:
         self.send_now(Text(REPLACED.line))

@@ -81,6 +81,11 @@ class Link:
         """Where `write` ends up. A flush writes there directly, and adds to the `buffer` itself."""
         return self
 
+    @property
+    def peer_has_closed(self) -> bool:
+        """What it has sent may still be waiting."""
+        return False
+
     def write(self, data: bytes, /) -> None:
         """Send a flush's output. May raise `RuntimeError` if the connection has just closed."""
 

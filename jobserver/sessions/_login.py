@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from jobserver.sessions import _joining, _json_output, _names
 from jobserver.sessions._deferred import Deferred, sleep
-from jobserver.sessions._takeover import NOT_HERE, Claim
+from jobserver.sessions._takeover import IN_USE, NOT_HERE, REPLACED, Claim
 from jobserver.sessions._timeouts import Timeouts
 from jobserver.wire import Problem, Text, plain_copy
 
@@ -188,7 +188,13 @@ async def become(client: Client, user: User, *, announce: bool = True) -> None:
         if holder is None:
             await begin_session(client, user, announce)
             return
-        if (problem := await client.claim_session(holder, Claim(user.id, identified=client.is_identified))) is None:
+        # A page that was reloaded during a slow check must not displace its successor.
+        gives_way = client.gives_way or (client.speaks_json and client.link.peer_has_closed)
+        claim = Claim(user.id, attempt=0 if gives_way else None, identified=client.is_identified)
+        if (problem := await client.claim_session(holder, claim)) is None:
+            return
+        if problem == IN_USE:
+            client.expel(REPLACED)
             return
         if problem != NOT_HERE:
             client.refuse(problem)

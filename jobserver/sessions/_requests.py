@@ -125,6 +125,8 @@ def _login(client: Client, request: Request) -> None:
 def _resume(client: Client, request: Request) -> None:
     token, received = _field(request, "token", str), _field(request, "received", int)
     claim = Claim(None, token, received, _field(request, "attempt", int, None))
+    if client.pending_login:
+        client.gives_way = _field(request, "was", str, None) not in (None, client.pending_login.id)
     _start(client, request, resume_with, claim, _field(request, "credential", str, None))
 
 

@@ -13,7 +13,7 @@ from jobserver.sessions._joining import settle
 from jobserver.sessions._link import Link, Receiver, Writer, as_drop
 from jobserver.sessions._login import check_credential
 from jobserver.sessions._replay_buffer import ReplayBuffer
-from jobserver.sessions._takeover import REPLACED, Caller, Claim, LocalHolder
+from jobserver.sessions._takeover import IN_USE, REPLACED, Caller, Claim, LocalHolder
 from jobserver.wire import FramedFormat, Heard, Message, Problem, Signal, Text, json_packet
 
 if TYPE_CHECKING:
@@ -28,7 +28,6 @@ NO_USERS = Problem("resume_failed", "this server has no logins, so resume withou
 NOT_NEW = Problem("resume_failed", "resume on a new connection, before any login or token of its own")
 OTHER_PORT = Problem("resume_failed", "that token is for the other kind of port, or differs in asking for JSON")
 OTHER_USER = Problem("resume_failed", "that token is not this user's; log in for a session of your own")
-IN_USE = Problem("session_in_use", "another connection has that session, or has resumed it since; start anew")
 BAD_COUNT = Problem("resume_failed", "that count is wrong, or what came after it is gone; the session has ended")
 
 

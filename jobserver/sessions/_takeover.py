@@ -15,6 +15,7 @@ from jobserver.sessions._link import Link, Receiver
 from jobserver.wire import Problem
 
 REPLACED = Problem("replaced", "your session has moved to another connection")
+IN_USE = Problem("session_in_use", "another connection has that session, or has resumed it since; start anew")
 NOT_HERE = Problem("resume_failed", "that token is unknown, or its session has ended; start anew")
 
 
@@ -24,7 +25,7 @@ class Claim(NamedTuple):
     user_id: str | None = None  # who it has shown itself to be, if anyone
     token: str = ""
     received: int = 0
-    attempt: int | None = None  # the client's number for this resume, if it gave one
+    attempt: int | None = None  # the client's number for this resume, if it gave one; 0 displaces no connection
     identified: bool = False  # the login came with its handshake
 
 

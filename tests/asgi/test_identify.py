@@ -1,12 +1,16 @@
 """Logins by `identify`, on the web port and under an ASGI host."""
 
+import asyncio
 from itertools import count
 
 import pytest
 
-from jobserver import CallError
+from jobserver import CallError, User
 from jobserver.client import Client
 from tests.asgi.hosts import SITE, Site
+from tests.framed import WebClient
+from tests.support import serving, until
+from tests.views.json_client import JsonClient
 
 everywhere = pytest.mark.parametrize("host", ["web port", "uvicorn", "hypercorn"], scope="module")
 _numbers = count()
@@ -157,3 +161,37 @@ def test_a_user_resumes_and_logs_in_on_any_node(cluster, tmp_path):
         assert third.do("[room.name, me.user_id]") == ["r", "id-ann"]
         assert one.open_json().resume(third)["code"] == "resume_failed"
         assert one.open_json("ann").resume(third)["type"] == "resumed"
+
+
+@pytest.mark.parametrize("by", ["identify", "authenticate"])
+async def test_a_page_that_has_gone_during_a_slow_check_displaces_nobody(by):
+    checks, go_on = [], asyncio.Event()
+
+    async def check(_):
+        checks.append(asyncio.current_task())
+        if len(checks) == 1:
+            await go_on.wait()
+        return User("1", "ann")
+
+    async with serving(web_port=0, metrics_port=0, **{by: check}) as net:
+        gone = JsonClient(await asyncio.to_thread(WebClient, net.server.web_port))
+        if by == "authenticate":
+            gone.send(type="login", id=0, credential="ann")
+        gone.send(type="token")
+        await until(lambda: checks)
+        gone.framed.reset()
+        await net.until_metric('jobserver_disconnects_total{reason="dropped"}', bool)
+        async with Client(f"ws://127.0.0.1:{net.server.web_port}", "ann" if by == "authenticate" else None) as live:
+            go_on.set()
+            await checks[0]
+            await live.join("r1")
+            assert live.me.name == "ann"
+
+
+@everywhere
+def test_a_tab_that_has_become_someone_else_behind_its_back_displaces_nobody(site, ann):
+    guest, live = site.open_json().get_token(), site.open_json(ann, "r")
+    again = site.open_json(ann)
+    assert again.ask("resume", token=guest.framed.token, received=0, was="")["code"] == "resume_failed"
+    again.send(type="token")
+    assert (again.next("closed", "token"), live.do("me.name")) == ({"type": "closed", "reason": "replaced"}, ann)

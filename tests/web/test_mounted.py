@@ -3,6 +3,7 @@
 import pytest
 
 from tests.asgi.hosts import Site, both_hosts
+from tests.support import wait_until
 from tests.web.wifi import Wifi
 
 CONNECT = """async (url) => {
@@ -70,3 +71,27 @@ def test_a_refused_client_is_closed_and_can_tell_why(new_page, tmp_path):
         assert page.evaluate("async () => [await joined, statuses, client.closeReason]") == [
             *("unavailable", ["closed"], "login_required")
         ]
+
+
+@pytest.mark.parametrize("user", ["", "ann"])
+def test_a_new_pages_first_move_works_though_the_tabs_last_session_has_ended(new_page, tmp_path, user):
+    with Site("uvicorn", tmp_path, resume_timeout=0) as site:
+        connect(page := new_page(site.port), user)
+        user_id = page.evaluate("joined")
+        page.reload()
+        wait_until((tmp_path / "departures.txt").exists)
+        page.evaluate(CONNECT, "/play/jobserver.js")
+        assert page.evaluate("async () => [await joined, statuses, client.room]") == [user_id, ["reset"], "stage:r"]
+
+
+@pytest.mark.parametrize("host", ["uvicorn"], scope="module")
+def test_an_old_guest_tab_that_reconnects_leaves_the_users_session_alone(site, new_page, stack, browser):
+    cy = f"cy-{browser.browser_type.name}"
+    stack.callback((wifi := Wifi(site.port)).close)
+    connect(page := new_page(wifi.port))
+    assert page.evaluate("joined") is None
+    page.evaluate("(user) => { document.cookie = `user=${user}; path=/` }", cy)
+    (playing := site.open(cy)).through("joined")
+    wifi.hang_up()
+    page.wait_for_function("client.closeReason === 'replaced'")
+    assert playing.ask("/whoami", "You are", "! ").startswith(f"* You are {cy}#")

@@ -67,7 +67,7 @@ const HANDOVER_TIMEOUT = 2;
 const STEADY_AFTER = 10;
 const LONGEST_TICK = 3; // a longer one counts as this, so that a tab that has slept doesn't take the link for dead
 
-const QUICK_RETRIES = 15; // these outlast the time for which a seat is kept; later ones are slower and more patient
+const QUICK_RETRIES = 20; // these outlast the time for which a seat is kept; later ones are slower and more patient
 const FAILURES_KEPT = 2; // until a connection is steady, so that one which keeps breaking is not retried at full speed
 const MAX_QUEUED = 10_000;
 const MAX_PAYLOAD = 65_531;
@@ -415,8 +415,10 @@ export class Client extends EventTarget {
     const attempt = this.#mayBeInUse ? 0 : ++session.attempts;
     // The same credential is the same user, and it may have expired since it was accepted.
     const credential = this.#shown && this.#shown !== this.#accepted ? this.#shown : undefined;
+    // If a cookie has made a tab someone else behind its back, the tab leaves that user's other connection alone.
+    const was = this.#inherited === undefined ? session.user : undefined;
     const { token, received } = session;
-    this.#socket?.send(jsonMessage({ type: "resume", id: 0, token, received, attempt, credential }));
+    this.#socket?.send(jsonMessage({ type: "resume", id: 0, token, received, attempt, credential, was }));
   }
 
   #logIn() {
@@ -481,15 +483,19 @@ export class Client extends EventTarget {
   #startSession(token) {
     const me = this.#early.map(parsed).find((each) => each.type === "me");
     const user = me?.user_id ?? "";
-    if (user && this.#ownsSession && this.#inherited !== undefined) {
-      // The last page was a guest, and this one has been identified.
-      this.#pending.unshift(...(this.#session?.unsent.splice(this.#inherited) ?? []));
-      this.#ownsSession = false;
+    const isNewPage = this.#inherited !== undefined;
+    if (isNewPage && this.#ownsSession) {
+      this.#pending.unshift(...(this.#session?.unsent.splice(this.#inherited ?? 0) ?? []));
+      this.#ownsSession = !user; // the last page was a guest, and this one may have been identified
     }
     // What another user has left in this tab is not this page's to know of.
     const old = this.#ownsSession || this.#session?.user === user ? this.#session : undefined;
-    old?.unsent.push(...this.#pending.splice(0));
-    if (old) this.#abandonRequests();
+    if (old) {
+      old.unsent.push(...this.#pending);
+      // A new page has not seen the old session, so its calls and moves are as good for the new one.
+      this.#pending = isNewPage ? this.#pending.filter((message) => idOf(message) === JSON_ID) : [];
+      if (!isNewPage) this.#abandonRequests();
+    }
     if (me) this.#mirror.read(me); // so that it is known along with the status
     const who = { user, me: this.me, hasCredential: Boolean(this.#shown) };
     const session = { token, ...who, attempts: 0, received: 0, confirmed: 0, unconfirmed: [], unsent: [] };
@@ -610,6 +616,7 @@ export class Client extends EventTarget {
    */
   #giveUp(unsent, session) {
     if (this.#session) this.#session.token = "";
+    this.#inherited &&= 0;
     if (this.#phase === "resuming") this.#lose();
     this.#abandonRequests();
     this.#reportUndelivered({ unsent, unconfirmed: session?.unconfirmed.splice(0) ?? [] });
