@@ -1,26 +1,19 @@
 import contextlib
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import BrowserContext, Locator, expect, sync_playwright
 
 from tests.support import TIMEOUT, ServerProcess
+from tests.web import browsers
 from tests.web.wifi import Wifi
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not installed, and these tests need a real browser")
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    """Not for the whole session: while Playwright runs, its event loop keeps async tests from starting theirs."""
     expect.set_options(timeout=TIMEOUT * 1000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium,
-            args=[*QUIET, "--no-proxy-server"],
-            ignore_default_args=["--disable-back-forward-cache"],
-        )
+        yield getattr(browsers, request.param)(playwright)
 
 
 @pytest.fixture
@@ -41,11 +34,16 @@ def serve(stack):
 
 
 @pytest.fixture
-def new_page(browser, stack):
-    """A script's error fails the test."""
-    errors = []
+def new_page(browser, stack, monkeypatch):
+    """A script's error fails the test. A test that asks for what Playwright can't do in this browser is skipped."""
+    errors, is_firefox = [], browser.browser_type.name == "firefox"
+    if is_firefox:
+        monkeypatch.setattr(Locator, "tap", Locator.click)  # there, no click follows a tap
+        monkeypatch.setattr(BrowserContext, "new_cdp_session", lambda *_: pytest.skip("it needs Chromium's DevTools"))
 
     def new_page(port, path="/", **options):
+        if is_firefox and "color_scheme" in options:
+            pytest.skip("Playwright can't set Firefox's colour scheme")
         page = stack.enter_context(contextlib.closing(browser.new_context(**options))).new_page()
         page.on("pageerror", lambda error: errors.append(error))
         page.clock.install()  # it runs on by itself, and `run_for` hurries it
@@ -53,4 +51,4 @@ def new_page(browser, stack):
         return page
 
     yield new_page
-    assert errors == []
+    assert [error for error in errors if not browsers.FIREFOX_NOTES.search(error.message)] == []

@@ -1,5 +1,7 @@
 """What a player does with a browser's tabs."""
 
+import pytest
+
 from tests.support import wait_until
 
 
@@ -23,6 +25,8 @@ class CachedPage:
     """Playwright loses track of a page that comes out of the browser's cache, so this asks Chromium directly."""
 
     def __init__(self, page):
+        if page.context.browser.browser_type.name == "firefox":
+            pytest.skip("Firefox doesn't cache a page that has an open WebSocket")
         self._devtools = page.context.new_cdp_session(page)
         page.evaluate("addEventListener('pageshow', (event) => window.wasCached = event.persisted)")
 

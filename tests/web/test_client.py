@@ -1,4 +1,4 @@
-"""jobserver.js, in Chromium."""
+"""jobserver.js, in real browsers."""
 
 import json
 import threading
@@ -12,9 +12,10 @@ from tests.sessions.returning.stage import FLAGS, value
 from tests.support import ROOT, ServerProcess, free_port, wait_until
 from tests.web.tabs import CachedPage, duplicate, hide
 
-BEGIN = """async ([port, credential]) => {
+BEGIN = """async ([port, source]) => {
+    const credential = eval(source); // before any `await`, after which a page's policy would forbid it in Firefox
     const { Client } = await import(`http://127.0.0.1:${port}/jobserver.js`);
-    window.client = new Client(`ws://127.0.0.1:${port}`, { credential: eval(credential) });
+    window.client = new Client(`ws://127.0.0.1:${port}`, { credential });
     window.seen = { line: [], packet: [], status: [], undelivered: [] };
     for (const type in seen) client.addEventListener(type, ({ detail }) => seen[type].push(detail));
 }"""

@@ -1,4 +1,4 @@
-"""Views, actions and events in jobserver.js, in Chromium."""
+"""Views, actions and events in jobserver.js, in real browsers."""
 
 import json
 import threading

@@ -1,0 +1,57 @@
+"""Starts the system's own browsers under Playwright, and keeps them from calling their makers."""
+
+import os
+import re
+import shutil
+
+import pytest
+
+CHROMIUM_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-proxy-server",
+]
+
+FIREFOX_PREFERENCES = {
+    "network.dns.disabled": True,  # so it can reach none of its maker's hosts; the tests use 127.0.0.1
+    "network.proxy.type": 0,
+    "network.trr.mode": 5,
+    "network.captive-portal-service.enabled": False,
+    # Otherwise it waits longer after each failed WebSocket, in real time, which a test's clock can't hurry.
+    "network.websocket.delay-failed-reconnects": False,
+}
+
+# Firefox reports these as it does a script's errors.
+FIREFOX_NOTES = re.compile(
+    r"establish a connection to the server at ws:"
+    r"|The connection to ws:\S+ was interrupted"
+    r"|blocked the loading of a resource \(img-src\) at \S+/favicon.ico"
+)
+
+
+def installed(*names):
+    """The path of the first of these programs that there is. With none, the test is skipped, but in CI it fails."""
+    for name in names:
+        if path := shutil.which(name):
+            return path
+    give_up = pytest.fail if os.environ.get("REQUIRE_BROWSERS") else pytest.skip
+    return give_up(f"{names[0]} is not installed, and these tests need a real browser")
+
+
+def chromium(playwright):
+    return playwright.chromium.launch(
+        executable_path=installed("chromium", "chromium-browser"),
+        args=CHROMIUM_FLAGS,
+        ignore_default_args=["--disable-back-forward-cache"],
+    )
+
+
+def firefox(playwright):
+    """The channel makes Playwright speak WebDriver BiDi, which needs no patched build."""
+    return playwright.firefox.launch(
+        channel="moz-firefox",
+        executable_path=installed("firefox-esr", "firefox"),
+        firefox_user_prefs=FIREFOX_PREFERENCES,
+    )
