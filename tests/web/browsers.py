@@ -6,6 +6,12 @@ import shutil
 
 import pytest
 
+CHROMIUM = pytest.param("chromium")
+FIREFOX, WEBKIT = (pytest.param(name, marks=pytest.mark.other_browser) for name in ("firefox", "webkit"))
+
+# Tests run in the first two unless they have this mark, as a tab in WebKit has little of Playwright's page.
+webkit_too = pytest.mark.parametrize("browser", [CHROMIUM, FIREFOX, WEBKIT], indirect=True)
+
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",

@@ -4,13 +4,22 @@ import pytest
 from playwright.sync_api import BrowserContext, Locator, expect, sync_playwright
 
 from tests.support import TIMEOUT, ServerProcess
-from tests.web import browsers
+from tests.web import browsers, webkit
 from tests.web.wifi import Wifi
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def pytest_configure(config):
+    config.addinivalue_line("markers", "other_browser: this run of the test is in Firefox or WebKit")
+    config.addinivalue_line("markers", "every_browser: CI runs the test in those too, and not only in Chromium")
+
+
+@pytest.fixture(scope="module", params=[browsers.CHROMIUM, browsers.FIREFOX])
 def browser(request):
     """Not for the whole session: while Playwright runs, its event loop keeps async tests from starting theirs."""
+    if request.param == "webkit":
+        with webkit.launch() as browser:
+            yield browser
+        return
     expect.set_options(timeout=TIMEOUT * 1000)
     with sync_playwright() as playwright:
         yield getattr(browsers, request.param)(playwright)
@@ -34,8 +43,26 @@ def serve(stack):
 
 
 @pytest.fixture
-def new_page(browser, stack, monkeypatch):
-    """A script's error fails the test. A test that asks for what Playwright can't do in this browser is skipped."""
+def new_page(browser, request):
+    """A script's error fails the test. A test that asks for what can't be done in this browser is skipped."""
+    return request.getfixturevalue("webkit_page" if isinstance(browser, webkit.WebKit) else "playwright_page")
+
+
+@pytest.fixture
+def webkit_page(browser, stack):  # `stack`, so that the servers outlast the tabs
+    def new_page(port, path="/", **options):
+        if options:
+            pytest.skip(f"WebKitGTK's driver has no {' or '.join(options)}")
+        page = browser.new_page()
+        page.goto(f"http://127.0.0.1:{port}{path}")
+        return page
+
+    yield new_page
+    assert browser.close_tabs() == []
+
+
+@pytest.fixture
+def playwright_page(browser, stack, monkeypatch):
     errors, is_firefox = [], browser.browser_type.name == "firefox"
     if is_firefox:
         monkeypatch.setattr(Locator, "tap", Locator.click)  # there, no click follows a tap

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import wait_until
+from tests.web import webkit
 
 
 def hide(page):
@@ -15,6 +16,8 @@ def hide(page):
 
 def duplicate(page):
     """A window that a page opens gets a copy of its `sessionStorage`, as a duplicated tab does."""
+    if isinstance(page, webkit.Tab):
+        return page.duplicate()
     with page.expect_popup() as popup:
         page.evaluate("void open(location.href)")
     popup.value.wait_for_load_state()

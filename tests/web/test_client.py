@@ -6,11 +6,13 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from playwright.sync_api import expect
 
 from tests.sessions.returning.stage import FLAGS, value
 from tests.support import ROOT, ServerProcess, free_port, wait_until
+from tests.web.browsers import webkit_too
 from tests.web.tabs import CachedPage, duplicate, hide
+
+pytestmark = webkit_too
 
 BEGIN = """async ([port, source]) => {
     const credential = eval(source); // before any `await`, after which a page's policy would forbid it in Firefox
@@ -50,6 +52,7 @@ def seated(game):
     return game
 
 
+@pytest.mark.every_browser
 def test_a_page_of_another_origin_imports_it_logs_in_and_sends_lines_and_packets(serve, new_page):
     server, elsewhere = serve(*FLAGS, "--web-origin", "*", "--require-login")
     game = Game(new_page(elsewhere.port, "/nothing"), server.web_port, "async () => '7:secret'")
@@ -69,6 +72,7 @@ def test_a_page_of_another_origin_imports_it_logs_in_and_sends_lines_and_packets
     wait_until(lambda: "quit" in value(bob, "room.events"))
 
 
+@pytest.mark.every_browser
 def test_it_notices_a_dead_link_and_nothing_is_lost_or_repeated(serve, new_game):
     server, wifi = serve(*FLAGS)
     game, bob = seated(new_game(wifi.port)), server.connect(room="r1")
@@ -97,6 +101,7 @@ def test_a_stream_in_both_directions_survives_many_cuts(serve, new_game):
     assert game.lines_through(f"again {sent}") == expected
 
 
+@pytest.mark.every_browser
 def test_a_reload_resumes_with_what_was_still_unsent(serve, new_game):
     server, wifi = serve(*FLAGS)
     game = seated(new_game(wifi.port))
@@ -178,6 +183,7 @@ def test_a_page_from_the_browsers_cache_goes_on_from_where_the_next_page_left_of
     assert value(server.connect(room="r1"), "room.heard") == ["one", "two", "three", "four"]
 
 
+@pytest.mark.every_browser
 def test_a_copy_of_a_hidden_tab_gets_its_session_only_if_that_tab_is_gone(serve, new_game):
     server, wifi = serve(*FLAGS)
     first, bob = seated(new_game(wifi.port)), server.connect(room="r1")
@@ -266,7 +272,7 @@ def test_it_says_what_was_not_delivered_at_a_reset_an_overflow_and_a_close(serve
 
     wifi.fail(), wifi.hang_up()
     game.statuses_through("reconnecting")
-    game.run("for (let number = 0; number <= 10_000; number++) client.send(`${number}`)")
+    game.run("() => { for (let number = 0; number <= 10_000; number++) client.send(`${number}`) }")
     assert game.run("seen.undelivered.splice(0)") == [{"unsent": list(map(str, range(10_000))), "unconfirmed": []}]
     game.run("client.sendPacket(7, new Uint8Array([200])), client.close()")
     described = (
@@ -282,6 +288,7 @@ def test_a_drop_just_after_a_mistyped_login_is_only_a_drop(serve, new_game):
     assert game.statuses_through("resumed") == ["reconnecting", "resumed"]
 
 
+@pytest.mark.every_browser
 def test_after_a_restart_it_logs_in_again_and_drops_its_queue(serve, new_game):
     server, wifi = serve(*FLAGS)
     game = seated(new_game(wifi.port, "() => `${window.logins = (window.logins ?? 0) + 1}:secret`"))
@@ -332,6 +339,15 @@ def test_the_page_in_the_docs_gets_into_a_match_and_keeps_its_seat(serve, new_pa
     source = (ROOT / "docs/browsers.md").read_text().split("```html")[1].split("```")[0]
     (tmp_path / "index.html").write_text(source.replace("localhost:8080", f"127.0.0.1:{server.web_port}"))
     page = new_page(site.server_port)
-    expect(page.locator("#log")).to_contain_text("You joined match-")
+    wait_until(lambda: "You joined match-" in page.evaluate("log.textContent"))
     page.reload()
-    expect(page.locator("#link")).to_have_text("resumed")
+    wait_until(lambda: page.evaluate("link.textContent") == "resumed")
+
+
+@pytest.mark.every_browser
+def test_the_bundled_page_answers_a_typed_command(serve, new_page):
+    """The page's own tests need locators, and so don't run in WebKit."""
+    page = new_page(serve()[1].port)
+    wait_until(lambda: "Welcome" in page.evaluate("document.body.innerText"))
+    page.type("#input", "/whoami\n")
+    wait_until(lambda: "You are guest-1" in page.evaluate("document.body.innerText"))

@@ -10,6 +10,9 @@ from playwright.sync_api import expect
 
 from tests.support import ROOT, ServerProcess, linux_only, wait_until
 from tests.views.stage import FLAGS, value_run
+from tests.web.browsers import webkit_too
+
+pytestmark = webkit_too
 
 BEGIN = """async (credential) => {
     const { Client, CallError } = await import("/jobserver.js");
@@ -37,6 +40,7 @@ def seated(network, new_page):
     return seated
 
 
+@pytest.mark.every_browser
 def test_a_game_is_joined_and_played(seated):
     page = seated("cards:t", "7:secret")
     assert page.evaluate("[client.room, client.me.user_id, client.me.name, client.me.spectator, client.view]") == [
@@ -97,6 +101,7 @@ def test_only_a_part_that_has_changed_is_a_new_object_even_across_a_resume(netwo
     assert page.evaluate(compare) == [False, False, True, True]
 
 
+@pytest.mark.every_browser
 def test_a_countdown_agrees_with_the_server_though_the_devices_clock_is_an_hour_wrong(seated):
     """The server's reading falls between two of the browser's, however slow the machine is."""
     page = seated()
@@ -122,6 +127,7 @@ def test_a_countdown_agrees_with_the_server_though_the_devices_clock_is_an_hour_
     ]
 
 
+@pytest.mark.every_browser
 def test_across_cuts_each_call_runs_once_and_settles_behind_its_views(network, seated):
     page = seated()
     page.evaluate("""() => {
