@@ -8,6 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
+from tests.seats.stage import FLAGS as SEATS_FLAGS
 from tests.support import ROOT, ServerProcess, linux_only, wait_until
 from tests.views.stage import FLAGS, value_run
 from tests.web.browsers import webkit_too
@@ -38,6 +39,15 @@ def seated(network, new_page):
         return page
 
     return seated
+
+
+@pytest.fixture
+def lobby(serve, new_page, tmp_path):
+    """A server whose rooms have spectators, options and listings, and a page that is in none of them."""
+    server, wifi = serve(*SEATS_FLAGS, "--store", tmp_path / "saves.db")
+    page = new_page(wifi.port, "/nothing")
+    page.evaluate(BEGIN, "0:secret")
+    return server, page
 
 
 @pytest.mark.every_browser
@@ -192,6 +202,72 @@ def test_a_games_text_cannot_close_the_client(network, seated):
     wait_until(lambda: page.evaluate("window.lastLine === '* Bye.'"))
     network[1].hang_up()
     wait_until(lambda: page.evaluate("seen.status.at(-1) === 'resumed'"))
+
+
+@pytest.mark.every_browser
+def test_a_spectator_sees_the_shared_views_and_cannot_call_until_it_joins_to_play(lobby):
+    server, page = lobby
+    ann = server.connect(room="table:t")
+    page.evaluate("client.join('table:t', { watch: true })")
+    assert page.evaluate("[client.room, client.me.spectator, client.view]") == [
+        *("table:t", True, {"audience": ["user0"], "mode": {}})
+    ]
+    assert page.evaluate("failure(run('room.options = None'))")[:2] == [True, "watching"]
+    ann.send("/do room.emit('bang', 1)")
+    assert wait_until(lambda: page.evaluate("seen.event")) == [{"name": "bang", "data": 1}]
+    page.evaluate("client.join('table:t')")
+    assert page.evaluate("[client.me.spectator, client.view]") == [
+        *(False, {"audience": [], "mode": {}, "secret": "secret of user0"})
+    ]
+    assert page.evaluate("run('result = me.spectator')") is False
+
+
+def test_a_match_is_with_those_who_ask_for_equal_options(lobby):
+    server, page = lobby
+    for options in ("mode=casual", "mode=랭크 map=sea"):
+        player = server.connect()
+        player.ask(f"/match table {options}", "You joined")
+    page.evaluate("client.match('table', { map: 'sea', mode: '랭크' })")
+    assert page.evaluate("client.view.mode") == {"map": "sea", "mode": "랭크"}
+    assert "user0" in player.ask("/who", "2 in", "1 in")
+    assert page.evaluate("failure(client.match('table', { mode: 7 }))")[:2] == [True, "bad_arguments"]
+    page.evaluate("client.match('hall')")
+    assert page.evaluate("[client.room.split(':')[0], client.view.mode]") == ["hall", {}]
+
+
+def test_a_list_of_rooms_is_whole_though_it_comes_in_pages(lobby):
+    server, page = lobby
+    assert page.evaluate("client.rooms()") == []
+    names = sorted(f"table:t{number}" for number in range(205))  # a page holds 200
+    players = [server.connect() for _ in names]
+    for player, name in zip(players, names, strict=True):
+        player.send(f"/join {name}", "/do room.listing = {'$name': room.name}")
+    page.evaluate("client.join('hall:h').then(() => run('room.listing = {}'))")
+    wait_until(lambda: len(page.evaluate("client.rooms()")) == len(names) + 1)
+    assert page.evaluate("client.rooms('table')") == [
+        {"name": name, "players": 1, "listing": {"$name": name.removeprefix("table:")}} for name in names
+    ]
+    assert page.evaluate("client.rooms('hall')") == [{"name": "hall:h", "players": 1, "listing": {}}]
+    assert page.evaluate("failure(client.rooms('nothing'))")[:2] == [True, "bad_room"]
+
+
+def test_a_description_has_the_kinds_the_open_rooms_and_this_rooms_actions(seated):
+    page = seated("cards:t", "7:secret")
+    about = page.evaluate("client.describe()")
+    assert {kind["name"]: (kind["match"], kind["join"], kind["watch"]) for kind in about["kinds"]} == {
+        **dict.fromkeys(["board", "atlas"], (True, True, False)),
+        **dict.fromkeys(["cards", "secrets"], (False, True, False)),
+    }
+    assert (about["rooms"], about["login"], about["rename"]) == (["cards:t"], True, False)
+    assert about["actions"] == [
+        {"name": "do", "summary": "", "parameters": [{"name": "code", "required": True, "type": "string"}]},
+        {
+            "name": "play",
+            "summary": "Play a card.",
+            "parameters": [{"name": "card", "required": True, "type": "integer"}],
+        },
+    ]
+    assert page.evaluate("client.leave().then(() => client.describe())")["actions"] == []
 
 
 def test_the_tutorials_page_plays_its_game(new_page, stack, tmp_path):
