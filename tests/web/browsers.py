@@ -1,4 +1,4 @@
-"""Starts the system's own browsers under Playwright, and keeps them from calling their makers."""
+"""The browsers that tests run in. Playwright starts the system's own, which are kept from calling their makers."""
 
 import os
 import re
@@ -18,6 +18,7 @@ CHROMIUM_FLAGS = [
     "--disable-sync",
     "--disable-quic",
     "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # the flags above leave some look-ups
 ]
 
 FIREFOX_PREFERENCES = {
