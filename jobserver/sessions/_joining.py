@@ -41,7 +41,10 @@ Reason = records.LeaveReason
 
 
 def greeting(membership: Membership) -> str:
-    return f"* You {'are watching' if membership.is_spectator else 'joined'} {_names.bare(membership.proxy.name)}."
+    verb, name = "are watching" if membership.is_spectator else "joined", _names.bare(membership.proxy.name)
+    if _names.is_match(name):  # its name is of use only as an invitation, and is copied best with no full stop
+        return f"* You {verb} a match. A friend can come with /join {name}"
+    return f"* You {verb} {name}."
 
 
 def _needs_a_room(client: Client) -> bool:

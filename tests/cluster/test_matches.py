@@ -8,7 +8,7 @@ TABLES = ("--room", "table=tests.cluster.stage:Table")
 def match_at_once(clients):
     for client in clients:
         client.send("/match")
-    return [client.through("You joined", "! ")[-1].removeprefix("* You joined ")[:-1] for client in clients]
+    return [client.through("You joined", "! ")[-1].rpartition("/join ")[2] for client in clients]
 
 
 def test_players_who_ask_at_once_on_three_nodes_fill_whole_rooms(cluster):

@@ -127,7 +127,7 @@ def test_werewolf_across_a_stall_and_a_move_to_another_node(new_node, tmp_path):
     home, edge = (new_node("--authenticate", "tests.sessions.returning.stage:authenticate") for _ in range(2))
     first = home.connect()
     first.ask("/login 1:secret", "Logged in")
-    table = re.search(r"match-\w+", first.ask("/match werewolf", "You joined match-"))[0]
+    table = re.search(r"match-\w+", first.ask("/match werewolf", "You joined a match"))[0]
     second, third = (Listening(edge, WebClient, f"/login {user}:secret", f"werewolf:{table}") for user in (2, 3))
     third.ask("/start", "You are user3 the")
     second.drop_and_resume(edge, witness=third)

@@ -38,7 +38,7 @@ def answers(sim, client, text):
         ("/join chat:lobby", "* You joined lobby."),
         *[(f"/join {target}", "! bad_room:") for target in ("", "a b", "arena:other", "arena:r1", "golf:x", "a:b:c")],
         ("/leave", "* You joined lobby."),
-        *[(line, "* You joined match-") for line in ("/match", "/Match ARENA")],
+        *[(line, "* You joined a match. A friend can come with /join match-") for line in ("/match", "/Match ARENA")],
         *[(f"/match {kind}", "! bad_room:") for kind in ("chat", "golf", "arena:pit")],
         ("  /Ping  word ", "* pong word"),
         ("/whoami", "* You are ann#1."),

@@ -36,7 +36,7 @@ def match(sim, name=None, line="/match"):
 
 
 def room_of(sim, client):
-    return sim.rooms[re.fullmatch(r"\* You joined (.*)\.", client.read()[-1])[1]]
+    return sim.rooms[re.fullmatch(r"\* You joined (?:a match\..*/join )?(\S+?)\.?", client.read()[-1])[1]]
 
 
 def sizes(sim):
