@@ -99,7 +99,7 @@ class Arena(Room):
 
     @action
     def hit(self, session: Session, target: str = "Ogre") -> None:
-        """5 damage, and delays a bite."""
+        """5 damage; delays a bite."""
         me, victim = self.ready(session, "hit"), self.standing(session, target)
         me.timer.after(1.5, key="hit")  # a key and no function: a cooldown
         if bite := victim.timer.job("bites_in"):
@@ -108,7 +108,7 @@ class Arena(Room):
 
     @action
     def poison(self, session: Session, target: str = "Ogre") -> None:
-        """10 damage over 5 seconds."""
+        """10 damage, over 5 s."""
         me, victim = self.ready(session, "poison"), self.standing(session, target)
         me.timer.after(8, key="poison")
         victim.timer.every(1, self.hurt, victim, POISON, me, "'s poison burns", times=5)  # no key, so poisons add up
@@ -117,7 +117,7 @@ class Arena(Room):
 
     @action
     def rage(self, session: Session) -> None:
-        """Double hits, for 3 health."""
+        """Double hits; costs 3 health."""
         me = self.ready(session, "rage")
         if me.health <= RAGE_PRICE:
             raise CallError("too_weak", "You are too weak to rage.")

@@ -130,7 +130,7 @@ def test_after_a_restart_it_takes_its_name_again_and_says_what_was_not_sent(serv
     say(page, "anyone?")
     wifi.target = serve()[0].web_port
     expect(page.get_by_text("You are now 하늘")).to_have_count(2)
-    assert [sum(text in line for line in lines(page)) for text in ("anyone?", "not sent", "no logins")] == [1, 1, 1]
+    assert [sum(text in line for line in lines(page)) for text in ("anyone?", "not sent", "no /login")] == [1, 1, 1]
 
 
 @pytest.fixture
@@ -156,15 +156,17 @@ def test_a_line_typed_while_offline_shows_once(serve, new_page, closed_port, lin
     assert sum(line in each for each in lines(page)) == 1 and "waiting" not in str(lines(page))
 
 
-def test_a_visitor_whom_the_site_has_not_logged_in_is_told_to(serve, new_page):
-    page = new_page(serve()[1].port)
-    expect(button(page, "Choose a name")).to_be_visible()
-    page.evaluate("""async () => {
-        const { Client } = await import("./jobserver.js");
-        Client.prototype.dispatchEvent = function (event) {
-            Object.defineProperty(this, "closeReason", { value: "login_required", writable: true });
-            return EventTarget.prototype.dispatchEvent.call(this, event);
-        };
-    }""")
-    say(page, "/quit")
+def test_a_login_by_cookie_is_asked_for_and_its_lines_are_shown_to_nobody_else(serve, new_page):
+    page = new_page(serve("--identify", "tests.asgi.site:identify", "--require-login")[1].port)
     shows(page, "Log in on this site first.")
+    page.evaluate("document.cookie = 'user=ann'")
+    button(page, "Connect again").click()
+    expect(button(page, "Quick match")).to_be_visible()
+    expect(page.get_by_role("banner").get_by_role("button")).to_have_count(0)
+    say(page, "/whoami"), shows(page, "You are ann")
+    page.reload()
+    shows(page, "You are ann")
+    page.evaluate("document.cookie = 'user=bob'")
+    page.reload()
+    expect(page.get_by_role("banner")).to_contain_text("bob in lobby")
+    assert "You are ann" not in str(lines(page))

@@ -81,11 +81,9 @@ function drawHeader() {
 function keepFocus(focused) {
   input.disabled = status === "closed";
   const isUsable = focused?.getClientRects().length && !focused.matches(":disabled");
-  if (focused instanceof HTMLElement && isUsable && focused !== document.body) {
-    if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // it has moved among its siblings
-    hasLostFocus &&= focused.id === "scroller";
-  }
-  hasLostFocus ||= !isUsable;
+  const hasMoved = isUsable && focused !== document.activeElement; // among its siblings
+  if (hasMoved && focused instanceof HTMLElement) focused.focus({ preventScroll: true });
+  hasLostFocus = !isUsable || (hasLostFocus && focused?.id === "scroller");
   if (!hasLostFocus) return;
   hasLostFocus = Boolean(byId("game").hidden); // a new room's board may be on its way
   byId(hasLostFocus ? "scroller" : "board").focus({ preventScroll: true });
@@ -172,8 +170,7 @@ function startSession(isReset) {
 }
 
 function explainClosing() {
-  const { closeReason } = /** @type {{ closeReason?: string }} */ (/** @type {unknown} */ (client));
-  if (closeReason === "login_required" && !offers.login) show("local", "Log in on this site first.");
+  if (client.closeReason === "login_required" && !offers.login) show("local", "Log in on this site first.");
 }
 
 /** @param {import("./jobserver.js").Undelivered} lost */
