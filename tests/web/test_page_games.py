@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import ServerProcess, wait_until
+from tests.support import ROOT, ServerProcess, wait_until
 from tests.web.page_games import FLAGS
 from tests.web.playing import PHONE, box, button, lines, panel, say, shows
 
@@ -46,7 +46,7 @@ def fits(page):
         .every((element) => element.scrollWidth <= element.clientWidth + 4)""")
 
 
-# The arena
+# Whole games
 
 
 def test_a_phone_plays_a_whole_match_against_telnet(server, new_page):
@@ -79,6 +79,18 @@ def test_a_phone_plays_a_whole_match_against_telnet(server, new_page):
     expect(panel(page, "Status")).to_contain_text("bob wins!")
     button(page, "Rematch").click()
     expect(page.get_by_role("listitem", name="Ogre").get_by_role("meter")).to_have_text("30 / 30")
+
+
+def test_the_game_in_the_docs_is_playable(stack, new_page, tmp_path):
+    game, command = re.findall(r"^```\w+\n(.*?)^```", (ROOT / "docs/page.md").read_text(), re.MULTILINE | re.DOTALL)
+    (tmp_path / "race.py").write_text(game)
+    server = stack.enter_context(ServerProcess(*command.replace("8080", "0").split()[2:], cwd=tmp_path))
+    page = new_page(server.web_port)
+    button(page, "Quick match").click()
+    page.get_by_role("spinbutton", name="Steps").fill("5")
+    button(page, "Run").click()
+    expect(page.get_by_role("meter")).to_have_text("5 / 20")
+    expect(button(page, "Run")).to_contain_text(re.compile(r"\d\.\d s"))
 
 
 # Rooms
