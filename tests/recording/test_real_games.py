@@ -58,7 +58,8 @@ class Listening:
         self.client, self.heard = node.open(kind).get_token(), []
         self.client.ask(first, "You are now", "Logged in")
         self.client.send(f"/join {room}")
-        self.heard.append(self.client.through(f"You joined {room.rpartition(':')[2]}")[-1])
+        name = room.rpartition(":")[2]
+        self.heard.append(self.client.through(f"You joined {name}", f"/join {name}")[-1])
 
     def ask(self, line, *texts):
         self.client.send(line)
@@ -97,11 +98,11 @@ def test_arena_chat_and_village(new_node, tmp_path):
     roll = stewards[3].ask("roll", "roll")
     bob.drop_and_resume(home, witness=ann)
     ann.hear("Fight!")
+    ann.ask("poison bob", "poisons")  # so that a job falls due in the stall
     stall(home)
-    ann.ask("poison bob", "poisons")
+    bob.hear("poison burns")
     bob.ask("hit", "hits")
     bob.ask("hit", "Not yet")
-    bob.hear("poison burns")
     ann.ask("/who", "2 in pit")
     cat.ask("/timers", "due in")
     farmer.ask("look", "gold 50")

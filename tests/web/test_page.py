@@ -140,20 +140,19 @@ def closed_port():
         yield unheard.getsockname()[1]
 
 
-@pytest.mark.parametrize("line", ["anyone?", "/whoami"])
-def test_a_line_typed_while_offline_shows_once(serve, new_page, closed_port, line):
+def test_a_line_typed_while_offline_shows_once(serve, new_page, closed_port):
     server, wifi = serve()
     page = new_page(wifi.port)
     shows(page, "Welcome")
     wifi.target = closed_port
     wifi.hang_up()
     expect(page.get_by_role("status")).to_have_text("Reconnecting")
-    say(page, line)
-    assert lines(page)[-1] == f"{line} waiting"
+    say(page, "anyone?"), say(page, "/whoami")
+    assert lines(page)[-2:] == ["anyone? waiting", "/whoami waiting"]
     wifi.target = server.web_port
     expect(page.get_by_role("status")).to_have_text("Connected")
     say(page, "the end"), shows(page, "the end")
-    assert sum(line in each for each in lines(page)) == 1 and "waiting" not in str(lines(page))
+    assert [str(lines(page)).count(text) for text in ("anyone?", "/whoami", "waiting")] == [1, 1, 0]
 
 
 def test_a_login_by_cookie_is_asked_for_and_its_lines_are_shown_to_nobody_else(serve, new_page):
