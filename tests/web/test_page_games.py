@@ -156,8 +156,7 @@ def test_the_keyboard_keeps_its_place_from_room_to_room(server, new_page):
 
 def test_a_form_sends_each_kind_of_parameter(page):
     form = page.get_by_role("form", name="Bid")
-    form.get_by_label("Gold").fill("10")
-    assert form.get_by_label("Gold").evaluate("(field) => field.validity.rangeOverflow")
+    assert form.get_by_label("Gold").evaluate("(field) => [field.min, field.max]") == ["1", "9"]
     form.get_by_label("Gold").fill("4")
     form.get_by_label("Elements").fill("one")
     button(page, "Bid").click()
