@@ -339,7 +339,7 @@ def test_the_page_in_the_docs_gets_into_a_match_and_keeps_its_seat(serve, new_pa
     source = (ROOT / "docs/browsers.md").read_text().split("```html")[1].split("```")[0]
     (tmp_path / "index.html").write_text(source.replace("localhost:8080", f"127.0.0.1:{server.web_port}"))
     page = new_page(site.server_port)
-    wait_until(lambda: "You joined match-" in page.evaluate("log.textContent"))
+    wait_until(lambda: "You joined a match" in page.evaluate("log.textContent"))
     page.reload()
     wait_until(lambda: page.evaluate("link.textContent") == "resumed")
 

@@ -49,6 +49,7 @@ def fits(page):
 # Whole games
 
 
+@pytest.mark.every_browser
 def test_a_phone_plays_a_whole_match_against_telnet(server, new_page):
     page, bob = new_page(server.web_port, **PHONE), server.connect("bob")
     button(page, "Choose a name").click()
@@ -154,6 +155,7 @@ def test_the_keyboard_keeps_its_place_from_room_to_room(server, new_page):
 # Actions
 
 
+@pytest.mark.every_browser
 def test_a_form_sends_each_kind_of_parameter(page):
     form = page.get_by_role("form", name="Bid")
     assert form.get_by_label("Gold").evaluate("(field) => [field.min, field.max]") == ["1", "9"]
@@ -202,6 +204,7 @@ def test_a_pick_outlasts_changes_to_its_choices_until_it_is_gone(page, dealer):
 # Views
 
 
+@pytest.mark.every_browser
 def test_values_are_drawn_by_their_shape_and_stay_text(page, dealer):
     thing, markup = panel(page, "Thing"), "<img src=x onerror=alert(1)>"
     for value, selector, texts in [
