@@ -29,7 +29,7 @@ LIMITS = {
     "overdue_runs": "saved._core.MAX_OVERDUE_RUNS",
     "overload_log_seconds": "server._load_shedder.LOGGED_SECONDS",
     "overload_seconds": "server._load_shedder.LATE_SECONDS",
-    "ping_sweep_seconds": "server.web._websocket.SWEEP_SECONDS",
+    "ping_sweep_seconds": "server.web._link.SWEEP_SECONDS",
     "refusal_seconds": "sessions._hub.Hub.refusal_seconds",
     "replay_jobs_between_estimates": "recording._job_limit.JOBS_BETWEEN_ESTIMATES",
     "replay_listed_entries": "testing._replay.MAX_LISTED",

@@ -8,11 +8,6 @@ from tests.web import browsers, webkit
 from tests.web.wifi import Wifi
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "other_browser: this run of the test is in Firefox or WebKit")
-    config.addinivalue_line("markers", "every_browser: CI runs the test in those too, and not only in Chromium")
-
-
 @pytest.fixture(scope="module", params=[browsers.CHROMIUM, browsers.FIREFOX])
 def browser(request):
     """Not for the whole session: while Playwright runs, its event loop keeps async tests from starting theirs."""

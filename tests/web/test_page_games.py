@@ -15,6 +15,7 @@ numbers = itertools.count()
 
 @pytest.fixture(scope="module")
 def server():
+    """A test that takes a name or a quick match starts a server of its own, as other tests' players stay on this."""
     with ServerProcess(*FLAGS) as server:
         yield server
 
@@ -50,7 +51,8 @@ def fits(page):
 
 
 @pytest.mark.every_browser
-def test_a_phone_plays_a_whole_match_against_telnet(server, new_page):
+def test_a_phone_plays_a_whole_match_against_telnet(serve, new_page):
+    server, _ = serve(*FLAGS)
     page, bob = new_page(server.web_port, **PHONE), server.connect("bob")
     button(page, "Choose a name").click()
     page.keyboard.insert_text("하늘"), page.keyboard.press("Enter")
@@ -97,7 +99,8 @@ def test_the_game_in_the_docs_is_playable(stack, new_page, tmp_path):
 # Rooms
 
 
-def test_a_matchs_name_is_shown_only_as_an_invitation(server, new_page):
+def test_a_matchs_name_is_shown_only_as_an_invitation(serve, new_page):
+    server, _ = serve(*FLAGS)
     page = new_page(server.web_port)
     say(page, "/match table"), say(page, "/who")
     shows(page, "You joined a match."), shows(page, "1 in the match")
@@ -131,7 +134,8 @@ def test_the_lobby_lists_rooms_to_watch_and_to_join(server, new_page, room):
     expect(panel(page, "The game")).to_be_hidden()
 
 
-def test_the_keyboard_keeps_its_place_from_room_to_room(server, new_page):
+def test_the_keyboard_keeps_its_place_from_room_to_room(serve, new_page):
+    server, _ = serve(*FLAGS)
     page = new_page(server.web_port)
     panel(page, "Table").get_by_role("button", name="Quick match").press("Enter")
     expect(button(page, "Knock")).to_be_visible()
