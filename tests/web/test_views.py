@@ -247,6 +247,7 @@ def test_a_list_of_rooms_is_whole_though_it_comes_in_pages(lobby):
     assert page.evaluate("client.rooms('table')") == [
         {"name": name, "players": 1, "listing": {"$name": name.removeprefix("table:")}} for name in names
     ]
+    assert [room["name"] for room in page.evaluate("client.rooms('table', { limit: 2 })")] == names[:2]
     assert page.evaluate("client.rooms('hall')") == [{"name": "hall:h", "players": 1, "listing": {}}]
     assert page.evaluate("failure(client.rooms('nothing'))")[:2] == [True, "bad_room"]
 

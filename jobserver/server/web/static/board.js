@@ -3,7 +3,7 @@
 import { controls } from "./actions.js";
 import { moveCountdowns } from "./bars.js";
 import { byId, h, patch } from "./dom.js";
-import { lobby } from "./lobby.js";
+import { MAX_ROOMS, lobby } from "./lobby.js";
 import { show } from "./log.js";
 import { asText, panels } from "./views.js";
 import { clipped, label } from "./words.js";
@@ -89,7 +89,7 @@ export class Board {
     try {
       if (!this.description || !document.hidden) {
         this.description = await this.#client.describe();
-        if (this.#isLobby) this.#listed = await this.#client.rooms();
+        if (this.#isLobby) this.#listed = await this.#client.rooms(undefined, { limit: MAX_ROOMS + 1 });
       }
     } catch (error) {
       this.needsLogin = /** @type {CallError} */ (error).code === "login_required";

@@ -94,9 +94,12 @@ export class Client extends EventTarget {
     /**
      * The open rooms that have a listing, of one kind or of all.
      * @param {string} [kind]
+     * @param {{ limit?: number }} [options] With a `limit`, only the first so many by name.
      * @returns {Promise<ListedRoom[]>}
      */
-    rooms(kind?: string): Promise<ListedRoom[]>;
+    rooms(kind?: string, { limit }?: {
+        limit?: number;
+    }): Promise<ListedRoom[]>;
     /**
      * What can be done here, for a page that knows nothing of the game.
      * @returns {Promise<Description>}

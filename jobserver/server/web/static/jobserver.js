@@ -294,16 +294,17 @@ export class Client extends EventTarget {
   /**
    * The open rooms that have a listing, of one kind or of all.
    * @param {string} [kind]
+   * @param {{ limit?: number }} [options] With a `limit`, only the first so many by name.
    * @returns {Promise<ListedRoom[]>}
    */
-  async rooms(kind) {
+  async rooms(kind, { limit = Infinity } = {}) {
     const found = [];
-    for (let start = ""; start !== null; ) {
+    for (let start = ""; start !== null && found.length < limit; ) {
       const page = await this.#request({ type: "rooms", kind, start });
       found.push(...page.rooms);
       start = page.next;
     }
-    return found;
+    return found.slice(0, limit);
   }
 
   /**

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { asText } from "./views.js";
 import { clipped, label, roomName } from "./words.js";
 
-const MAX_ROOMS = 50;
+export const MAX_ROOMS = 50;
 
 /** @typedef {import("./jobserver.js").Description} Description */
 /** @typedef {Description["kinds"][number]} Kind */
@@ -21,7 +21,6 @@ export function lobby(description, listed, moves) {
   const byName = new Map([...description.rooms.map((name) => ({ name })), ...listed].map((room) => [room.name, room]));
   const rooms = [...byName.keys()].sort().slice(0, MAX_ROOMS);
   const rows = rooms.map((name) => roomRow(/** @type {Room} */ (byName.get(name)), kinds, moves));
-  const more = byName.size - rows.length;
   return [
     ...kinds.map((kind) => kindPanel(kind, moves)),
     h(
@@ -29,7 +28,7 @@ export function lobby(description, listed, moves) {
       { className: "panel wide rooms", "aria-label": "Open rooms" },
       h("h2", {}, "Open rooms"),
       rows.length ? h("ul", {}, ...rows) : h("p", { className: "none" }, "None yet."),
-      more > 0 && h("p", { className: "none" }, `and ${more} more`),
+      byName.size > rows.length && h("p", { className: "none" }, "There are more."),
     ),
   ];
 }
