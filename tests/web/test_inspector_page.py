@@ -1,11 +1,15 @@
-"""The inspector, in a real browser."""
+"""The inspector, in Chromium."""
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import ServerProcess
+from tests.web.browsers import CHROMIUM
 from tests.web.stage import MARKUP
+
+pytestmark = pytest.mark.parametrize("browser", [CHROMIUM], indirect=True)
 
 
 def test_the_hog_among_200_rooms_is_first_and_its_page_shows_why(new_page):
