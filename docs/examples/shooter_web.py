@@ -1,4 +1,6 @@
-"""The shooter and its page on one port: `pip install fastapi uvicorn`, then `uvicorn shooter_web:app` in this folder.
+"""The shooter and its page on one port: `pip install fastapi uvicorn`, then in this folder
+
+    uvicorn shooter_web:app --timeout-graceful-shutdown 3
 
 Open http://localhost:8000 in two windows, or add players with `python shooter_bots.py --url ws://localhost:8000/play/`.
 """

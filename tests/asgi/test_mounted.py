@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 import threading
 
 import pytest
@@ -150,6 +151,8 @@ def test_a_silent_client_is_dropped_and_one_that_answers_is_not(site):
 
 @both_hosts
 def test_a_shutdown_closes_rooms_in_order_and_players_are_put_back(host, tmp_path):
+    if host == "hypercorn" and sys.version_info >= (3, 12):
+        pytest.skip("there, Hypercorn ends the lifespan only once every connection has gone")
     with Site(host, tmp_path) as site:
         ann, guest = site.open_json("ann", "diary:d"), site.open_json(room="stage:s")
         ann.ask("call", name="write", args={"text": "dear diary"})
