@@ -76,7 +76,6 @@ def received(entry: Entry) -> list[str] | list[tuple[int, bytes]] | list[tuple[s
 
 def tell_input(entry: Entry, seats: SeatNames) -> str | None:
     """None for one that is only the room's own business."""
-    record = plain_record(entry)
     match entry:
         case ["line", seat, text]:
             return f"{seats.name(seat)}: {text}"
@@ -84,7 +83,7 @@ def tell_input(entry: Entry, seats: SeatNames) -> str | None:
             return f"{seats.name(seat)}: {_packet(packet_id, payload)}"
         case ["action", seat, _, name, arguments]:
             return f"{seats.name(seat)} calls {name} with {_text(arguments)}"
-        case _ if isinstance(record, records.Command):
+        case _ if isinstance(record := plain_record(entry), records.Command):
             return f"{seats.name(record.seat)}: {record.as_typed()}"
         case _ if isinstance(record, records.Admit):
             who = f" as user {record.user_id}" * (record.user_id is not None)

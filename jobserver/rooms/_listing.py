@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from jobserver.rooms._events import as_written
 from jobserver.rooms._jobs import attempt
 from jobserver.rooms._records import Listed
-from jobserver.wire import Unsendable, to_json, written
+from jobserver.wire import to_json
 
 if TYPE_CHECKING:
     from jobserver.rooms._core import RoomCore
@@ -21,12 +22,7 @@ def listing_json(listing: object) -> bytes | None:
         return None
     if not isinstance(listing, dict):
         raise TypeError(f"listing must be a dict or None, not {type(listing).__name__}")
-    from jobserver.rooms._to_json import UNANNOTATED  # and so pydantic, which is slow to import
-
-    try:
-        text = to_json(written(UNANNOTATED.tree(listing, None)))
-    except Unsendable as error:
-        raise TypeError(error.about("listing")) from None
+    text = to_json(as_written("listing", listing, None))
     if len(text) > MAX_LISTING_BYTES:
         raise ValueError(f"listing is {len(text):,} bytes of JSON, and the limit is {MAX_LISTING_BYTES:,}")
     return text

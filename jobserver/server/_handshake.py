@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from http.cookies import SimpleCookie
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -24,6 +23,8 @@ class Handshake:
 
     @property
     def cookies(self) -> Mapping[str, str]:
+        from http.cookies import SimpleCookie  # here, so that `import jobserver` need not pay for it
+
         # `SimpleCookie.load` would drop them all for one that it dislikes, such as another script's JSON.
         pairs = [pair.partition("=") for pair in self.headers.get("cookie", "").split(";")]
         unquote = SimpleCookie().value_decode

@@ -178,6 +178,9 @@ class Hub(Environment):
             log("warning", "a saved kind is closed to /join", kind=saved, mend=mend)
         return no_saved_room(room)
 
+    def unknown_kind(self) -> Problem:
+        return Problem("bad_room", f"the kinds of room here are: {', '.join(self.kinds) or 'only the lobby'}")
+
     def close_rooms(self, notice: str = "") -> None:
         """For good. The notice may name `{room}`."""
         self.closed = True
@@ -195,7 +198,7 @@ class Hub(Environment):
             if key == _names.LOBBY:
                 return self._try_to_open(key, self.lobby_kind, self._lobby_factory)
             if kind not in self.kinds and may_open in (MayOpen.IF_PUBLIC, MayOpen.ALWAYS):
-                return Problem("bad_room", f"the kinds of room here are: {', '.join(self.kinds) or 'only the lobby'}")
+                return self.unknown_kind()
             if refusal := self._reason_not_to_open(name, kind, may_open):
                 directory.release_room(key)
                 elsewhere = await directory.locate_room(key)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from contextvars import Context
 from typing import TYPE_CHECKING
 
-from jobserver.sessions._login import LOGIN_SECONDS, UNANSWERED, Authenticator, become, begin_session
+from jobserver.sessions._login import LOGIN_SECONDS, UNANSWERED, Authenticator, ask_who, become, begin_session
 from jobserver.wire import JSON_ID, BadRequest, Heard, Packet, Problem, read_request
 
 if TYPE_CHECKING:
@@ -21,9 +21,7 @@ PENDING = Problem("login_required", "you have a session already; to take it over
 
 async def identify(client: Client, identifier: Authenticator, handshake: object, context: Context) -> bool:
     """False if the client is a guest."""
-    client.login_check = identifier.ask(handshake, context)
-    user = await client.login_check
-    client.login_check = None
+    user = await ask_who(client, identifier, handshake, context)
     if client.ending:
         pass
     elif user is None:

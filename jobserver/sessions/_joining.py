@@ -59,8 +59,7 @@ async def join(client: Client, target: str, watch: bool = False) -> None:
     if not _needs_a_room(client):
         return
     here = client.membership.proxy.name if client.membership and client.is_spectator == watch else None
-    may_open = MayOpen.NOR_WAKE if watch else MayOpen.IF_PUBLIC
-    reserved = client.hub.refusal_to_join(target, here) or await reserve(client, target, may_open, watch=watch)
+    reserved = client.hub.refusal_to_join(target, here) or await reserve(client, target, MayOpen.IF_PUBLIC, watch=watch)
     await refuse_join(client, reserved) if isinstance(reserved, Problem) else await take_as_asked(client, reserved)
 
 
@@ -83,8 +82,7 @@ async def refuse_join(client: Client, problem: Problem) -> None:
 
 async def arrive(client: Client, target: str = _names.LOBBY, *, announce: bool = False, watch: bool = False) -> None:
     """Join a room if it has none. With nowhere to be, it is disconnected."""
-    may_open = MayOpen.NOR_WAKE if watch else MayOpen.ALWAYS
-    if client.membership is None and await change_rooms(client, target, may_open, announce=announce, watch=watch):
+    if client.membership is None and await change_rooms(client, target, MayOpen.ALWAYS, announce=announce, watch=watch):
         client.unsent = ()
         client.end(Reason.DROPPED, "refused")
 
@@ -114,7 +112,7 @@ async def follow(client: Client, membership: Membership) -> None:
         if client.moves <= MAX_MOVES:
             watch = membership.is_spectator and _names.key(_names.bare(target)) != _names.LOBBY
             may_open = MayOpen.ALWAYS if _names.has_kind(target) else MayOpen.IF_PUBLIC
-            await change_rooms(client, target, MayOpen.NOR_WAKE if watch else may_open, watch=watch)
+            await change_rooms(client, target, may_open, watch=watch)
         elif client.moves == MAX_MOVES + 1:
             client.send_now(Text(TOO_MANY_MOVES.line))
             where = {"room": membership.proxy.name, "target": target, **client.log_fields}
@@ -151,6 +149,8 @@ async def reserve(
     client: Client, target: str, may_open: MayOpen, *, watch: bool = False, options: Options | None = None
 ) -> Membership | Problem:
     """A membership that it gets must be given to `take`."""
+    if watch and may_open is not MayOpen.NEVER:  # that is for a return, where a saved room may have to be loaded again
+        may_open = MayOpen.NOR_WAKE
     for _ in range(JOIN_ATTEMPTS):
         proxy = await client.hub.find_room(target, may_open, options)
         if isinstance(proxy, Problem):

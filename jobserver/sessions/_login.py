@@ -158,13 +158,21 @@ async def log_in(client: Client, authenticator: Authenticator, credential: str) 
             client.tell(f"* Logged in as {client.name}.")
 
 
+async def ask_who(
+    client: Client, authenticator: Authenticator, proof: object, context: Context | None = None
+) -> User | Problem | None:
+    """A client that leaves meanwhile doesn't wait for the answer."""
+    client.login_check = authenticator.ask(proof, context)
+    outcome = await client.login_check
+    client.login_check = None
+    return outcome
+
+
 async def check_credential(client: Client, authenticator: Authenticator, credential: str) -> User | None:
     """After None, the client has been told why not."""
     if user := authenticator.recall(client.id, credential):
         return user
-    client.login_check = authenticator.ask(credential)
-    outcome: User | Problem = await client.login_check or REFUSED
-    client.login_check = None
+    outcome = await ask_who(client, authenticator, credential) or REFUSED
     if isinstance(outcome, User):
         return outcome
     _refuse(client, outcome)

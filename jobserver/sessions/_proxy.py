@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from jobserver.rooms import records
-from jobserver.sessions import _json_output
+from jobserver.sessions import _json_output, _names
 from jobserver.sessions._deferred import Deferred
-from jobserver.sessions._names import LOBBY
 from jobserver.sessions._outbox import Outbox
 from jobserver.sessions._view_feed import ViewFeed
 from jobserver.wire import JSON_ID, Packet, Problem, result_packet
@@ -80,7 +79,7 @@ class RoomProxy:
     @property
     def target(self) -> str:
         """As `kind:name`. The lobby is only `lobby`."""
-        return self.name if self.is_saved or self.name == LOBBY else f"{self.kind}:{self.name}"
+        return self.name if self.name == _names.LOBBY else _names.target(self.kind, self.name)
 
     @property
     def is_saved(self) -> bool:

@@ -29,7 +29,7 @@ PAGE_ROOMS, PAGE_BYTES = 200, MAX_PAYLOAD - 1024
 def kind_prefix(hub: Hub, kind: str | None) -> str | Problem:
     """What the targets of that kind's rooms begin with. No kind is any kind."""
     if kind and _names.key(kind) not in hub.kinds:
-        return Problem("bad_room", f"the kinds of room here are: {', '.join(hub.kinds) or 'only the lobby'}")
+        return hub.unknown_kind()
     return f"{_names.key(kind)}:" if kind else ""
 
 

@@ -48,8 +48,7 @@ class SimClient:
         if session is self._client and self._client.membership is None:
             await joining.arrive(self._client, room, watch=watch)
         elif isinstance(session, Client) and (room != FIRST_ROOM or watch):
-            may_open = MayOpen.NOR_WAKE if watch else MayOpen.ALWAYS
-            session.do(partial(joining.change_rooms, session, room, may_open, announce=False, watch=watch))
+            session.do(partial(joining.change_rooms, session, room, MayOpen.ALWAYS, announce=False, watch=watch))
 
     @property
     def closed(self) -> bool:

@@ -27,7 +27,7 @@ class Site:
 
     def __init__(self, host, folder, app=f"{SITE}:app", *, port=None, env=(), **settings):
         self.port, self.path, self._clients = port or free_port(), "/" if host == "web port" else "/play/", []
-        self.url, self.folder = f"http://127.0.0.1:{self.port}", folder
+        self.url = f"http://127.0.0.1:{self.port}"
         variables = {f"JOBSERVER_{name.upper()}": f"{value}" for name, value in settings.items()}
         variables["PYTHONPATH"] = os.pathsep.join(map(str, (ROOT, ROOT / "docs" / "examples")))
         command = [sys.executable, "-m", *COMMANDS[host].format(app=app, port=self.port).split()]
@@ -65,7 +65,7 @@ class Site:
 
     def disconnects(self, reason):
         port, name = int(http_get(self.port, "/metrics-port")[1]), f'jobserver_disconnects_total{{reason="{reason}"}}'
-        return metric(port, name) if name in http_get(port, "/metrics")[1] else 0
+        return metric(port, name)
 
     def stop(self):
         self.process.terminate()

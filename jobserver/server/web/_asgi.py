@@ -10,7 +10,6 @@ import asyncio
 import traceback
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from contextvars import copy_context
 
 from websockets.http11 import Response
 
@@ -98,7 +97,7 @@ async def _upgrade(context: ServerContext, scope: Message, receive: Receive, sen
             await send({"type": "websocket.close", "code": 1001, "reason": "shutdown"})
             return
         address = forwarded_address(_peer(scope), handshake.headers, context.settings.trusts)
-        identity, variables = _origins.identity(context, handshake, copy_context()), context.hub.new_context()
+        identity, variables = _origins.identity(context, handshake), context.hub.new_context()
         socket = AsgiSocket(Connection(context), receive, send, context.hub.timer, variables)
         variables.run(_admit, context, socket, address, identity)
         await socket.run()

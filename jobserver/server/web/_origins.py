@@ -7,7 +7,7 @@ browsers send no `Origin`, and have nobody's cookies but their own.
 from __future__ import annotations
 
 import ipaddress
-from contextvars import Context
+from contextvars import copy_context
 from urllib.parse import urlsplit
 
 from jobserver.server._admission import Identity
@@ -26,13 +26,13 @@ def may_connect(context: ServerContext, handshake: Handshake) -> bool:
     return False
 
 
-def identity(context: ServerContext, handshake: Handshake, variables: Context) -> Identity | None:
+def identity(context: ServerContext, handshake: Handshake) -> Identity | None:
     """None for a guest. Any site can be `*`, or `null` by a sandboxed frame, so those are never anyone."""
     if context.settings.identify is None:
         return None
     origin = handshake.headers.get("Origin", "").lower()
     if _is_own(handshake) or (origin in context.settings.web_origin and origin not in ("*", "null")):
-        return Identity(handshake, variables)
+        return Identity(handshake, copy_context())
     context.hub.log("warning", "a page is not identified; name its origin with --web-origin", origin=origin[:200])
     return None
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextvars import copy_context
-
 from websockets.http11 import Request, Response
 
 from jobserver.server._admission import Opening
@@ -61,7 +59,7 @@ class WebOpening(Opening):
             self._cancel_deadline()
             self.claim_place(forwarded_address(self.address, handshake.headers, context.settings.trusts))
             # A refusal too comes after the upgrade, as a browser can read a message, and not an HTTP error.
-            link = self.admit(_origins.identity(context, handshake, copy_context()))
+            link = self.admit(_origins.identity(context, handshake))
             if self._head.rest and not link.is_closing:
                 link.receive(self._head.rest)
 
