@@ -122,6 +122,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def echo_line(text: str, *, err: bool = False) -> None:
+def echo_line(text: str) -> None:
     """For a line with an error or an argument in it, where a player's words may be."""
-    click.echo(harmless(text), err=err)
+    click.echo(harmless(text))

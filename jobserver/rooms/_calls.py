@@ -36,10 +36,6 @@ class CallError(Exception):
         return _HTTP_STATUSES.get(self.code, 409)
 
 
-class BadRequestId(CallError, ValueError):
-    """An id comes from a client, so it is refused as any other bad argument of a call is."""
-
-
 class Request(NamedTuple):
     target: str
     method: str
@@ -84,9 +80,7 @@ def checked_request_id(request_id: str | None) -> str | None:
     if request_id is not None:
         size = len(checked_text("request_id", request_id).encode(errors="surrogatepass"))
         if not 0 < size <= MAX_REQUEST_ID_BYTES:
-            raise BadRequestId(
-                "bad_arguments", f"request_id must have from 1 to {MAX_REQUEST_ID_BYTES} bytes, not {size}"
-            )
+            raise CallError("bad_arguments", f"request_id must have from 1 to {MAX_REQUEST_ID_BYTES} bytes, not {size}")
     return request_id
 
 

@@ -26,7 +26,7 @@ _UNUSED = (-inf, -inf)
 
 
 class ConnectionLimits:
-    def __init__(self, settings: Settings, relayed: Callable[[], int] = lambda: 0) -> None:
+    def __init__(self, settings: Settings, relayed: Callable[[], int]) -> None:
         """`relayed` counts the sessions here whose connections are on other nodes."""
         self._relayed = relayed
         self._max_per_address = settings.max_per_address

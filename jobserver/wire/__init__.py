@@ -44,13 +44,13 @@ from jobserver.wire._packets import (
 )
 from jobserver.wire._patch import COUNTDOWN_MARK, Unsendable, check_number, diff, read_value, written
 from jobserver.wire._plain import ATOMS, MAX_DEPTH, PLAIN_TYPES, base_value, not_plain, plain_copy
-from jobserver.wire._telnet import DO_BINARY, ENCODINGS, LineDecoder, LineFormat, line_format
+from jobserver.wire._telnet import ENCODINGS, LineDecoder, LineFormat, line_format
 from jobserver.wire._text import composed
 
 if TYPE_CHECKING:
     from jobserver.wire._websocket import WEB_FORMAT, WEB_PING, WebDecoder, split_frames
 
-__all__ = ["ATOMS", "COUNTDOWN_MARK", "CUT_SHORT", "DO_BINARY", "ENCODINGS", "JSON_ID", "MAX_DEPTH", "MAX_PAYLOAD"]
+__all__ = ["ATOMS", "COUNTDOWN_MARK", "CUT_SHORT", "ENCODINGS", "JSON_ID", "MAX_DEPTH", "MAX_PAYLOAD"]
 __all__ += ["PACKET_FORMAT", "PATCH_ID", "PING", "PLAIN_TYPES", "ROOM_ID", "STALE", "WEB_FORMAT", "WEB_PING"]
 __all__ += ["BadRequest", "Countdown", "Decoder", "Event", "Format", "FramedFormat", "Heard", "LineDecoder"]
 __all__ += ["LineFormat", "Me", "Message", "Mirror", "Packet", "PacketDecoder", "Problem", "Signal", "Text"]

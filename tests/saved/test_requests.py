@@ -91,7 +91,7 @@ def test_an_id_is_a_string_of_up_to_128_bytes():
     with Sim({"s": Shop}) as sim:
         sim.call_room("s:1", "buy", request_id="\0\ud800" + "x" * 124)
         for ask in (sim.call_room, sim.post):
-            for bad, error in (("한" * 43, ValueError), ("", ValueError), (7, TypeError)):
+            for bad, error in (("한" * 43, CallError), ("", CallError), (7, TypeError)):
                 with pytest.raises(error, match="request_id must"):
                     ask("s:1", "buy", request_id=bad)
 
