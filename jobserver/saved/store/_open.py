@@ -10,6 +10,7 @@ from jobserver.saved.store._location import MEMORY, describe_file, postgres_addr
 from jobserver.saved.store._store import Store
 
 # Each makes the next format from the one before. A new store goes through them all.
+# A step first drops its own tables, as restoring an older PostgreSQL dump leaves those of the store that it replaces.
 _STEPS = (
     """
 CREATE TABLE jobserver_format (format INTEGER NOT NULL);
@@ -25,6 +26,7 @@ CREATE INDEX jobserver_posts_room ON jobserver_posts (room, id);
 INSERT INTO jobserver_format VALUES (1)
 """,
     """
+DROP TABLE IF EXISTS jobserver_members;
 CREATE TABLE jobserver_members (room TEXT NOT NULL, member TEXT NOT NULL, PRIMARY KEY (room, member));
 CREATE INDEX jobserver_members_member ON jobserver_members (member)
 """,
@@ -38,11 +40,13 @@ DROP INDEX jobserver_posts_room;
 CREATE INDEX jobserver_posts_room ON jobserver_posts (room, id) WHERE retry_at IS NULL;
 CREATE INDEX jobserver_posts_held ON jobserver_posts (room, sender, id) WHERE retry_at IS NOT NULL;
 CREATE INDEX jobserver_posts_retry ON jobserver_posts (retry_at, id) WHERE retry_at IS NOT NULL;
+DROP TABLE IF EXISTS jobserver_tasks;
 CREATE TABLE jobserver_tasks (
     id {serial}, room TEXT NOT NULL, kind TEXT NOT NULL, task {blob} NOT NULL, due_at BIGINT NOT NULL, holder BIGINT,
     tries BIGINT NOT NULL DEFAULT 0, error TEXT
 );
 CREATE INDEX jobserver_tasks_due ON jobserver_tasks (due_at, id);
+DROP TABLE IF EXISTS jobserver_requests;
 CREATE TABLE jobserver_requests (
     room TEXT NOT NULL, id {blob} NOT NULL, digest {blob} NOT NULL, result {blob} NOT NULL, made_at BIGINT NOT NULL,
     PRIMARY KEY (room, id)
@@ -51,6 +55,7 @@ CREATE INDEX jobserver_requests_age ON jobserver_requests (made_at)
 """,
     """
 ALTER TABLE jobserver_holders ADD COLUMN last_session BIGINT NOT NULL DEFAULT 0;
+DROP TABLE IF EXISTS jobserver_failing;
 CREATE TABLE jobserver_failing (room TEXT PRIMARY KEY NOT NULL, jobs BIGINT NOT NULL);
 CREATE INDEX jobserver_posts_failing ON jobserver_posts (id) WHERE tries > 0;
 CREATE INDEX jobserver_tasks_failing ON jobserver_tasks (id) WHERE tries > 0

@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
-from jobserver.saved.store import Post, open_store
-from tests.stores import SQLiteFile, commit
+from jobserver.saved.store import Post, RequestResult, Task, open_store
+from tests.stores import SQLiteFile, commit, copy_sample
 from tests.support import ROOT, TIMEOUT, ServerProcess, wait_until
 
 
@@ -64,3 +64,20 @@ def test_a_backup_from_a_running_server_can_be_put_back_over_the_store(postgres,
         ann = server.connect(room="1")
         ann.send("room.post('s:1', 'run', 'room.broadcast(str([note[0] for note in room.notes()]))')")
         assert ann.line() == "['before']"
+
+
+@pytest.mark.parametrize("format", [1, 2, 3])
+def test_an_older_releases_backup_can_be_put_back_after_an_upgrade(postgres, tmp_path, format):
+    def contents(store):
+        reports = store.reports
+        return list(reports.summaries()), list(reports.posts()), list(reports.tasks()), reports.count_failing()
+
+    copy_sample(postgres, format)
+    follow_the_manual("pg_dump", tmp_path, postgres)
+    with closing(open_store(postgres.url)) as store:
+        before = contents(store)
+        store.write([commit("v:new", None, 1, posts=[Task("v:new", b""), RequestResult("v:new", b"id", b"", b"", 1)])])
+    follow_the_manual("psql", tmp_path, postgres)
+    with closing(open_store(postgres.url)) as store:
+        assert contents(store) == before
+        assert store.requests.find("v:new", b"id", 1) is None
